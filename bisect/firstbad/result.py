@@ -1,0 +1,173 @@
+"""What a search found. These classes are the JSON format, field for field.
+
+A `Result` holds facts that are safe to commit. What belongs to other people (subjects, authors) or to
+this machine (logs, paths) is in its `Details`, which stay in the cache.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from firstbad.outcome import Direction, Outcome, Status
+
+FORMAT = 1
+
+Level = Literal["date", "packages", "release", "commit"]
+Purpose = Literal["end", "search", "confirmation", "swap", "newest", "workaround", "sweep"]
+
+
+@dataclass(frozen=True)
+class Boundary:
+    """Two neighbours, as versions, commit hashes or moments.
+
+    When untestable candidates hide the boundary, `after` is None and `candidates` lists all that it could be.
+    """
+
+    before: str | None
+    after: str | None
+    candidates: tuple[str, ...] = ()
+    # Set when `after` fails with another error in the same statement, and is taken for the same bug:
+    # the first candidate that shows the failure itself. An inference, so every view says so.
+    error_changed_at: str | None = None
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How a culprit commit reached the release."""
+
+    merge: str | None = None
+    pull_request: int | None = None
+    picked_from: str | None = None
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A function that the script ran and that differs between two releases. A lead, never the culprit."""
+
+    file: str
+    function: str
+    commits: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Measurements on one side of a boundary."""
+
+    median: float
+    low: float
+    high: float
+    runs: int
+
+
+@dataclass(frozen=True)
+class Shift:
+    """How a metric moved across a boundary."""
+
+    metric: str
+    before: Spread
+    after: Spread
+
+
+@dataclass(frozen=True)
+class Change:
+    """One boundary in one package."""
+
+    package: str
+    direction: Direction
+    release: Boundary | None = None
+    commit: Boundary | None = None
+    repository: str | None = None  # its public web address, for links
+    origin: Origin | None = None
+    commit_range: tuple[str, str] | None = None  # the two releases' commits, where none between was run
+    suspects: tuple[Suspect, ...] = ()
+    yanked: tuple[str, ...] = ()  # those of the boundary's releases that are yanked
+    required_by: tuple[str, ...] = ()  # the chain from the script down to the package: ("flask 2.2.2",)
+    confidence: float | None = None  # of a flaky search
+    shift: Shift | None = None
+    confirmation: str = ""  # how it was confirmed, as a sentence
+
+
+@dataclass(frozen=True)
+class Newest:
+    version: str
+    outcome: Outcome
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class Step:
+    """One probe, in the order of the search."""
+
+    package: str  # empty at the levels `date` and `packages`
+    level: Level
+    candidate: str
+    outcome: Outcome
+    purpose: Purpose = "search"
+    error: str = ""
+    python: str = ""
+    moved: dict[str, str | None] = field(default_factory=dict)  # against `Result.pins`; None: absent
+    shortcuts: tuple[str, ...] = ()
+    yanked: bool = False
+    log: str = ""  # the key of its output in `Details.logs`
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One outcome of a sweep."""
+
+    versions: tuple[str, ...]  # one for each axis
+    outcome: Outcome
+    error: str = ""
+    python: str = ""
+    yanked: bool = False
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """The outcome on every version of one axis, or on a grid of two. An axis is a package or `python`."""
+
+    axes: tuple[str, ...]
+    cells: tuple[Cell, ...]  # oldest first; the last axis varies fastest
+    avoid: tuple[str, ...] = ()  # requirements, each of which alone avoids the failure
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    format: int = FORMAT
+    case: str
+    status: Status
+    changes: tuple[Change, ...] = ()
+    newest: Newest | None = None
+    runs: int = 0
+    notes: tuple[str, ...] = ()
+    package: str | None = None
+    title: str = ""  # the first line of the script's docstring
+    issue: str | None = None
+    proxy: bool = False  # the script watches a stand-in for the reported bug, not the bug itself
+    error: str = ""  # the failure's signature
+    good: str | None = None
+    bad: str | None = None
+    workaround: str | None = None  # a requirement with which the script ran and passed
+    repeat: str = ""  # one command that repeats the search
+    python: str = ""
+    hardware: str = ""
+    as_of: str | None = None  # the day as of which dependencies were resolved
+    pins: dict[str, str] = field(default_factory=dict)  # the versions held
+    date: str = ""  # the day of the search
+    steps: tuple[Step, ...] = ()
+    sweeps: tuple[Sweep, ...] = ()
+
+
+@dataclass(frozen=True)
+class CommitInfo:
+    subject: str
+    author: str
+    date: str
+
+
+@dataclass(frozen=True)
+class Details:
+    """What helps a reader but stays out of stored results. Views must do without it."""
+
+    commits: dict[str, CommitInfo] = field(default_factory=dict)  # by hash
+    logs: dict[str, str] = field(default_factory=dict)  # by `Step.log`
