@@ -1,0 +1,7 @@
+"""Pure algorithms: the boundary in a graph, the smallest set of changes, the shift in a metric. No I/O."""
+
+from firstbad.search.boundary import Search
+from firstbad.search.graph import Graph
+from firstbad.search.terms import Answer, Flaky, Seen
+
+__all__ = ["Answer", "Flaky", "Graph", "Search", "Seen"]

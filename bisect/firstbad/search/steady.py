@@ -1,0 +1,127 @@
+"""The belief when one run of a candidate settles it."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from math import inf
+
+from firstbad.outcome import Direction, Outcome, Status
+from firstbad.search import gaps
+from firstbad.search.choose import Gap, choose
+from firstbad.search.evidence import Bracket, Evidence
+from firstbad.search.graph import Graph
+from firstbad.search.terms import Answer, Seen
+
+# The probes that a misleading guess may cost, over plain bisection.
+PRICE_OF_A_GUESS = 3
+
+
+class SteadyBelief:
+    def __init__(self, graph: Graph, fix: bool, guess: Sequence[float] | None) -> None:
+        self.graph = graph
+        self.fix = fix
+        self.guess = guess
+        self.evidence = Evidence(graph, fix)
+        self._asked: set[int] = set()  # anything else that is recorded was given: an end, or known for free
+        self._long_shots: set[int] = set()
+        self._budget: int | None = None
+
+    def record(self, candidate: str, seen: Seen) -> None:
+        self.evidence.record(candidate, seen)
+        vars(self).pop("_bracket", None)
+
+    def propose(self, count: int, running: Sequence[int], cost: Callable[[int], float]) -> list[int]:
+        seen = self.evidence.seen
+        running = [node for node in running if node not in seen]
+        long_shots = sum(
+            (node in seen or node in running) and self._matters(node) for node in self._long_shots
+        )
+        chosen = choose(self._hunt(), count, running, cost, long_shots)
+        if not chosen and not (self._hunting() and running):
+            chosen = choose(self._gaps(alone=count + len(running) == 1), count, running, cost, long_shots)
+        self._asked.update(node for node, _ in chosen)
+        self._long_shots.update(node for node, gap in chosen if gap.allowance < inf)
+        return [node for node, _ in chosen]
+
+    def wanted(self, node: int) -> bool:
+        return node >= 0 and node not in self.evidence.seen and self._matters(node)
+
+    def remaining(self) -> int:
+        if self._bracket:
+            return len(self._bracket.suspects)
+        return len(self.graph) - 1 - self._failures()[-1] if self._hunting() else 0
+
+    def probes_left(self) -> int:
+        open_gaps = self._hunt() + self._gaps(alone=False)
+        sure = sum(len(gap.shares).bit_length() for gap in open_gaps if gap.allowance == inf)
+        return sure or int(any(gap.shares and len(self._long_shots) < gap.allowance for gap in open_gaps))
+
+    def answer(self) -> Answer:
+        if self._bracket:
+            return self.evidence.answer(self._bracket)
+        if not self.evidence.anywhere(Outcome.FAILURE):
+            return Answer(Status.NOT_REPRODUCED)
+        if self.fix and not self.evidence.anywhere(Outcome.PASS):
+            return Answer(Status.UNFIXED)
+        tip = self.evidence.seen.get(len(self.graph) - 1)
+        if not self.fix and tip and tip.outcome is not Outcome.FAILURE:
+            return Answer(Status.NOT_REPRODUCED)
+        return Answer(Status.INCONCLUSIVE)
+
+    @cached_property
+    def _bracket(self) -> Bracket | None:
+        if self.fix:
+            return self.evidence.bracket(Direction.FIXED)
+        passes_below = self.evidence.anywhere(Outcome.PASS) or (
+            self.graph.has_outside and not self._old_end_fails_another_way()
+        )
+        return self.evidence.bracket(Direction.BROKE if passes_below else Direction.APPEARED)
+
+    def _old_end_fails_another_way(self) -> bool:
+        if any(seen.outcome is Outcome.ANOTHER for seen in self.evidence.outside.values()):
+            return True
+        return 0 not in self._asked and 0 in self.evidence.showing(Outcome.ANOTHER)
+
+    def _failures(self) -> list[int]:
+        return [node for node in self.evidence.showing(Outcome.FAILURE) if node >= 0]
+
+    def _hunting(self) -> bool:
+        """Whether there is no good end, so that a pass has yet to be found."""
+        if self.evidence.anywhere(Outcome.PASS) or not self._failures():
+            return False
+        if self.fix:
+            return True
+        return self.graph.is_line and not self.graph.has_outside and not self._old_end_fails_another_way()
+
+    def _matters(self, node: int) -> bool:
+        return self._hunting() or (self._bracket is not None and node in self._bracket.suspects)
+
+    def _holes(self) -> set[int]:
+        """Candidates that were known to be untestable without a probe. They say nothing of their neighbours."""
+        return set(self.evidence.showing(Outcome.UNTESTABLE)) - self._asked
+
+    def _hunt(self) -> list[Gap]:
+        if not self._hunting():
+            return []
+        failures, holes = self._failures(), self._holes()
+        path = range(failures[0], len(self.graph)) if self.fix else range(failures[-1], -1, -1)
+        return gaps.beyond([node for node in path if node not in holes], self.evidence.seen)
+
+    def _gaps(self, alone: bool) -> list[Gap]:
+        if not self._bracket:
+            return []
+        suspects, seen, holes = self._bracket.suspects, self.evidence.seen, self._holes()
+        masses = [0.0 if node in holes else self.guess[node] if self.guess else 1.0 for node in suspects]
+        if skips := {node: seen[node] for node in suspects[:-1] if node in seen and node not in holes}:
+            return gaps.around_skips(self.graph, suspects, masses, seen, skips)
+        bound = self._bound(len(suspects)) if alone and self.guess else inf
+        return [gaps.bracketed(self.graph, suspects, masses, seen, bound)]
+
+    def _bound(self, suspects: int) -> float:
+        """The most suspects that the next probe may leave, if bisecting them is to end within the budget."""
+        decisive = (Outcome.PASS, Outcome.FAILURE)
+        spent = sum(
+            seen.outcome in decisive for node, seen in self.evidence.seen.items() if node in self._asked
+        )
+        if self._budget is None:
+            self._budget = spent + suspects.bit_length() - 1 + PRICE_OF_A_GUESS
+        return 2.0 ** (self._budget - spent - 1)
