@@ -1,0 +1,1 @@
+"""Where results are stored, and their views: terminal, tables, issue comment and HTML page."""

@@ -1,0 +1,194 @@
+"""The results folder: one JSON file a case, and the tables of them all.
+
+Every file is replaced whole, so readers need no lock. Writers take turns on the folder itself.
+"""
+
+import dataclasses
+import errno
+import fcntl
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from firstbad.errors import FirstbadError, InputError, OutsideError
+from firstbad.report import table
+from firstbad.result import FORMAT, Cell, Result, Step
+from firstbad.text import read_text
+
+_WIDTH = 110
+_ROWS: dict[str, type[Step | Cell]] = {"steps": Step, "cells": Cell}  # one a line, without their defaults
+_WRONG_PATH = {errno.EACCES, errno.EPERM, errno.EROFS, errno.EEXIST, errno.EISDIR, errno.ENOTDIR}
+_WRONG_PATH |= {errno.ENOENT, errno.ENAMETOOLONG, errno.ELOOP}
+
+
+class _DamagedError(InputError):
+    """A result that cannot be read, so a new one may take its place."""
+
+    def __init__(self, path: Path, reason: object) -> None:
+        super().__init__(f"{path} is damaged: {reason}.", "Restore it, or delete it and run its case again.")
+
+
+class _NoResultError(InputError):
+    """Somebody else's JSON file."""
+
+
+def to_json(result: Result) -> str:
+    """The result as it is stored and printed, without a final newline."""
+    text = _layout(msgspec.to_builtins(result), "", "")
+    # Lone surrogates, left by undecodable bytes, are not valid in JSON.
+    text = text.encode(errors="replace").decode()
+    # Spelt as escapes, no character can act on a terminal or a CI log.
+    return re.sub(r"[^\n -~]", lambda match: json.dumps(match[0])[1:-1], text).replace("##[", r"#\u0023[")
+
+
+def load(folder: Path, case: str) -> Result | None:
+    """The stored result of a case, if there is one."""
+    path = _path(folder, case)
+    with _explained("read", folder):
+        return _read(path) if path.exists() else None
+
+
+def load_all(folder: Path) -> list[Result]:
+    """Every result in the folder, by name."""
+    results, unreadable = _read_all(folder)
+    for error in unreadable.values():
+        raise error
+    return results
+
+
+def save(folder: Path, result: Result) -> Path:
+    """Store the result, and bring the tables up to date."""
+    path = _path(folder, result.case)
+    with _writing(folder):
+        # A newer firstbad's result, or a file that is no result, raises here and so is kept.
+        with suppress(_DamagedError):
+            load(folder, result.case)
+        _replace(path, to_json(result) + "\n")
+        _write_tables(folder)
+    return path
+
+
+def write_tables(folder: Path) -> None:
+    """Rewrite `results.md` and `results.csv`. The former names any result that could not be read."""
+    with _writing(folder):
+        _write_tables(folder)
+
+
+def _write_tables(folder: Path) -> None:
+    results, unreadable = _read_all(folder)
+    _replace(folder / "results.md", table.markdown(results, list(unreadable)))
+    _replace(folder / "results.csv", table.csv(results))
+
+
+def _path(folder: Path, case: str) -> Path:
+    if not case or "/" in case or "\0" in case:
+        raise InputError(f"{case!r} cannot name a result's file.", "Give the case a plain file name.")
+    return folder / f"{case}.json"
+
+
+def _read_all(folder: Path) -> tuple[list[Result], dict[str, InputError]]:
+    results, unreadable = [], {}
+    with _explained("read", folder):
+        paths = sorted(folder.iterdir()) if folder.exists() else []
+        for path in paths:
+            # macOS leaves `._NAME` beside each file that it copies to a foreign disk.
+            if path.name.endswith(".json") and not path.name.startswith("._") and path.is_file():
+                try:
+                    results.append(_read(path))
+                except _NoResultError:
+                    continue
+                except InputError as error:
+                    unreadable[path.name] = error
+    return sorted(results, key=lambda result: result.case), unreadable
+
+
+def _read(path: Path) -> Result:
+    try:
+        # Unlike msgspec's parser, this one reads the NaN and Infinity that a metric can be.
+        data = json.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise _DamagedError(path, error) from None
+    number = data.get("format") if isinstance(data, dict) else None
+    if not isinstance(number, int) and not (isinstance(data, dict) and {"case", "status"} <= data.keys()):
+        raise _NoResultError(f"{path} is not a result.", "Move it, or choose another folder with --results.")
+    if isinstance(number, int) and number > FORMAT:
+        raise InputError(
+            f"{path} has format {number}, and this firstbad reads up to {FORMAT}.", "Upgrade firstbad."
+        )
+    try:
+        return msgspec.convert(data, Result)
+    except ValueError as error:
+        raise _DamagedError(path, error) from None
+
+
+def _layout(value: Any, key: str, indent: str) -> str:
+    """JSON in which whatever fits on a line takes one."""
+    inner = indent + "  "
+    line = json.dumps(value, ensure_ascii=False)
+    if isinstance(value, list | tuple) and value and key in _ROWS:
+        items = [json.dumps(_without_defaults(row, _ROWS[key]), ensure_ascii=False) for row in value]
+    elif not value or not isinstance(value, dict | list | tuple) or len(indent + key + line) <= _WIDTH:
+        return line
+    elif isinstance(value, dict):
+        items = [f"{json.dumps(k, ensure_ascii=False)}: {_layout(v, k, inner)}" for k, v in value.items()]
+    else:
+        items = [_layout(item, "", inner) for item in value]
+    return line[0] + "\n" + ",\n".join(inner + item for item in items) + "\n" + indent + line[-1]
+
+
+def _without_defaults(row: dict[str, Any], kind: type[Step | Cell]) -> dict[str, Any]:
+    defaults = {
+        field.name: field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+        for field in dataclasses.fields(kind)
+    }
+    return {name: value for name, value in row.items() if value != defaults[name]}
+
+
+@contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    with _explained("write to", folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            # Some network disks have no locks. There, files are still whole, but the tables may lag.
+            with suppress(OSError):
+                fcntl.flock(handle, fcntl.LOCK_EX)
+            for leftover in folder.glob(".firstbad-*.tmp"):
+                leftover.unlink(missing_ok=True)
+            yield
+        finally:
+            os.close(handle)
+
+
+def _replace(path: Path, text: str) -> None:
+    draft = path.with_name(f".firstbad-{os.getpid()}.tmp")
+    try:
+        with draft.open("x", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _explained(action: str, folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = f"Cannot {action} the results folder {folder}: {error.strerror}."
+        problem: FirstbadError
+        if error.errno in _WRONG_PATH:
+            problem = InputError(cause, "Choose another folder with --results.")
+        else:
+            problem = OutsideError(
+                cause, "Make room on that disk or repair it; the same command then continues."
+            )
+        raise problem from None

@@ -1,0 +1,84 @@
+"""The shape of a sweep, and the marks for outcomes, as every view shows them."""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import groupby
+
+from firstbad.outcome import Outcome
+from firstbad.report.phrase import Phrase, code, join, say, shorten
+from firstbad.result import Cell, Sweep
+
+NAMES = {
+    Outcome.PASS: "pass",
+    Outcome.FAILURE: "the failure",
+    Outcome.ANOTHER: "another failure",
+    Outcome.UNTESTABLE: "untestable",
+}
+MARKS = {Outcome.PASS: "✓", Outcome.FAILURE: "✗", Outcome.ANOTHER: "!", Outcome.UNTESTABLE: "?"}
+ERROR_LENGTH = 120
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A sweep of two axes. The longer one runs down, because screens and pages scroll that way."""
+
+    down: str
+    across: str
+    columns: tuple[str, ...]
+    rows: dict[str, list[Cell | None]]
+
+
+def grid(sweep: Sweep) -> Grid | None:
+    """None unless the sweep has two axes."""
+    if len(sweep.axes) != 2 or any(len(cell.versions) != 2 for cell in sweep.cells):
+        return None
+    versions = [tuple(dict.fromkeys(cell.versions[axis] for cell in sweep.cells)) for axis in (0, 1)]
+    down, across = (0, 1) if len(versions[0]) >= len(versions[1]) else (1, 0)
+    cells = {(cell.versions[down], cell.versions[across]): cell for cell in sweep.cells}
+    rows = {row: [cells.get((row, column)) for column in versions[across]] for row in versions[down]}
+    return Grid(sweep.axes[down], sweep.axes[across], versions[across], rows)
+
+
+def title(sweep: Sweep) -> str:
+    return " x ".join(sweep.axes)
+
+
+def label(sweep: Sweep, cell: Cell) -> str:
+    """A cell's version, with whatever sets its run apart from the others."""
+    remarks = ", ".join(filter(None, ["yanked" if cell.yanked else "", other_python(sweep, cell)]))
+    return " x ".join(cell.versions) + (f" ({remarks})" if remarks else "")
+
+
+def other_python(sweep: Sweep, cell: Cell) -> str:
+    """The cell's interpreter, where it is not the usual one of the sweep."""
+    if not cell.python or "python" in sweep.axes:
+        return ""
+    usual, _ = Counter(cell.python for cell in sweep.cells if cell.python).most_common(1)[0]
+    return "" if cell.python == usual else f"Python {cell.python}"
+
+
+def failing(sweep: Sweep) -> str:
+    """The stretches of a one-axis sweep that show the failure."""
+    stretches = []
+    for outcome, cells in groupby(sweep.cells, lambda cell: cell.outcome):
+        first, *rest = (" x ".join(cell.versions) for cell in cells)
+        if outcome is Outcome.FAILURE:
+            stretches.append(f"{first} to {rest[-1]}" if rest else first)
+    return ", ".join(stretches)
+
+
+def footnotes(sweep: Sweep) -> list[Phrase]:
+    """What a grid's marks cannot hold: each distinct error, and the cells that ran differently."""
+    errors = dict.fromkeys((c.outcome, shorten(c.error, ERROR_LENGTH)) for c in sweep.cells if c.error)
+    lines = [say(f"{NAMES[outcome]}: ", code(error)) for outcome, error in errors]
+    apart: dict[str, list[str]] = {}
+    for cell in sweep.cells:
+        for remark in filter(None, ["yanked" if cell.yanked else "", other_python(sweep, cell)]):
+            apart.setdefault(remark, []).append(" x ".join(cell.versions))
+    return lines + [say(f"{remark}: ", join(", ", cells)) for remark, cells in apart.items()]
+
+
+def advice(sweep: Sweep) -> list[Phrase]:
+    """How to avoid the failure, and the sweep's notes."""
+    avoid = [say("Avoid it with ", join(" or ", map(code, sweep.avoid)))] if sweep.avoid else []
+    return avoid + [say(note) for note in sweep.notes]

@@ -1,0 +1,92 @@
+"""Plain text for a terminal or a CI log."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from firstbad.outcome import Outcome
+from firstbad.report import facts, sweeps, words
+from firstbad.report.escape import printable
+from firstbad.report.phrase import shorten, to_plain
+from firstbad.result import Details, Result, Sweep
+
+_LABEL_WIDTH = 12
+_GRID_WORDS = {
+    Outcome.PASS: "pass",
+    Outcome.FAILURE: "FAIL",
+    Outcome.ANOTHER: "other",
+    Outcome.UNTESTABLE: "?",
+}
+
+
+def summary(result: Result, details: Details) -> str:
+    """The closing summary of a search."""
+    blocks = [[f"{printable(result.case)}: {result.status.value}", to_plain(words.headline(result))]]
+    changes = words.changes(result)
+    for change in changes:
+        heading = [to_plain(words.what_happened(change))] if len(changes) > 1 else []
+        blocks.append([*heading, *_labelled(facts.of_change(change, details))])
+    blocks.append([*_labelled(facts.of_case(result) + facts.of_search(result))])
+    return "\n\n".join(_text(block) for block in blocks if block)
+
+
+def sweep_summary(case: str, sweep: Sweep) -> str:
+    """The outcome on every version, as a list or a grid, and how to avoid the failure."""
+    if grid := sweeps.grid(sweep):
+        rows = [[f"{grid.down} \\ {grid.across}", *grid.columns]]
+        for version, cells in grid.rows.items():
+            rows.append([version, *(_GRID_WORDS[cell.outcome] if cell else "" for cell in cells)])
+        shown = {cell.outcome for cell in sweep.cells} - {Outcome.PASS}
+        legend = ", ".join(f"{_GRID_WORDS[each]} = {sweeps.NAMES[each]}" for each in Outcome if each in shown)
+        below = [legend, *map(to_plain, sweeps.footnotes(sweep))]
+    else:
+        rows = [
+            [sweeps.label(sweep, cell), sweeps.NAMES[cell.outcome], shorten(cell.error, sweeps.ERROR_LENGTH)]
+            for cell in sweep.cells
+        ]
+        below = []
+    blocks = [
+        [f"{printable(case)}: sweep over {sweeps.title(sweep)}"],
+        [f"  {line}" for line in _columns(rows)],
+        [f"  {line}" for line in below if line],
+        [to_plain(line) for line in sweeps.advice(sweep)],
+    ]
+    return "\n\n".join(_text(block) for block in blocks if block)
+
+
+def overview(results: Sequence[Result]) -> str:
+    """Every case in a few lines."""
+    if not results:
+        return "No results yet."
+    rows = []
+    for result in results:
+        row = words.row(result)
+        lines = [to_plain(line) for line in (*row.began, *row.ended)]
+        lines += [f"newest: {row.newest}"] if row.newest else []
+        versions = row.versions and f"fails in {row.versions}"
+        rows.append(
+            [
+                result.case,
+                "; ".join(filter(None, [f"{row.package}: " * bool(row.package) + row.state, versions])),
+            ]
+        )
+        rows += [["", line] for line in lines]
+    return _text(_columns(rows))
+
+
+def _labelled(listed: Iterable[facts.Fact]) -> Iterator[str]:
+    for fact in listed:
+        lines = [to_plain(line) for line in fact.lines]
+        if fact.follow:
+            lines += [span.url for line in fact.lines for span in line if span.url]
+        for number, line in enumerate(lines):
+            yield f"  {'' if number else fact.label:{_LABEL_WIDTH}}{line}"
+
+
+def _columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)) for row in cells]
+
+
+def _text(lines: Iterable[str]) -> str:
+    # Harmless pieces can add up to a CI command, so the whole line is checked once more.
+    return "\n".join(printable(line).rstrip() for line in lines)
