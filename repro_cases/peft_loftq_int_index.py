@@ -1,0 +1,23 @@
+# /// script
+# requires-python = ">=3.10,<3.12"
+# dependencies = ["peft", "torch==1.13.1", "scipy"]
+#
+# [tool.firstbad]
+# package = "peft"
+# bad = "0.7.1"
+# find = "both"
+# python = "3.10"
+# match = "tensors used as indices must be long"
+# issue = "https://github.com/huggingface/peft/pull/1320"
+# ///
+"""LoftQ initialisation indexes with int32, which torch 1.x refuses."""
+
+import torch
+from peft import LoftQConfig, LoraConfig, get_peft_model
+
+model = torch.nn.Sequential(torch.nn.Linear(64, 64))
+# At 8 bits peft quantizes with its own code, on the CPU; 4 bits can go to bitsandbytes.
+loftq = LoftQConfig(loftq_bits=8)
+config = LoraConfig(target_modules=["0"], init_lora_weights="loftq", loftq_config=loftq)
+
+get_peft_model(model, config)
