@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
+from firstbad.search.flaky import FlakyBelief
 from firstbad.search.graph import Graph
 from firstbad.search.steady import SteadyBelief
 from firstbad.search.terms import Answer, Flaky, Seen
@@ -30,7 +31,7 @@ class Search:
         self.graph = graph
         self._costs = [max(costs.get(name, 1.0), LEAST_COST) if costs else 1.0 for name in graph.names]
         guess = _guess(graph, weights or {})
-        self._belief = SteadyBelief(graph, fix, guess)
+        self._belief = FlakyBelief(graph, fix, guess, flaky) if flaky else SteadyBelief(graph, fix, guess)
 
     def record(self, candidate: str, seen: Seen) -> None:
         """Learn an outcome. A candidate outside the graph speaks for the old side.
