@@ -6,8 +6,8 @@ _ANSI = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)")
 # GitHub Actions obeys `::name` at the start of a line, and `##[name]` anywhere in it.
 _CI_COMMAND = re.compile(r"^ *(?=::)|##(?=\[)")
 # An underscore inside a word emphasises nothing, and names are full of them.
-_MARKUP = re.compile(r"[\\`*\[\]<>&~$#]|(?<![^\W_])_|_(?![^\W_])|!$")
-_BLOCK_START = re.compile(r"^\d*(?=[.)](?: |$))|^(?=[-+=|:])")
+_MARKUP = re.compile(r"[\\*\[\]<&~$#]|(?<![^\W_])_|_(?![^\W_])|!$")
+_BLOCK_START = re.compile(r"^\d*(?=[.)](?: |$))|^(?=[-+=|:>])")
 # No backslash stops GitHub from making a mention, a reference, a link or an emoji of these. Code does.
 _MAGIC = re.compile(r"@|#\d|\bgh-\d|://|www\.|:[\w+-]+:|`", re.IGNORECASE)
 _WEB_ADDRESS = re.compile(r"https?://[A-Za-z0-9][A-Za-z0-9.:-]*(?:[/?#][!-~]*)?", re.IGNORECASE)
@@ -43,7 +43,7 @@ def web_address(url: str | None) -> str | None:
 def markdown(text: str) -> str:
     """Markdown that shows the text as it is, anywhere but at the start of a line."""
     words = printable(text).split(" ")
-    return " ".join(code_span(w) if _MAGIC.search(w) else _MARKUP.sub(r"\\\g<0>", w) for w in words)
+    return " ".join(_code(w) if _MAGIC.search(w) else _MARKUP.sub(r"\\\g<0>", w) for w in words)
 
 
 def markdown_line(inline: str) -> str:
@@ -57,7 +57,10 @@ def markdown_cell(inline: str) -> str:
 
 
 def code_span(text: str) -> str:
-    text = printable(text).strip()
+    return _code(printable(text).strip())
+
+
+def _code(text: str) -> str:
     fence = _fence(text, at_least=1)
     padding = " " if "`" in text else ""
     return f"{fence}{padding}{text}{padding}{fence}" if text else ""

@@ -52,17 +52,25 @@ def of_case(result: Result) -> list[Fact]:
 
 
 def of_search(result: Result) -> list[Fact]:
-    """How the search was made."""
-    setting = [
+    """What was searched for, and how."""
+    return _present(
+        _fact("Issue", [result.issue and link(result.issue, result.issue)]),
+        _fact("Search", [setting(result)]),
+    )
+
+
+def to_repeat(result: Result) -> list[Fact]:
+    return _present(_fact("Repeat", [code(result.repeat)]))
+
+
+def setting(result: Result) -> str:
+    parts = [
         count(result.runs, "run"),
         result.python and f"Python {result.python}",
         result.hardware,
         result.as_of and f"dependencies as of {result.as_of}",
     ]
-    return _present(
-        _fact("Issue", [result.issue and link(result.issue, result.issue)]),
-        _fact("Search", [join(", ", filter(None, setting))]),
-    )
+    return ", ".join(filter(None, parts))
 
 
 def pins(result: Result) -> list[str]:
@@ -83,7 +91,7 @@ def _releases(change: Change) -> Iterator[str]:
         return
     was, now = {
         Direction.BROKE: ("passes", "fails"),
-        Direction.APPEARED: ("does not work either", "shows this error"),
+        Direction.APPEARED: ("does not work either", "shows the error"),
         Direction.FIXED: ("fails", "passes"),
     }[change.direction]
     if change.shift:
@@ -92,7 +100,7 @@ def _releases(change: Change) -> Iterator[str]:
     if boundary.after is None:
         candidates = ", ".join(words.release(change, version) for version in boundary.candidates)
         yield " -> ".join(filter(None, [before, f"one of {candidates}" if candidates else "unknown"]))
-        yield "the releases that could tell them apart are untestable, or fail another way"
+        yield "not settled: these could not be told apart"
     else:
         after = f"{words.release(change, boundary.after)} ({now})".replace(") (", "; ")
         yield f"{before} -> {after}" if before else after

@@ -9,6 +9,7 @@ import fcntl
 import json
 import os
 import re
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -19,9 +20,9 @@ import msgspec
 from firstbad.errors import FirstbadError, InputError, OutsideError
 from firstbad.report import table
 from firstbad.result import FORMAT, Cell, Result, Step
-from firstbad.text import read_text
 
 _WIDTH = 110
+_MAX_BYTES = 256 * 2**20  # a larger file is somebody's data set
 _ROWS: dict[str, type[Step | Cell]] = {"steps": Step, "cells": Cell}  # one a line, without their defaults
 _WRONG_PATH = {errno.EACCES, errno.EPERM, errno.EROFS, errno.EEXIST, errno.EISDIR, errno.ENOTDIR}
 _WRONG_PATH |= {errno.ENOENT, errno.ENAMETOOLONG, errno.ELOOP}
@@ -50,15 +51,16 @@ def to_json(result: Result) -> str:
 def load(folder: Path, case: str) -> Result | None:
     """The stored result of a case, if there is one."""
     path = _path(folder, case)
-    with _explained("read", folder):
-        return _read(path) if path.exists() else None
+    with _explained("read", path), suppress(FileNotFoundError):
+        return _read(path)
+    return None
 
 
 def load_all(folder: Path) -> list[Result]:
     """Every result in the folder, by name."""
     results, unreadable = _read_all(folder)
-    for error in unreadable.values():
-        raise error
+    if unreadable:
+        raise next(iter(unreadable.values()))
     return results
 
 
@@ -92,38 +94,41 @@ def _path(folder: Path, case: str) -> Path:
     return folder / f"{case}.json"
 
 
-def _read_all(folder: Path) -> tuple[list[Result], dict[str, InputError]]:
+def _read_all(folder: Path) -> tuple[list[Result], dict[str, FirstbadError]]:
+    """The results, and by file name the reason for each that cannot be read."""
     results, unreadable = [], {}
     with _explained("read", folder):
         paths = sorted(folder.iterdir()) if folder.exists() else []
-        for path in paths:
-            # macOS leaves `._NAME` beside each file that it copies to a foreign disk.
-            if path.name.endswith(".json") and not path.name.startswith("._") and path.is_file():
-                try:
-                    results.append(_read(path))
-                except _NoResultError:
-                    continue
-                except InputError as error:
-                    unreadable[path.name] = error
+    for path in paths:
+        # macOS leaves `._NAME` beside each file that it copies to a foreign disk.
+        if not path.name.endswith(".json") or path.name.startswith("._"):
+            continue
+        try:
+            with _explained("read", path), suppress(_NoResultError):
+                results.append(_read(path))
+        except FirstbadError as error:
+            unreadable[path.name] = error
     return sorted(results, key=lambda result: result.case), unreadable
 
 
 def _read(path: Path) -> Result:
+    status = path.stat()
     try:
-        # Unlike msgspec's parser, this one reads the NaN and Infinity that a metric can be.
-        data = json.loads(read_text(path))
+        # Unlike msgspec's parser, this one takes a byte-order mark, and the NaN that a metric can be.
+        plausible = stat.S_ISREG(status.st_mode) and status.st_size <= _MAX_BYTES
+        data = json.loads(path.read_bytes()) if plausible else None
     except (ValueError, RecursionError) as error:
         raise _DamagedError(path, error) from None
-    number = data.get("format") if isinstance(data, dict) else None
-    if not isinstance(number, int) and not (isinstance(data, dict) and {"case", "status"} <= data.keys()):
-        raise _NoResultError(f"{path} is not a result.", "Move it, or choose another folder with --results.")
+    keys = data if isinstance(data, dict) else {}
+    number = keys.get("format")
     if isinstance(number, int) and number > FORMAT:
-        raise InputError(
-            f"{path} has format {number}, and this firstbad reads up to {FORMAT}.", "Upgrade firstbad."
-        )
+        cause = f"{path} has format {number}, and this firstbad reads up to {FORMAT}."
+        raise InputError(cause, "Upgrade firstbad.")
+    if number != FORMAT and not {"case", "status"} <= keys.keys():
+        raise _NoResultError(f"{path} is not a result.", "Move it, or choose another folder with --results.")
     try:
         return msgspec.convert(data, Result)
-    except ValueError as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         raise _DamagedError(path, error) from None
 
 
@@ -179,14 +184,14 @@ def _replace(path: Path, text: str) -> None:
 
 
 @contextmanager
-def _explained(action: str, folder: Path) -> Iterator[None]:
+def _explained(action: str, path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        cause = f"Cannot {action} the results folder {folder}: {error.strerror}."
+        cause = f"Cannot {action} {path}: {error.strerror}."
         problem: FirstbadError
         if error.errno in _WRONG_PATH:
-            problem = InputError(cause, "Choose another folder with --results.")
+            problem = InputError(cause, "Check the path, or choose another folder with --results.")
         else:
             problem = OutsideError(
                 cause, "Make room on that disk or repair it; the same command then continues."

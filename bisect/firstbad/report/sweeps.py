@@ -45,16 +45,17 @@ def title(sweep: Sweep) -> str:
 
 def label(sweep: Sweep, cell: Cell) -> str:
     """A cell's version, with whatever sets its run apart from the others."""
-    remarks = ", ".join(filter(None, ["yanked" if cell.yanked else "", other_python(sweep, cell)]))
-    return " x ".join(cell.versions) + (f" ({remarks})" if remarks else "")
+    apart = ", ".join(remarks(sweep, cell))
+    return " x ".join(cell.versions) + (f" ({apart})" if apart else "")
 
 
-def other_python(sweep: Sweep, cell: Cell) -> str:
-    """The cell's interpreter, where it is not the usual one of the sweep."""
-    if not cell.python or "python" in sweep.axes:
-        return ""
-    usual, _ = Counter(cell.python for cell in sweep.cells if cell.python).most_common(1)[0]
-    return "" if cell.python == usual else f"Python {cell.python}"
+def remarks(sweep: Sweep, cell: Cell) -> list[str]:
+    """Whether the cell is yanked, and its interpreter where that is not the usual one of the sweep."""
+    found = ["yanked"] if cell.yanked else []
+    if cell.python and "python" not in sweep.axes:
+        usual = Counter(each.python for each in sweep.cells if each.python).most_common(1)[0][0]
+        found += [f"Python {cell.python}"] if cell.python != usual else []
+    return found
 
 
 def failing(sweep: Sweep) -> str:
@@ -67,15 +68,37 @@ def failing(sweep: Sweep) -> str:
     return ", ".join(stretches)
 
 
+def errors(sweep: Sweep) -> list[Phrase]:
+    """Each distinct error, after the name of its outcome."""
+    distinct = dict.fromkeys((c.outcome, shorten(c.error, ERROR_LENGTH)) for c in sweep.cells if c.error)
+    return [say(f"{NAMES[outcome]}: ", code(error)) for outcome, error in distinct]
+
+
 def footnotes(sweep: Sweep) -> list[Phrase]:
-    """What a grid's marks cannot hold: each distinct error, and the cells that ran differently."""
-    errors = dict.fromkeys((c.outcome, shorten(c.error, ERROR_LENGTH)) for c in sweep.cells if c.error)
-    lines = [say(f"{NAMES[outcome]}: ", code(error)) for outcome, error in errors]
-    apart: dict[str, list[str]] = {}
+    """What a grid's marks cannot hold: the errors, and the cells that ran differently."""
+    apart: dict[str, set[tuple[str, ...]]] = {}
     for cell in sweep.cells:
-        for remark in filter(None, ["yanked" if cell.yanked else "", other_python(sweep, cell)]):
-            apart.setdefault(remark, []).append(" x ".join(cell.versions))
-    return lines + [say(f"{remark}: ", join(", ", cells)) for remark, cells in apart.items()]
+        for remark in remarks(sweep, cell):
+            apart.setdefault(remark, set()).add(cell.versions)
+    return errors(sweep) + [
+        say(f"{remark}: ", join(", ", _where(sweep, cells))) for remark, cells in apart.items()
+    ]
+
+
+def _where(sweep: Sweep, chosen: set[tuple[str, ...]]) -> list[str]:
+    """Names for some cells of a grid: whole rows and columns, then the cells that remain."""
+    every = [cell.versions for cell in sweep.cells]
+    names = []
+    named: set[tuple[str, ...]] = set()
+    for axis, name in enumerate(sweep.axes):
+        for version in dict.fromkeys(versions[axis] for versions in every):
+            line = {versions for versions in every if versions[axis] == version}
+            if line <= chosen and not line <= named:
+                names.append(f"{name} {version}")
+                named |= line
+    return names + [
+        " x ".join(versions) for versions in every if versions in chosen and versions not in named
+    ]
 
 
 def advice(sweep: Sweep) -> list[Phrase]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from firstbad.outcome import Outcome
 from firstbad.report import facts, sweeps, words
 from firstbad.report.escape import printable
-from firstbad.report.phrase import shorten, to_plain
+from firstbad.report.phrase import Phrase, shorten, to_plain
 from firstbad.result import Details, Result, Sweep
 
 _LABEL_WIDTH = 12
@@ -35,8 +35,8 @@ def sweep_summary(case: str, sweep: Sweep) -> str:
         for version, cells in grid.rows.items():
             rows.append([version, *(_GRID_WORDS[cell.outcome] if cell else "" for cell in cells)])
         shown = {cell.outcome for cell in sweep.cells} - {Outcome.PASS}
-        legend = ", ".join(f"{_GRID_WORDS[each]} = {sweeps.NAMES[each]}" for each in Outcome if each in shown)
-        below = [legend, *map(to_plain, sweeps.footnotes(sweep))]
+        legend = [f"{_GRID_WORDS[each]} = {sweeps.NAMES[each]}" for each in Outcome if each in shown]
+        below = [", ".join(legend), *map(to_plain, sweeps.footnotes(sweep))]
     else:
         rows = [
             [sweeps.label(sweep, cell), sweeps.NAMES[cell.outcome], shorten(cell.error, sweeps.ERROR_LENGTH)]
@@ -59,26 +59,32 @@ def overview(results: Sequence[Result]) -> str:
     rows = []
     for result in results:
         row = words.row(result)
-        lines = [to_plain(line) for line in (*row.began, *row.ended)]
-        lines += [f"newest: {row.newest}"] if row.newest else []
-        versions = row.versions and f"fails in {row.versions}"
-        rows.append(
-            [
-                result.case,
-                "; ".join(filter(None, [f"{row.package}: " * bool(row.package) + row.state, versions])),
-            ]
-        )
-        rows += [["", line] for line in lines]
+        lines = [
+            row.versions and f"versions with the bug: {row.versions}",
+            *map(to_plain, row.began + row.ended),
+            row.newest and f"newest: {row.newest}",
+        ]
+        rows.append([result.case, f"{row.state} ({row.package})" if row.package else row.state])
+        rows += [["", line] for line in lines if line]
     return _text(_columns(rows))
 
 
 def _labelled(listed: Iterable[facts.Fact]) -> Iterator[str]:
     for fact in listed:
-        lines = [to_plain(line) for line in fact.lines]
-        if fact.follow:
-            lines += [span.url for line in fact.lines for span in line if span.url]
+        lines = _with_addresses(fact.lines) if fact.follow else map(to_plain, fact.lines)
         for number, line in enumerate(lines):
             yield f"  {'' if number else fact.label:{_LABEL_WIDTH}}{line}"
+
+
+def _with_addresses(lines: Iterable[Phrase]) -> Iterator[str]:
+    """Each address comes after the line that links to it, and after any that only add to that line."""
+    waiting: list[str] = []
+    for line in lines:
+        if addresses := [span.url for span in line if span.url]:
+            yield from waiting
+            waiting = addresses
+        yield to_plain(line)
+    yield from waiting
 
 
 def _columns(rows: Sequence[Sequence[str]]) -> list[str]:

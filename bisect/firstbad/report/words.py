@@ -78,6 +78,13 @@ def state(result: Result) -> str:
     return f"proxy: {words}" if result.proxy else words
 
 
+def tone(result: Result) -> Outcome:
+    """The outcome whose colour suits the state."""
+    if result.proxy or result.status in (Status.INCONCLUSIVE, Status.NOT_REPRODUCED, Status.NARROWED):
+        return Outcome.UNTESTABLE
+    return Outcome.PASS if state(result) == "fixed" or _newest_passes(result) else Outcome.FAILURE
+
+
 def headline(result: Result) -> Phrase:
     """The answer in one line."""
     clauses: list[str | Phrase] = []
@@ -107,7 +114,7 @@ def what_happened(change: Change, named: bool = True) -> Phrase:
     else:
         preposition, place = "", ()
     if change.direction is Direction.APPEARED:
-        return join(" ", ["this error appeared", preposition or (name and "in"), name, place])
+        return join(" ", ["the error appeared", preposition or (name and "in"), name, place])
     return join(" ", [name, change.direction.value, preposition, place])
 
 
@@ -197,7 +204,7 @@ def versions_with_the_bug(result: Result) -> str:
     """The releases between each break and its fix. An end that was not looked for stays open."""
     by_package: dict[str, list[str]] = {}
     for name in dict.fromkeys(change.package for change in changes(result) if change.release):
-        by_package[name] = [_window(*ends) for ends in _windows(result, name)]
+        by_package[name] = list(_windows(result, name))
     if not by_package:
         return next(
             filter(None, (sweeps.failing(s) for s in result.sweeps if s.axes == (package(result),))), ""
@@ -206,20 +213,26 @@ def versions_with_the_bug(result: Result) -> str:
     return "; ".join(f"{name} " * named + ", ".join(windows) for name, windows in by_package.items())
 
 
-def _windows(result: Result, name: str) -> Iterator[tuple[str | None, str | None]]:
+def _windows(result: Result, name: str) -> Iterator[str]:
     first = None
     for change in changes(result):
         if change.package != name or not change.release:
             continue
         if change.direction is Direction.FIXED:
-            yield first, change.release.before
+            yield _window(first, change.release.before)
             first = None
         elif first is None:
             # Of a narrowed break's candidates, only the last is known to show the failure.
             first = change.release.after or next(reversed(change.release.candidates), None)
-    if first:
-        still = result.newest and result.newest.outcome is Outcome.FAILURE and name == package(result)
-        yield first, result.newest.version if still and result.newest else None
+    if first is None:
+        return
+    latest = result.newest if name == package(result) else None
+    if latest and latest.outcome is Outcome.FAILURE:
+        yield _window(first, latest.version)
+    elif latest and latest.outcome is Outcome.PASS:
+        yield f"from {first}, but not {latest.version}"
+    else:
+        yield _window(first, None)
 
 
 def _window(first: str | None, last: str | None) -> str:

@@ -1,0 +1,41 @@
+"""A result as Markdown, ready to paste as the reply to an issue."""
+
+from collections.abc import Iterable
+
+from firstbad.report import escape, facts, sweeps, table, words
+from firstbad.report.phrase import Phrase, code, count, say, to_markdown
+from firstbad.result import Details, Result
+
+
+def comment(result: Result, details: Details) -> str:
+    blocks = [_heading("###", words.headline(result))]
+    changes = words.changes(result)
+    if len(changes) == 1:
+        blocks.append(_bullets(facts.of_change(changes[0], details) + facts.of_case(result)))
+    else:
+        blocks.append(_bullets(facts.of_case(result)))
+        for change in changes:
+            blocks += [
+                _heading("####", words.what_happened(change)),
+                _bullets(facts.of_change(change, details)),
+            ]
+    for sweep in result.sweeps:
+        blocks += [_heading("####", say("sweep over ", sweeps.title(sweep))), table.sweep_markdown(sweep)]
+
+    blocks.append(
+        to_markdown(say("Searched with firstbad on ", code(result.case), f": {facts.setting(result)}."))
+    )
+    if result.repeat:
+        blocks += ["To repeat the search:", escape.code_block(result.repeat, "sh")]
+    if pins := facts.pins(result):
+        summary = f"<details><summary>{count(len(pins), 'version')} held</summary>"
+        blocks += [summary, escape.code_block("\n".join(pins)), "</details>"]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _heading(level: str, text: Phrase) -> str:
+    return f"{level} {to_markdown(text)}"
+
+
+def _bullets(listed: Iterable[facts.Fact]) -> str:
+    return "\n".join(f"- **{fact.label}:** " + "<br>".join(map(to_markdown, fact.lines)) for fact in listed)
