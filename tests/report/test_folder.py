@@ -1,0 +1,175 @@
+import json
+import resource
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from firstbad.errors import InputError, OutsideError
+from firstbad.outcome import Outcome, Status
+from firstbad.report import folder
+from firstbad.result import Boundary, Result
+from report.samples import ALL, FIXED, HOSTILE, PLAIN, everywhere
+
+FORMAT_1 = Path(__file__).parent / "format1"
+DAMAGED = [b"", b'{"format": 1, "case": "pl', b"\xff\x00\xfe", b'{"format": 1}', b"[" * 100_000]
+DAMAGED += [b'{"format": 1, "case": "plain", "status": "maybe"}', b'{"case": "plain", "status": "\\udc80"}']
+NEWER = '{"format": 2, "name": "plain"}'
+
+
+def names(path):
+    return sorted(file.name for file in path.iterdir())
+
+
+def test_results_come_back_as_they_were_saved(tmp_path):
+    results = tmp_path / "new" / "results"
+    assert folder.load(results, "plain") is None
+    assert folder.load_all(results) == []
+    for result in ALL:
+        assert folder.save(results, result) == results / f"{result.case}.json"
+        assert folder.load(results, result.case) == result
+    assert folder.load_all(results) == sorted(ALL, key=lambda result: result.case)
+    assert names(results) == sorted([*(f"{result.case}.json" for result in ALL), "results.csv", "results.md"])
+
+
+def test_format_1_stays_readable():
+    contract, full = folder.load_all(FORMAT_1)
+    assert contract.changes[0].release == Boundary("0.7.1", "0.8.0")
+    assert contract.newest.outcome is Outcome.ANOTHER
+    assert full.steps[1].moved == {"arrays": "1.24.0", "solvers": None}
+    assert full.changes[2].shift.after.median == 1.25
+    assert full.sweeps[0].cells[3].yanked
+
+
+def test_the_contracts_keys_are_always_written():
+    empty = json.loads(folder.to_json(Result(case="a", status=Status.INCONCLUSIVE)))
+    assert empty.items() >= {"format": 1, "changes": [], "newest": None, "runs": 0, "notes": []}.items()
+    change = json.loads(folder.to_json(PLAIN))["changes"][0]
+    assert change["commit"].keys() == {"before", "after", "candidates", "error_changed_at"}
+
+
+def test_a_step_takes_one_line_without_its_defaults():
+    lines = [line.strip(" ,") for line in folder.to_json(FIXED).splitlines() if '"candidate":' in line]
+    assert len(lines) == len(FIXED.steps)
+    assert list(json.loads(lines[5])) == ["package", "level", "candidate", "outcome", "python", "log"]
+
+
+def test_json_keeps_hostile_text_and_is_safe_to_print(tmp_path):
+    result = replace(everywhere(HOSTILE + "\x9b é 🐛")[0], case="naïve case")
+    text = folder.to_json(result)
+    assert text.isascii()
+    assert "##[" not in text
+    folder.save(tmp_path, result)
+    assert folder.load(tmp_path, result.case) == result
+
+
+def test_undecodable_bytes_in_an_error_do_not_lose_the_result(tmp_path):
+    folder.save(tmp_path, replace(PLAIN, error="bad \udc80 byte"))
+    assert folder.load(tmp_path, "plain").error == "bad ? byte"
+
+
+def test_a_result_saved_by_an_editor_still_loads(tmp_path):
+    (tmp_path / "plain.json").write_text(folder.to_json(PLAIN), encoding="utf-8-sig", newline="\r\n")
+    assert folder.load(tmp_path, "plain") == PLAIN
+
+
+def test_other_files_are_ignored_and_never_overwritten(tmp_path):
+    others = {"plain.json": '{"name": "x", "format": "esm"}', "list.json": "[1]", "._plain.json": "\0"}
+    for name, text in others.items():
+        (tmp_path / name).write_text(text)
+    (tmp_path / "folder.json").mkdir()
+    assert folder.load_all(tmp_path) == []
+    with pytest.raises(InputError, match="not a result"):
+        folder.save(tmp_path, PLAIN)
+    assert (tmp_path / "plain.json").read_text() == others["plain.json"]
+
+
+@pytest.mark.parametrize("content", DAMAGED, ids=range(len(DAMAGED)))
+def test_a_damaged_result_is_refused_until_a_new_one_replaces_it(tmp_path, content):
+    (tmp_path / "plain.json").write_bytes(content)
+    with pytest.raises(InputError, match=r"plain\.json is damaged"):
+        folder.load_all(tmp_path)
+    folder.save(tmp_path, PLAIN)
+    assert folder.load_all(tmp_path) == [PLAIN]
+
+
+def test_a_newer_format_is_refused_and_kept(tmp_path):
+    (tmp_path / "plain.json").write_text(NEWER)
+    with pytest.raises(InputError, match="format 2"):
+        folder.load(tmp_path, "plain")
+    with pytest.raises(InputError, match="Upgrade"):
+        folder.save(tmp_path, PLAIN)
+    assert (tmp_path / "plain.json").read_text() == NEWER
+
+
+def test_unreadable_neighbours_are_named_and_lose_nothing(tmp_path):
+    (tmp_path / "cut.json").write_text("{")
+    (tmp_path / "newer.json").write_text(NEWER)
+    (tmp_path / "dangling.json").symlink_to("nowhere")
+    folder.save(tmp_path, PLAIN)
+    assert folder.load(tmp_path, "plain") == PLAIN
+    table = (tmp_path / "results.md").read_text()
+    assert "| `plain` |" in table
+    assert "`cut.json`, `dangling.json`, `newer.json`" in table
+
+
+@pytest.mark.parametrize("case", ["", "../up", "nul\0", "x" * 300])
+def test_a_case_that_cannot_name_a_file_is_refused(tmp_path, case):
+    with pytest.raises(InputError):
+        folder.save(tmp_path / "results", replace(PLAIN, case=case))
+    assert not list(tmp_path.rglob("*.*"))
+
+
+def test_a_file_in_the_folders_place_is_refused_before_any_search(tmp_path):
+    (tmp_path / "results").touch()
+    with pytest.raises(InputError, match="--results"):
+        folder.load(tmp_path / "results", "plain")
+    with pytest.raises(InputError, match="--results"):
+        folder.write_tables(tmp_path / "results")
+
+
+def test_a_disk_that_takes_no_more_leaves_the_old_result(tmp_path):
+    folder.save(tmp_path, PLAIN)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    try:
+        with pytest.raises(OutsideError, match="Make room"):
+            folder.save(tmp_path, replace(PLAIN, runs=10))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert folder.load(tmp_path, "plain") == PLAIN
+    assert names(tmp_path) == ["plain.json", "results.csv", "results.md"]
+
+
+def test_a_kill_while_writing_leaves_the_old_result_and_the_next_save_tidies(tmp_path):
+    folder.save(tmp_path, PLAIN)
+    script = (
+        "import os, pathlib, sys\n"
+        "from firstbad.report.folder import Result, save\n"
+        "os.fsync = lambda _: os.kill(os.getpid(), 9)\n"
+        "save(pathlib.Path(sys.argv[1]), Result(case='plain', status='found'))\n"
+    )
+    assert subprocess.run([sys.executable, "-c", script, tmp_path]).returncode == -signal.SIGKILL
+    assert len(names(tmp_path)) == 4
+    assert folder.load_all(tmp_path) == [PLAIN]
+    folder.save(tmp_path, PLAIN)
+    assert names(tmp_path) == ["plain.json", "results.csv", "results.md"]
+
+
+def test_writers_that_share_a_folder_lose_no_row(tmp_path):
+    # Each save opens the folder anew, so threads contend for the lock just as processes do.
+    results = [replace(PLAIN, case=f"case{number}") for number in range(8)]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda result: folder.save(tmp_path, result), results))
+    rows = (tmp_path / "results.csv").read_text().splitlines()[1:]
+    assert [row.split(",")[0] for row in rows] == [result.case for result in results]
+
+
+def test_reading_and_summarising_import_nothing_heavy():
+    script = "import sys; from firstbad.report import comment, folder, page, terminal; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"pandas", "rich", "jinja2"} & set(loaded)
