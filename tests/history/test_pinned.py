@@ -49,6 +49,9 @@ SAMPLES = {
         """,
     "no header": "Flask 2.2.2\ntorch\t2.0.1+cpu\ntyping_extensions (4.8.0)\n",
     "json": json.dumps([{"name": name, "version": version} for name, version in PINS.items()]),
+    "micromamba json": json.dumps(
+        {"packages": [{"name": name, "version": PINS[name], "build_string": "py_0"} for name in PINS]}
+    ),
     "conda list": """
         # packages in environment at /opt/conda:
         #
@@ -194,6 +197,7 @@ def test_letter_case_is_free(read, sample):
         ("Package Version Location Installer\napp 1.0 /secret /lib pip", "app is an editable install"),
         ("app 1.0 dev_0 <develop>", "app is an editable install"),
         ("tzdata 2024a h04d1e81_0", "conda's tzdata is not a Python distribution"),
+        ("libpython=3.11.7=h1_0_cpython", "conda's libpython is not a Python distribution"),
         ("_libgcc_mutex=0.1=main", "conda's _libgcc_mutex is not a Python distribution"),
     ],
 )
@@ -237,6 +241,7 @@ def test_python(read, text, python):
         ("six==1\n...", "line 2"),
         ("six==1\nflask 2 is broken", "line 2"),
         ("six==1 --hash=sha256:a \\\nflask==2", "line 1"),
+        pytest.param("six 1 " + "1" * 99_999 + " ! !", "line 1", id="long"),
         ("<<<<<<< HEAD\nsix==1", "line 1"),
         ("--indx-url https://me:secret@host.invalid", "line 1"),
         ("-r https://me:secret@host.invalid/r.txt", "A URL is included in line 1"),

@@ -31,8 +31,6 @@ _PARTS = {
     "pyarrow-core": "pyarrow",
     "seaborn-base": "seaborn",
 }
-# The build string of a native library or a metapackage: a hash and a number. Python's say "py".
-_NATIVE_BUILD = re.compile(r"(?!.*py)\S+")
 
 
 @dataclass(frozen=True)
@@ -50,20 +48,27 @@ def add_conda_rows(rows: Iterable[CondaRow], entries: Entries) -> None:
     for row in sorted(rows, key=lambda row: canonicalize_name(row.name) in _PARTS):
         name: str = canonicalize_name(row.name)
         origin = {row.build.lower(), row.channel.lower()}
+        by_pip = bool(origin & {"pypi", "pypi_0", "<pip>"})
         if name == "python":
             if found := re.match(r"\d+\.\d+", row.version):
                 entries.python = found[0]
         elif origin & {"<develop>", "dev_0"}:
             entries.skip(name, Why.EDITABLE)
-        elif _NATIVE_BUILD.fullmatch(row.build.lower()) and not origin & {"pypi", "<pip>"}:
+        elif not by_pip and _is_native(row):
             native.append(row)
         elif name in _PARTS and kept.get(_PARTS[name], row.version) != row.version:
             entries.skip(name, Why.REPLACED)
         else:
-            if not origin & {"pypi", "pypi_0", "<pip>"}:
+            if not by_pip:
                 name = (_RENAMED | _PARTS).get(name, name)
             kept[name] = row.version
             entries.pin(name, row.version, row.where)
     for row in native:
         if kept.get(canonicalize_name(row.name)) != row.version:  # else the metapackage of a pin
             entries.leave_out(f"conda's {row.name.lower()}", Why.CONDA)
+
+
+def _is_native(row: CondaRow) -> bool:
+    """The build of a Python distribution says "py", as in py311h06a4308_0. So does the interpreter's own."""
+    build = row.build.lower()
+    return bool(build) and ("py" not in build or build.endswith("_cpython"))

@@ -15,7 +15,7 @@ from firstbad.history.pinned.pasted import without_noise
 from firstbad.history.pinned.source import Source
 
 MAX_FILES = 100
-MAX_LINE = 100_000
+MAX_ENTRY = 2000  # characters, without hashes; keeps the patterns' backtracking harmless
 
 _ADVICE = "Fix or remove it. An end may be a lock file, requirements, or what pip or conda lists."
 
@@ -79,8 +79,6 @@ class _Reader:
         return f"line {number} of {self.source}"
 
     def _line(self, line: str, number: int) -> None:
-        if len(line) > MAX_LINE:
-            raise ValueError("too long")
         where = self._where(number)
         if _HEADER.fullmatch(line):
             self.header = line.lower()
@@ -88,6 +86,8 @@ class _Reader:
             self.editable = found[1]
         elif line.startswith("#") or not (line := _OPTION.sub("", line).strip()):
             pass
+        elif len(line) > MAX_ENTRY:
+            raise ValueError("too long")
         elif found := _INCLUDE.fullmatch(line):
             self._include(found[4].strip("\"'"), "c" in found.groups()[:3], where)
         elif _EDITABLE.match(line) or _LOCATION.match(line):
@@ -186,6 +186,8 @@ class _Reader:
             ) from None
         except (ValueError, RecursionError):
             rows = None
+        if isinstance(rows, dict):  # micromamba wraps the list
+            rows = rows.get("packages")
         if not isinstance(rows, list):
             raise InputError(f"{self.source} is JSON, but not a list of packages.", _ADVICE)
         for number, row in enumerate(rows, 1):
@@ -194,7 +196,7 @@ class _Reader:
                 self._json_row(row, where)
             except ValueError:
                 raise InputError(
-                    f"Cannot understand {where}: it needs a name and a version.", _ADVICE
+                    f"Cannot understand {where}: it needs a valid name and a version.", _ADVICE
                 ) from None
 
     def _json_row(self, row: object, where: str) -> None:
