@@ -13,9 +13,8 @@ from firstbad.search.posterior import Block, Posterior, infer, information, part
 from firstbad.search.rates import RAREST, Tally
 from firstbad.search.terms import Answer, Flaky, Seen
 
-# The posterior is right on average over all rates, not at each. Leaving only this part of the doubt that
-# the confidence allows makes it hold at the rates of the case in hand.
-MARGIN = 0.7
+# With no failure after so many runs, only the bad end is run: is there a failure at all?
+FIRST_DOUBTS = 12
 OLD_SIDE = -1  # stands for every candidate outside the graph in the tallies
 
 
@@ -25,13 +24,13 @@ class FlakyBelief:
         self.fix = fix
         self.guess = guess
         self.settings = settings
-        self._enough = 1 - (1 - settings.confidence) * MARGIN
         self._runs = 0
         self._tallies: dict[int, Tally] = {}
         self._skips: dict[int, Seen] = {}
         self._visits: Counter[int] = Counter()
         self._asked: set[int] = set()
         self._given: set[int] = set()  # the ends, and candidates known to be untestable for free
+        self._old_end: int | None = None  # if it is a parent outside the graph
         self._long_shots: set[int] = set()
 
     def record(self, candidate: str, seen: Seen) -> None:
@@ -43,6 +42,8 @@ class FlakyBelief:
             vars(self).pop("_prior", None)
         self._runs += not (given and seen.outcome is Outcome.UNTESTABLE)
         self._visits[side] += 1
+        if given and node is not None and node < 0:
+            self._old_end = node
         if seen.outcome in (Outcome.PASS, Outcome.FAILURE):
             if side not in self._tallies:
                 vars(self).pop("_groups", None)
@@ -58,7 +59,7 @@ class FlakyBelief:
         count = min(count, self.settings.max_runs - self._runs - len(running))
         if count <= 0 or self._verdict():
             return []
-        if not self._ever_failed():
+        if not self._ever_failed() and self._runs >= FIRST_DOUBTS:
             chosen = [self._bad_end()] * min(count, self._patience() - len(running))
         else:
             chosen = self._explore(count, running, cost)
@@ -70,7 +71,7 @@ class FlakyBelief:
         return node not in self._skips and self._verdict() is None
 
     def remaining(self) -> int:
-        return len(self._credible())
+        return max(len(self._credible()), 1)
 
     def probes_left(self) -> int:
         if self._verdict():
@@ -127,6 +128,16 @@ class FlakyBelief:
             return Answer(Status.FOUND, Direction.APPEARED, before, after, confidence=confidence)
         return Answer(Status.INCONCLUSIVE, confidence=confidence)
 
+    @property
+    def _enough(self) -> float:
+        """The chance at which to stop.
+
+        The posterior is right on average over all rates, not at each, so some of the doubt that the
+        confidence allows is kept in reserve: more where the rates are far apart and certainty is cheap.
+        """
+        old, new = self._mean_rates()
+        return 1 - (1 - self.settings.confidence) * min(max(1.4 * (1 - abs(new - old)), 0.2), 0.9)
+
     def _level(self) -> float:
         """The chance that the runs show no boundary."""
         posterior = self._posterior
@@ -136,7 +147,7 @@ class FlakyBelief:
         """The fewest candidates that hold the boundary with the confidence asked for."""
         chances = self._posterior.chances
         nodes: list[int] = []
-        missing = min(self._enough, sum(chances) - (1 - self._enough) ** 2)
+        missing = min(self._enough, sum(chances) * (1 + self._enough) / 2)
         for node in sorted(range(len(chances)), key=chances.__getitem__, reverse=True):
             if missing <= 0:
                 break
@@ -150,12 +161,12 @@ class FlakyBelief:
     def _bad_end(self) -> int:
         if not self.fix:
             return len(self.graph) - 1
-        return OLD_SIDE if self.graph.has_outside else 0
+        return next(iter(self._outside_ends()), 0)
 
     def _patience(self) -> int:
         """The runs of the bad end still to go before even a rare failure should have shown."""
         needed = ceil(log(1 - self.settings.confidence) / log(1 - RAREST))
-        return needed - self._visits[self._bad_end()]
+        return needed - self._visits[max(self._bad_end(), OLD_SIDE)]
 
     def _open(self) -> bool:
         """Whether there is no good end."""
@@ -187,8 +198,8 @@ class FlakyBelief:
         blocks = self._posterior.blocks
         total = sum(block.chance for block in blocks) or 1.0
         return (
-            sum(block.chance * block.old_rate for block in blocks) / total,
-            sum(block.chance * block.new_rate for block in blocks) / total,
+            sum(block.chance * block.old.rate for block in blocks) / total,
+            sum(block.chance * block.new.rate for block in blocks) / total,
         )
 
     def _stretches(self, block: Block) -> dict[int, Seen]:
@@ -216,7 +227,14 @@ class FlakyBelief:
         return not any(gap.shares and self._spent(block) < gap.allowance for gap in self._gaps(block))
 
     def _outside_ends(self) -> list[int]:
-        return [node for node in range(len(self.graph) - len(self.graph.names), 0) if node not in self._skips]
+        """The candidates outside the graph that can be run to learn the old side's rate."""
+        if self._old_end is not None and self._old_end not in self._skips:
+            return [self._old_end]
+        return [
+            node
+            for node in range(-1, len(self.graph) - len(self.graph.names) - 1, -1)
+            if node not in self._skips
+        ]
 
     def _explore(self, count: int, running: Sequence[int], cost: Callable[[int], float]) -> list[int]:
         """Probes that look for testable candidates, if the likeliest block holds a stretch."""

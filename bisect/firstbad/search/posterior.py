@@ -7,10 +7,10 @@ from math import exp
 
 from firstbad.search.choose import entropy
 from firstbad.search.graph import Graph
-from firstbad.search.rates import Fit, Tally, fit_apart, fit_equal
+from firstbad.search.rates import Fit, Side, Tally, fit_apart, fit_equal
 
 # The prior chance that the two sides do not differ at all.
-NO_BOUNDARY = 0.1
+NO_BOUNDARY = 0.05
 
 
 @dataclass(frozen=True)
@@ -20,8 +20,8 @@ class Block:
     nodes: list[int]
     bits: int  # the tested candidates on its new side
     chance: float
-    old_rate: float
-    new_rate: float
+    old: Side
+    new: Side
     one_sided: bool  # every run lies on the same side of it, so it looks just like no boundary
 
 
@@ -30,7 +30,7 @@ class Posterior:
     chances: list[float]  # of each node being the boundary
     blocks: list[Block]
     no_boundary: float
-    common_rate: float  # if there is none
+    common: Side  # if there is none
 
 
 def partition(graph: Graph, tested: Sequence[int]) -> dict[int, list[int]]:
@@ -76,25 +76,25 @@ def infer(
     ):
         for node in nodes:
             chances[node] = prior[node] * factor / total
-        old_rate, new_rate = (fit.high, fit.low) if fix else (fit.low, fit.high)
-        blocks.append(Block(nodes, bits, mass / total, old_rate, new_rate, one_sided))
-    return Posterior(chances, blocks, none / total, equal.high)
+        sides = (fit.bad, fit.good) if fix else (fit.good, fit.bad)
+        blocks.append(Block(nodes, bits, mass / total, *sides, one_sided))
+    return Posterior(chances, blocks, none / total, equal.bad)
 
 
 def information(
     graph: Graph, posterior: Posterior, tested: Sequence[int], shares: Sequence[float]
 ) -> list[float]:
-    """The bits that a run of each node tells about the boundary; last, those of a run outside the graph.
+    """The bits that a run of each node tells about the boundary and the rates; last, a run outside's.
 
-    That is the entropy of the outcome, less what it would be with the boundary known. Both start from
+    That is the entropy of the outcome, less what it would be with those known. Both start from
     the old side's, and each block among the node's ancestors moves them by its part of the node's share.
     """
-    blocks, none, common = posterior.blocks, posterior.no_boundary, posterior.common_rate
+    blocks, none, common = posterior.blocks, posterior.no_boundary, posterior.common
     outside = (
-        none * common + sum(block.chance * block.old_rate for block in blocks),
-        none * entropy(common) + sum(block.chance * entropy(block.old_rate) for block in blocks),
+        none * common.rate + sum(block.chance * block.old.rate for block in blocks),
+        none * common.noise + sum(block.chance * block.old.noise for block in blocks),
     )
-    moves = [(b.new_rate - b.old_rate, entropy(b.new_rate) - entropy(b.old_rate)) for b in blocks]
+    moves = [(b.new.rate - b.old.rate, b.new.noise - b.old.noise) for b in blocks]
     move_of = {node: move for block, move in zip(blocks, moves, strict=True) for node in block.nodes}
     # At a merge, the other parent's share is moved as the merge's own block would. Summing afresh at
     # tested nodes keeps that error from drawing run after run to the same place.

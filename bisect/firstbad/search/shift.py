@@ -56,7 +56,9 @@ def side(
     gap = abs(new_centre - old_centre)
     if len(values) < FEWEST and any(abs(value - median(near)) > gap / 4 for value in values):
         return nearest if len(values) > 1 and len({*values}) == len({*near}) == len({*far}) == 1 else None
-    groups = [_trimmed(group) + (len(group),) for group in (old, new, values) if len(group) > 1]
+    # Fewer than five values are not trimmed, so one outlier among them would pass for noise.
+    samples = (old, new, values) if len(values) > 4 else (old, new)
+    groups = [(*_trimmed(group), len(group)) for group in samples if len(group) > 1]
     freedom = sum(kept - 1 for _, _, kept, _ in groups)
     if not freedom:
         return None
@@ -68,9 +70,9 @@ def side(
 
 
 def _trimmed(values: Sequence[float]) -> tuple[float, float, int]:
-    """The mean without the outer fifths, its squared standard error (Yuen's), and how many values it uses."""
+    """The mean without the outer quarters, its squared standard error (Yuen's), and how many values it uses."""
     ordered, runs = sorted(values), len(values)
-    cut = runs // 5
+    cut = runs // 4 if runs > 4 else 0
     kept = ordered[cut : runs - cut]
     winsorised = [kept[0]] * cut + kept + [kept[-1]] * cut
     return fmean(kept), variance(winsorised) * (runs - 1) / (len(kept) * (len(kept) - 1)), len(kept)

@@ -82,7 +82,10 @@ class SteadyBelief:
         return 0 not in self._asked and 0 in self.evidence.showing(Outcome.ANOTHER)
 
     def _failures(self) -> list[int]:
-        return [node for node in self.evidence.showing(Outcome.FAILURE) if node >= 0]
+        """Those in the graph, after the bad end of a search for a fix if that lies outside."""
+        inside = [node for node in self.evidence.showing(Outcome.FAILURE) if node >= 0]
+        outside = self.fix and any(seen.outcome is Outcome.FAILURE for seen in self.evidence.outside.values())
+        return [-1, *inside] if outside else inside
 
     def _hunting(self) -> bool:
         """Whether there is no good end, so that a pass has yet to be found."""
@@ -93,10 +96,12 @@ class SteadyBelief:
         return self.graph.is_line and not self.graph.has_outside and not self._old_end_fails_another_way()
 
     def _matters(self, node: int) -> bool:
-        return self._hunting() or (self._bracket is not None and node in self._bracket.suspects)
+        if self._hunting():
+            return node > self._failures()[-1] if self.fix else node < self._failures()[0]
+        return self._bracket is not None and node in self._bracket.suspects
 
     def _holes(self) -> set[int]:
-        """Candidates that were known to be untestable without a probe. They say nothing of their neighbours."""
+        """Candidates known to be untestable without a probe. They say nothing of their neighbours."""
         return set(self.evidence.showing(Outcome.UNTESTABLE)) - self._asked
 
     def _hunt(self) -> list[Gap]:
@@ -104,7 +109,8 @@ class SteadyBelief:
             return []
         failures, holes = self._failures(), self._holes()
         path = range(failures[0], len(self.graph)) if self.fix else range(failures[-1], -1, -1)
-        return gaps.beyond([node for node in path if node not in holes], self.evidence.seen)
+        seen = self.evidence.seen | {path[0]: Seen(Outcome.FAILURE)}
+        return gaps.beyond([node for node in path if node == path[0] or node not in holes], seen)
 
     def _gaps(self, alone: bool) -> list[Gap]:
         if not self._bracket:
