@@ -24,6 +24,9 @@ from megatron.core.tensor_parallel import ColumnParallelLinear
 # A group of one process, which needs no network beyond loopback.
 os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
 torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
+# Some commits insist on NCCL for groups that this layer never uses, and NCCL needs a GPU.
+new_group = torch.distributed.new_group
+torch.distributed.new_group = lambda ranks, **_: new_group(ranks)
 parallel_state.initialize_model_parallel(1, 1)
 
 settings = {"use_cpu_initialization": True}
