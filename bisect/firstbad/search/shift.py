@@ -1,13 +1,14 @@
 """Whether a metric moved, and on which side of the move a candidate lies, from as few runs as will do."""
 
 from collections.abc import Sequence
-from math import atan, cos, inf, pi, sin, sqrt
+from math import atan, cos, pi, sin, sqrt
 from statistics import fmean, median, variance
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from firstbad.result import Spread
 
 FEWEST = 3
+FEWEST_TO_TRIM = 5
 MOST = 12
 MOST_FOR_A_SIDE = 9
 # `compare` is asked again after each run, and each look is another chance of a false alarm. The looks
@@ -22,22 +23,11 @@ def spread(values: Sequence[float]) -> Spread:
 def compare(old: Sequence[float], new: Sequence[float], confidence: float) -> bool | None:
     """Whether the two truly differ. None: measure more. False: enough was measured, and it is all noise."""
     runs = min(len(old), len(new))
-    if runs >= 2 and len(set(old)) == len(set(new)) == 1:
+    if runs >= 2 and _exact(old, new):
         return old[0] != new[0]
-    if runs < FEWEST:
-        return None
-    (old_centre, old_error, old_kept), (new_centre, new_error, new_kept) = _trimmed(old), _trimmed(new)
-    error = sqrt(old_error + new_error)
-    if error:
-        # Welch's degrees of freedom: the two sides need not be equally noisy.
-        freedom = 1 / sum(
-            (e / (old_error + new_error)) ** 2 / (n - 1)
-            for e, n in ((old_error, old_kept), (new_error, new_kept))
-        )
-        differ = _tail(abs(new_centre - old_centre) / error, round(freedom)) < (1 - confidence) / LOOKS
-    else:
-        differ = old_centre != new_centre and runs >= 2 * FEWEST
-    return True if differ else False if runs >= MOST else None
+    if runs >= FEWEST and _differ(old, new, (1 - confidence) / LOOKS):
+        return True
+    return False if runs >= MOST else None
 
 
 def side(
@@ -46,40 +36,70 @@ def side(
     """The end that a candidate's values resemble. None: measure it again."""
     if not values:
         return None
-    centre, old_centre, new_centre = median(values), median(old), median(new)
-    nearest: Literal["old", "new"] = "old" if abs(centre - old_centre) <= abs(centre - new_centre) else "new"
-    near, far = (old, new) if nearest == "old" else (new, old)
-    if len(values) >= MOST_FOR_A_SIDE or len({*values, *near}) == 1:
-        return nearest
-    # Noise of the usual size explains a value near an end. One far from both ends is an outlier or a
-    # level of its own, and only more runs can tell which.
-    gap = abs(new_centre - old_centre)
-    if len(values) < FEWEST and any(abs(value - median(near)) > gap / 4 for value in values):
-        return nearest if len(values) > 1 and len({*values}) == len({*near}) == len({*far}) == 1 else None
-    # Fewer than five values are not trimmed, so one outlier among them would pass for noise.
-    samples = (old, new, values) if len(values) > 4 else (old, new)
-    groups = [(*_trimmed(group), len(group)) for group in samples if len(group) > 1]
-    freedom = sum(kept - 1 for _, _, kept, _ in groups)
-    if not freedom:
-        return None
-    noise = sqrt(sum(error * runs * (kept - 1) for _, error, kept, runs in groups) / freedom)
-    error = noise * sqrt(1 / len(values) + 1 / len(far))
-    distance = abs(centre - median(far))
-    # A search asks about many candidates, and one wrong side spoils it.
-    return nearest if _tail(distance / error if error else inf, freedom) < (1 - confidence) / LOOKS else None
+    centre = median(values)
+    is_old = abs(centre - median(old)) <= abs(centre - median(new))
+    near, far = (old, new) if is_old else (new, old)
+    settled = (
+        len(values) >= MOST_FOR_A_SIDE
+        or _exact([*values, *near])
+        or (len(values) > 1 and _exact(values, old, new))
+        # A search asks about many candidates, and one wrong side spoils it.
+        or _unlike(values, near, far, (1 - confidence) / LOOKS)
+    )
+    return ("old" if is_old else "new") if settled else None
 
 
-def _trimmed(values: Sequence[float]) -> tuple[float, float, int]:
-    """The mean without the outer quarters, its squared standard error (Yuen's), and how many values it uses."""
-    ordered, runs = sorted(values), len(values)
-    cut = runs // 4 if runs > 4 else 0
-    kept = ordered[cut : runs - cut]
+class _Trimmed(NamedTuple):
+    """A sample without its outer quarters, where a busy machine's timings end up."""
+
+    mean: float
+    error: float  # the squared standard error of that mean, by Yuen's formula
+    freedom: int
+    runs: int
+
+
+def _trim(values: Sequence[float]) -> _Trimmed:
+    runs = len(values)
+    cut = runs // 4 if runs >= FEWEST_TO_TRIM else 0
+    kept = sorted(values)[cut : runs - cut]
     winsorised = [kept[0]] * cut + kept + [kept[-1]] * cut
-    return fmean(kept), variance(winsorised) * (runs - 1) / (len(kept) * (len(kept) - 1)), len(kept)
+    error = variance(winsorised) * (runs - 1) / (len(kept) * (len(kept) - 1))
+    return _Trimmed(fmean(kept), error, len(kept) - 1, runs)
+
+
+def _exact(*samples: Sequence[float]) -> bool:
+    return all(len(set(sample)) == 1 for sample in samples)
+
+
+def _differ(old: Sequence[float], new: Sequence[float], risk: float) -> bool:
+    """Welch's test on trimmed means: the two sides need not be equally noisy."""
+    one, other = _trim(old), _trim(new)
+    error = one.error + other.error
+    if not error:  # coarse values, which may have repeated by luck
+        return one.mean != other.mean and min(one.runs, other.runs) >= 2 * FEWEST
+    freedom = 1 / sum((sample.error / error) ** 2 / sample.freedom for sample in (one, other))
+    return _tail(abs(one.mean - other.mean) / sqrt(error), round(freedom)) < risk
+
+
+def _unlike(values: Sequence[float], near: Sequence[float], far: Sequence[float], risk: float) -> bool:
+    """Whether the values lie too far from the `far` end for noise to explain."""
+    # A value far from both ends is an outlier or a level of its own, and only more runs can tell which.
+    reach = abs(median(near) - median(far)) / 4
+    if len(values) < FEWEST and any(abs(value - median(near)) > reach for value in values):
+        return False
+    # One outlier among values too few to trim would pass for noise.
+    samples = (near, far, values) if len(values) >= FEWEST_TO_TRIM else (near, far)
+    trimmed = [_trim(sample) for sample in samples if len(sample) > 1]
+    freedom = sum(sample.freedom for sample in trimmed)
+    if not freedom:
+        return False
+    pooled = sum(sample.error * sample.runs * sample.freedom for sample in trimmed) / freedom
+    error = sqrt(pooled * (1 / len(values) + 1 / len(far)))
+    return not error or _tail(abs(median(values) - median(far)) / error, freedom) < risk
 
 
 def _tail(t: float, freedom: int) -> float:
-    """The chance that Student's t lies further from zero than `t`. Whole degrees of freedom give a finite sum."""
+    """The chance that Student's t lies further from zero than `t`: a finite sum, for whole `freedom`."""
     angle = atan(t / sqrt(freedom))
     odd = freedom % 2
     total, term = 0.0, cos(angle) if odd else 1.0

@@ -38,7 +38,7 @@ class _Oracle(Generic[T]):
 
 
 def _reductions(changes: list[T], oracle: _Oracle[T]) -> Iterator[list[T]]:
-    """Smaller sets that may still fail. Bisection supposes that no change cures the failure; this does not."""
+    """Smaller sets that may still fail. Unlike bisection, this allows for a change that cures."""
     tied = []
     for change in changes:
         rest = [other for other in changes if other != change]
