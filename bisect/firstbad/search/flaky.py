@@ -136,7 +136,7 @@ class FlakyBelief:
         confidence allows is kept in reserve: more where the rates are far apart and certainty is cheap.
         """
         old, new = self._mean_rates()
-        return 1 - (1 - self.settings.confidence) * min(max(1.4 * (1 - abs(new - old)), 0.2), 0.9)
+        return 1 - (1 - self.settings.confidence) * min(max(1.7 * (1 - abs(new - old)), 0.2), 0.9)
 
     def _level(self) -> float:
         """The chance that the runs show no boundary."""
