@@ -20,7 +20,9 @@ def read_text(path: Path) -> str:
 def decode(data: bytes, name: str) -> str:
     """Text with `\\n` line ends and no byte-order mark. `name` says in errors where it came from."""
     if len(data) > MAX_BYTES:
-        raise InputError(f"{name} is larger than {MAX_BYTES // 2**20} MiB.", "Check that it is the right file.")
+        raise InputError(
+            f"{name} is larger than {MAX_BYTES // 2**20} MiB.", "Check that it is the right file."
+        )
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError:

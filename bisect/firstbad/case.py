@@ -1,0 +1,167 @@
+"""A case: a script or a command, and its settings."""
+
+import ast
+import re
+import tomllib
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from firstbad.errors import InputError
+from firstbad.settings import Settings, parse_options
+from firstbad.text import read_text
+
+# Users name these relative to the header's folder in a header, and to their own folder elsewhere.
+_PATH_OPTIONS = ("repo", "patch", "good", "bad")
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    folder: Path  # what lies here, the script can read
+    settings: Settings
+    script: str | None = None  # its file name in `folder`
+    source: str = ""
+    command: tuple[str, ...] = ()
+    dependencies: tuple[str, ...] = ()  # the header's, then `--with`
+    requires_python: str = ""
+    overrides: dict[str, Any] = field(default_factory=dict)  # the settings given outside the header
+
+    @property
+    def title(self) -> str:
+        tree = parse_source(self.source)
+        return ((tree and ast.get_docstring(tree)) or "").partition("\n")[0]
+
+    def folder_of(self, option: str) -> Path:
+        """The folder that a relative path in this option starts from."""
+        assert option in _PATH_OPTIONS
+        return Path.cwd() if option in self.overrides else self.folder
+
+
+def load_case(script: Path | None, command: Sequence[str], options: Mapping[str, Any]) -> Case:
+    """Read a script's header, if it has one, and lay `options` over it."""
+    overrides = parse_options(options, "--{}")
+    if bool(script) == bool(command):
+        raise InputError(
+            "There is both a script and a command." if script else "There is nothing to run.",
+            "Give either a script (firstbad run repro.py) or a command (firstbad run -- pytest -x).",
+        )
+    if script is None:
+        settings = _checked(Settings(**overrides))
+        name = re.sub(r"[^\w.]+", "-", " ".join([settings.package or "", *command])).strip("-.")[:60]
+        return Case(
+            name or "command", Path.cwd(), settings, None, "", tuple(command), settings.with_, "", overrides
+        )
+    if script.stem in ("results", "") or not script.name:
+        raise InputError(f"{script} cannot name a case.", "Give a Python file, not named results.py.")
+    source = read_text(script)
+    header = _read_header(source, script)
+    table = header.get("tool", {}).get("firstbad", {})
+    declared = parse_options(table, f"In {_literal(script)}, the key {{}}")
+    settings = _checked(Settings(**declared | overrides))
+    listed = parse_options({"with": header.get("dependencies")}, f"In {_literal(script)}, dependencies")
+    layers = (listed.get("with_", ()), declared.get("with_", ()), overrides.get("with_", ()))
+    return Case(
+        name=script.stem,
+        folder=script.absolute().parent,
+        settings=settings,
+        script=script.name,
+        source=source,
+        dependencies=_latest_wins(layers),
+        requires_python=_requires_python(header, script),
+        overrides=overrides,
+    )
+
+
+def parse_source(source: str) -> ast.Module | None:
+    """The syntax tree of other people's code, or None if this Python cannot read it."""
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            return ast.parse(source)
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            return None
+
+
+def _read_header(source: str, script: Path) -> dict[str, Any]:
+    """The TOML in a PEP 723 `script` block; empty for a plain script."""
+    lines = [line.rstrip() for line in source.split("\n")]
+    starts = [n for n, line in enumerate(lines) if re.fullmatch(r"\s*#\s*///\s*script", line, re.IGNORECASE)]
+    if not starts:
+        if any(re.fullmatch(r"\s*#\s*\[tool\.firstbad\]", line) for line in lines):
+            raise InputError(f"{script} has settings but no header.", "Open it with the line '# /// script'.")
+        return {}
+    if len(starts) > 1:
+        raise InputError(f"{script} has a second header on line {starts[1] + 1}.", "Keep only one.")
+    toml = [""] * (starts[0] + 1)  # padded, so that TOML errors name the script's own line numbers
+    for line in lines[starts[0] + 1 :]:
+        if re.fullmatch(r"\s*#\s*///", line):
+            return _parse_header("\n".join(toml), script)
+        if line and not line.lstrip().startswith("#"):
+            break
+        toml.append(line.lstrip()[1:].removeprefix(" "))
+    raise InputError(
+        f"The header of {script} is never closed.",
+        "Start each of its lines with '#', and end it with '# ///'.",
+    )
+
+
+def _parse_header(toml: str, script: Path) -> dict[str, Any]:
+    try:
+        header = tomllib.loads(toml, parse_float=str)  # as text, or the version 1.10 would become 1.1
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"The header of {script} is not valid TOML: {error}.",
+            'Put text in straight quotes, as in bad = "0.7.1".',
+        ) from None
+    tool = header.get("tool", {})
+    if not isinstance(tool, dict) or not isinstance(tool.get("firstbad", {}), dict):
+        raise InputError(f"In {script}, tool.firstbad is not a table.", "Write it as [tool.firstbad].")
+    if stray := sorted(header.keys() - {"dependencies", "requires-python", "tool"}):
+        raise InputError(
+            f"In {script}, the key {stray[0]} is out of place.",
+            "A header takes dependencies and requires-python; options go below [tool.firstbad].",
+        )
+    if misspelt := [name for name in tool if name != "firstbad" and re.match(r"(?i)f.{2,5}ba?d$", name)]:
+        raise InputError(f"In {script}, [tool.{misspelt[0]}] is not read.", "Did you mean [tool.firstbad]?")
+    return header
+
+
+def _requires_python(header: dict[str, Any], script: Path) -> str:
+    from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+    wanted = str(header.get("requires-python", ""))
+    try:
+        return str(SpecifierSet(wanted))
+    except InvalidSpecifier:
+        raise InputError(
+            f"In {script}, requires-python cannot be {wanted!r}.", 'Write it as ">=3.9".'
+        ) from None
+
+
+def _latest_wins(layers: Sequence[Sequence[str]]) -> tuple[str, ...]:
+    """`--with torch==2.0.1` replaces the header's torch, instead of conflicting with it."""
+    from firstbad.requirements import name_of
+
+    kept: list[str] = []
+    for layer in layers:
+        replaced = set(map(name_of, layer))
+        kept = [*(line for line in kept if name_of(line) not in replaced), *layer]
+    return tuple(kept)
+
+
+def _checked(settings: Settings) -> Settings:
+    if settings.metric and (settings.flaky or settings.match):
+        raise InputError("--metric searches a number, not a failure.", "Leave out --flaky and --match.")
+    if settings.metric and not settings.good:
+        raise InputError("--metric needs a good end to compare with.", "Add --good.")
+    if settings.good is not None and settings.good == settings.bad:
+        raise InputError(f"Both ends are {settings.good}.", "Give two different ends, or only --bad.")
+    if settings.resource and not settings.scheduler:
+        raise InputError("--resource applies to a cluster.", "Add --scheduler, or leave it out.")
+    return settings
+
+
+def _literal(script: Path) -> str:
+    return str(script).replace("{", "{{").replace("}", "}}")

@@ -1,0 +1,153 @@
+"""The command line. It imports nothing heavy, so help comes at once."""
+
+import argparse
+import difflib
+import functools
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from firstbad import __version__
+from firstbad.errors import InputError
+from firstbad.settings import OPTIONS
+
+_EXAMPLES = {
+    "": """
+  firstbad run repro.py                                     which package, release and commit broke it?
+  firstbad run repro.py --package click --good 8.1.8 --bad 8.2.0
+  firstbad run --package mylib --good v1.0 --bad main --repo . --with pytest -- pytest -x""",
+    "run": """
+  firstbad run repro.py                                     today is bad; step back until it passes
+  firstbad run repro.py --package peft --bad 0.7.1 --find both
+  firstbad run repro.py --good 2023-09-01 --bad 2023-10-15
+  firstbad run repro.py --good HEAD~1:uv.lock --bad uv.lock
+  firstbad run bench.py --package markupsafe --good 2.1.3 --metric time
+  firstbad run --package mylib --good v1.0 --bad main --repo . --with pytest -- pytest -x""",
+    "sweep": """
+  firstbad sweep case.py --over 'peft>=0.6,<0.9'
+  firstbad sweep case.py --over 'peft>=0.7,<0.9' --over 'torch>=1.13,<2.1'
+  firstbad sweep case.py --over python""",
+    "check": """
+  firstbad check                                            every case in repro_cases/
+  firstbad check repro_cases/peft_loftq_int_index.py --pre""",
+    "report": """
+  firstbad report --html results.html
+  firstbad report --markdown peft_loftq_int_index           a comment to paste""",
+    "new": """
+  firstbad new report.txt --output repro.py
+  pbpaste | firstbad new - --output repro.py""",
+    "shell": """
+  firstbad shell case.py 0.7.1
+  firstbad shell case.py 4186c9b -- python -m pdb case.py""",
+    "cache": """
+  firstbad cache
+  firstbad cache prune --budget 10GB""",
+    "completion": """
+  firstbad completion bash > ~/.local/share/bash-completion/completions/firstbad""",
+}
+_NOT_FOR_SWEEP = {"find", "stop-at", "flaky", "confidence", "max-runs", "metric", "first-parent"}
+_NOT_FOR_SHELL = _NOT_FOR_SWEEP | {"over", "match", "timeout", "jobs", "scheduler", "resource"}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message[0].upper()}{message[1:]}.", f"See {self.prog} --help.")
+
+
+def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
+    """`options` holds the settings that were given, and `command` what follows `--`."""
+    split = argv.index("--") if "--" in argv else len(argv)
+    arguments, unknown = build_parser().parse_known_args(argv[:split] or ["--help"])
+    if unknown:
+        close = difflib.get_close_matches(unknown[0].lstrip("-").partition("=")[0], OPTIONS, n=1)
+        guess = (
+            f"Did you mean --{close[0]}? " if close and unknown[0] not in (f"--{close[0]}", close[0]) else ""
+        )
+        raise InputError(
+            f"{arguments.action} does not take {unknown[0]}.",
+            f"{guess}See firstbad {arguments.action} --help.",
+        )
+    arguments.command = tuple(argv[split + 1 :])
+    if arguments.command and arguments.action not in ("run", "shell"):
+        raise InputError(f"{arguments.action} takes no command after --.", "Put the command in a script.")
+    given = vars(arguments)
+    arguments.options = {key: given[f"option:{key}"] for key in OPTIONS if f"option:{key}" in given}
+    return arguments
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="firstbad", **_help("", "Find the package, the release and the commit that broke your script.")
+    )
+    parser.add_argument("--version", action="version", version=f"firstbad {__version__}")
+    actions = parser.add_subparsers(dest="action", required=True, metavar="COMMAND")
+
+    def action(name: str, summary: str) -> argparse.ArgumentParser:
+        return actions.add_parser(name, help=summary, **_help(name, f"{summary[0].upper()}{summary[1:]}."))
+
+    run = action("run", "find where a script, or the command after --, began or ceased to fail")
+    _path(run, "script", nargs="?", metavar="SCRIPT", help="any Python file, with or without a case header")
+    _add_search(run, leave_out={"over"})
+
+    sweep = action("sweep", "show the outcome on every version, or on a grid of two packages")
+    _path(sweep, "cases", nargs="+", metavar="CASE")
+    _add_search(sweep, leave_out=_NOT_FOR_SWEEP)
+
+    check = action("check", "run cases on the newest releases, and bisect whatever changed")
+    _path(check, "cases", nargs="*", metavar="CASE", help="default: every file in repro_cases/")
+    _add_search(check, leave_out={"over", "good", "bad", "find"})
+
+    report = action("report", "show stored results")
+    report.add_argument("cases", nargs="*", metavar="CASE", help="default: all of them")
+    _path(report, "--results", default=Path("results"), metavar="DIR", help="default: results")
+    _path(report, "--html", metavar="FILE", help="write one self-contained page")
+    report.add_argument("--markdown", action="store_true", help="print a comment to paste into an issue")
+
+    new = action("new", "write a case file from a pasted bug report")
+    _path(new, "report", metavar="REPORT", help="a text file, or - for standard input")
+    _path(new, "--output", required=True, metavar="CASE.py", help="never overwritten")
+    _add_options(new, OPTIONS.keys() - {"package", "repo", "index", "offline"})
+
+    shell = action("shell", "open a shell, or run the command after --, in the environment of a probe")
+    _path(shell, "case", metavar="CASE")
+    shell.add_argument("end", metavar="END", help="a release, git ref, date or pinned file")
+    _add_options(shell, _NOT_FOR_SHELL)
+
+    cache = action("cache", "show, prune or clear what firstbad keeps between runs")
+    cache.add_argument("verb", nargs="?", choices=("size", "prune", "clear"), default="size")
+    cache.add_argument("--budget", metavar="SIZE", help="what prune leaves at most, such as 10GB")
+
+    completion = action("completion", "print a completion script for your shell")
+    completion.add_argument("shell", choices=("bash", "zsh", "fish", "tcsh"))
+    return parser
+
+
+def _help(name: str, description: str) -> dict[str, Any]:
+    layout = functools.partial(argparse.RawDescriptionHelpFormatter, max_help_position=30)
+    epilog = f"examples:{_EXAMPLES[name]}"
+    return {"description": description, "epilog": epilog, "formatter_class": layout, "allow_abbrev": False}
+
+
+def _path(parser: argparse.ArgumentParser, name: str, **about: Any) -> None:
+    parser.add_argument(name, type=Path, **about)
+
+
+def _add_search(parser: argparse.ArgumentParser, leave_out: Collection[str]) -> None:
+    _path(parser, "--results", default=Path("results"), metavar="DIR", help="default: results")
+    parser.add_argument("--json", action="store_true", help="print the result, and nothing else, on stdout")
+    _add_options(parser, leave_out)
+
+
+def _add_options(parser: argparse.ArgumentParser, leave_out: Collection[str]) -> None:
+    group = functools.cache(parser.add_argument_group)
+    for key, option in OPTIONS.items():
+        about = option.metadata
+        if about["group"] and key not in leave_out:
+            how = {"action": "append" if option.default == () else "store", "metavar": about["metavar"]}
+            group(about["group"]).add_argument(
+                f"--{key}",
+                dest=f"option:{key}",
+                default=argparse.SUPPRESS,
+                help=about["help"] + " (repeatable)" * (option.default == ()),
+                **(how if about["metavar"] else {"action": "store_true"}),
+            )

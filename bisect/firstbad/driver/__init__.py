@@ -1,0 +1,1 @@
+"""The story: ends -> package -> release -> commit -> confirmation. Start reading at `story.py`."""

@@ -1,0 +1,149 @@
+"""Running the ends, and learning the failure from the bad one. They are run, never assumed."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+from firstbad.driver.meter import Meter
+from firstbad.driver.prober import Prober
+from firstbad.driver.terms import Candidate, Observation, Shortcut, Verdict
+from firstbad.envs.recipe import Recipe, Untestable
+from firstbad.errors import InputError
+from firstbad.outcome import Outcome, Status
+from firstbad.probe.request import Run
+from firstbad.probe.signature import denoise
+
+_FLAKY_TRIES = 60  # a failure in one run of twenty still shows, 19 times out of 20
+_FIRST_WAIT = 30.0
+
+
+@dataclass(frozen=True)
+class Ends:
+    bad: Observation
+    good: Observation | None = None
+    bad_before: Observation | None = None  # the bad end passed with the dependencies of its day
+    repeats: tuple[Observation, ...] = ()  # every run of a flaky bad end
+
+    @property
+    def runs(self) -> list[Observation]:
+        return [*(self.repeats or [self.bad]), *filter(None, [self.good])]
+
+
+def run_ends(
+    prober: Prober, attempts: Iterable[Candidate], good_for: Callable[[Recipe], Candidate] | None
+) -> Ends:
+    """`attempts` are ways to install the bad end, best first. `good_for` holds the failing one's pins."""
+    session, journal = prober.session, prober.session.journal
+    journal.stage("Running the ends")
+    prober.failure = None
+    tried: list[Observation] = []
+    refusal: Untestable | None = None
+    for candidate in attempts:
+        ran = [each for each in tried if each.outcome != Outcome.UNTESTABLE]
+        if ran and candidate.recipe.python != ran[0].recipe.python and candidate.level != "date":
+            break  # another Python is for installing it at all, not for making it fail
+        try:
+            with journal.busy(candidate.label):
+                recipe = prober.runner.resolve(candidate.recipe)
+        except Untestable as failure:
+            refusal = refusal or failure
+            continue
+        if any(each.recipe.key == recipe.key for each in tried):
+            continue
+        journal.held = recipe
+        bad, good = replace(candidate, recipe=recipe, own_day=None), good_for and good_for(recipe)
+        if isinstance(prober, Meter):
+            assert good
+            measured = prober.calibrate(good, bad)
+            return Ends(measured[1], measured[0])
+        runs = _run_bad_end(prober, bad, good)
+        if runs[-1].outcome == Outcome.FAILURE:
+            prober.failure = runs[-1].signature
+            passed = next((each for each in ran if each.outcome == Outcome.PASS), None)
+            if passed and (passed.recipe.python != recipe.python or session.settings.flaky):
+                passed = None
+            return Ends(runs[-1], prober.observe(good, "end") if good else None, passed, tuple(runs))
+        tried.append(runs[-1])
+    raise _not_reproduced(prober, tried, refusal)
+
+
+def check_good_end(prober: Prober, good: Observation) -> None:
+    """A flaky failure may show at the good end too, only less often."""
+    allowed = (Outcome.PASS, Outcome.FAILURE) if prober.session.settings.flaky else (Outcome.PASS,)
+    if good.outcome in allowed:
+        return
+    if good.trial.shortcuts:
+        prober.confirm(good.candidate, good)
+    advice = "Give an end where the script passes, or none."
+    raise Verdict(Status.INCONCLUSIVE, script_fault(good) or f"The good end does not pass: {good}. {advice}")
+
+
+def script_fault(failing: Observation) -> str | None:
+    """Why the script itself is to blame, given that it passes nowhere."""
+    raised = failing.run.raised
+    if not raised or not raised.in_script:
+        return None
+    if "ModuleNotFoundError" in raised.kinds:
+        advice = "If that is no typo, add its package with --with."
+    elif {"SyntaxError", "NameError", "AttributeError", "ImportError"} & set(raised.kinds):
+        advice = "Correct the script."
+    else:
+        return None
+    return f"The script itself fails, on line {raised.lines[-1]}: {failing.seen.error}. {advice}"
+
+
+def _run_bad_end(prober: Prober, bad: Candidate, good: Candidate | None) -> list[Observation]:
+    session, settings = prober.session, prober.session.settings
+    if settings.flaky:
+        tries = (prober.observe(bad, "end") for _ in range(min(_FLAKY_TRIES, settings.max_runs)))
+        runs = [next(tries)]
+        while runs[-1].outcome in (Outcome.PASS, Outcome.ANOTHER) and (again := next(tries, None)):
+            runs.append(again)
+        return runs
+    if good and not good.unfit and Shortcut.PARALLEL in session.shortcuts:
+        _run_side_by_side(prober, bad, good)
+    return [prober.observe(bad, "end")]
+
+
+def _run_side_by_side(prober: Prober, bad: Candidate, good: Candidate) -> None:
+    """Only to have both runs stored: neither can be judged until the bad end's failure is known."""
+    runner = prober.runner
+    # A hang need not use up the whole default timeout, if the good end turns out to take no time.
+    first_wait = runner.timeout if prober.session.settings.timeout else _FIRST_WAIT
+
+    def run(end: Candidate, timeout: float) -> Run:
+        with prober.session.journal.busy(end.label):
+            return runner.trial(end.recipe, prober.shortcuts_for(end, "end"), timeout=timeout).run
+
+    tasks = [prober.session.start(run, *each) for each in ((bad, first_wait), (good, runner.timeout))]
+    for task in tasks:
+        prober.learn_pace(task.result())
+
+
+def _not_reproduced(prober: Prober, tried: list[Observation], refusal: Untestable | None) -> Exception:
+    ran = [each for each in tried if each.run.seconds]
+    if not ran:
+        reason = (
+            tried[0].run.untestable
+            if tried
+            else refusal.reason
+            if refusal
+            else "it has no file for this machine"
+        )
+        if reason.startswith("does not build"):
+            return Verdict(Status.INCONCLUSIVE, f"The bad end {denoise(reason)}. See --build and --patch.")
+        return InputError(
+            f"The bad end cannot be installed: {reason}",
+            "Check the requirements, or try --python or --as-of.",
+        )
+    first = ran[0]
+    if first.trial.shortcuts:
+        prober.confirm(first.candidate, first)
+    if first.run.untestable:
+        return Verdict(Status.INCONCLUSIVE, f"The bad end {first}.")
+    wanted = f" Nothing in it matches {prober.match!r}." if first.outcome == Outcome.ANOTHER else ""
+    if first.outcome == Outcome.ANOTHER and (fault := script_fault(first)):
+        return Verdict(Status.INCONCLUSIVE, fault)
+    today = ", with the dependencies of its day and with today's" if len(ran) > 1 else ""
+    return Verdict(
+        Status.NOT_REPRODUCED, f"The bad end {first} on Python {first.recipe.python}{today}.{wanted}"
+    )

@@ -1,0 +1,188 @@
+"""One search for one boundary, among days, releases or commits alike: explore, then confirm."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass, field
+
+from firstbad import events
+from firstbad.driver.prober import Prober
+from firstbad.driver.terms import Candidate, Observation, Shortcut, Shortcuts
+from firstbad.outcome import Outcome, Status
+from firstbad.search import Answer, Flaky, Graph, Search, Seen
+from firstbad.search.terms import sides
+
+DEAR = 2.0  # a cost from which nothing is fetched on a mere chance
+_ROUNDS_IN_DOUBT = 5
+_STRAGGLERS = 0.25  # of a probe's time: how long to wait for the others, to choose the next ones together
+
+
+@dataclass(frozen=True)
+class Space:
+    """Where a boundary is looked for."""
+
+    parents: Mapping[str, tuple[str, ...]]  # oldest first
+    candidate: Callable[[str], Candidate]
+    fix: bool = False
+    weights: Mapping[str, float] = field(default_factory=dict)
+    costs: Mapping[str, float] = field(default_factory=dict)
+    # Given a break, later candidates where the bug may have gone before it came back.
+    second_thoughts: Callable[[str], Iterable[str]] = lambda after: ()
+    confidence: float | None = None  # of this level, if it must be surer than the whole answer
+
+
+def line(names: Iterable[str]) -> dict[str, tuple[str, ...]]:
+    listed = list(names)
+    return {name: tuple(listed[max(n - 1, 0) : n]) for n, name in enumerate(listed)}
+
+
+class Unexpected(Exception):
+    """A real run shows that the boundary lies outside the space."""
+
+    def __init__(self, observation: Observation) -> None:
+        super().__init__(observation.name)
+        self.observation = observation
+
+
+class Hunt:
+    def __init__(self, prober: Prober, space: Space) -> None:
+        self.prober = prober
+        self.session = prober.session
+        self.space = space
+        settings = self.session.settings
+        flaky = Flaky(space.confidence or settings.confidence, settings.max_runs) if settings.flaky else None
+        graph = Graph(space.parents)
+        self.search = Search(graph, fix=space.fix, weights=space.weights, costs=space.costs, flaky=flaky)
+        self.observed: dict[str, Observation] = {}
+        self.history: list[Observation] = []
+        self._assumed: dict[str, Outcome] = {}
+        self._confirmed: set[str] = set()
+
+    def know(self, *observations: Observation) -> None:
+        for observation in observations:
+            self.history.append(observation)
+            self.search.record(observation.name, observation.seen)
+            earlier = self.observed.get(observation.name)
+            # A flaky failure is kept over a later pass, as it holds the error and the traceback.
+            if not (self.session.settings.flaky and earlier and earlier.outcome == Outcome.FAILURE):
+                self.observed[observation.name] = observation
+
+    def assume(self, name: str, seen: Seen) -> None:
+        """Take an outcome on trust, such as a release's for its commit, until the answer rests on it."""
+        self._assumed[name] = seen.outcome
+        self.search.record(name, seen)
+
+    def run(self, *, trusting: Shortcuts | None = None) -> Answer:
+        """The confirmed answer. Runs that took only the `trusting` shortcuts are not repeated."""
+        while True:
+            self._explore()
+            answer = self.search.answer()
+            if self.session.settings.flaky:
+                return answer  # its runs were all real, and were repeated until it was sure
+            if not self._came_back(answer):
+                self._confirm(answer, trusting)
+                if self.search.answer() == answer and not self.search.propose():
+                    return answer
+
+    def _explore(self) -> None:
+        running: dict[Future[Observation], str] = {}
+        ahead: dict[str, Future[None]] = {}
+        try:
+            while True:
+                jobs, started = self.session.jobs, time.monotonic()
+                for name in (
+                    self.search.propose(jobs - len(running), running.values()) if len(running) < jobs else ()
+                ):
+                    running[self.session.start(self._observe, name)] = name
+                if not running:
+                    return
+                rounds = math.ceil(self.search.probes_left() / math.log2(jobs + 1))
+                self.session.journal.emit(events.Remaining(self.search.remaining(), rounds))
+                self._prepare_ahead(ahead, running.values())
+                wait(running, return_when=FIRST_COMPLETED)
+                done, _ = wait(running, timeout=_STRAGGLERS * (time.monotonic() - started))
+                for future in [future for future in running if future in done]:
+                    del running[future]
+                    self.know(future.result())
+                for future in [future for future, name in running.items() if not self.search.wanted(name)]:
+                    self.session.cancel(future)
+                    del running[future]
+        finally:
+            self.session.cancel(*running, *ahead.values())
+
+    def _observe(self, name: str) -> Observation:
+        return self.prober.observe(self.space.candidate(name))
+
+    def _prepare_ahead(self, ahead: dict[str, Future[None]], running: Iterable[str]) -> None:
+        """Spare cores build or install what is likely to be asked for next."""
+        session = self.session
+        for name in [name for name in ahead if not self.search.wanted(name)]:
+            session.cancel(ahead.pop(name))
+        spare = min(2, (os.cpu_count() or 1) - session.jobs) - sum(not task.done() for task in ahead.values())
+        if spare <= 0 or Shortcut.PARALLEL not in session.shortcuts or session.description.remote:
+            return
+        for name in self.search.propose(spare, running):
+            if name not in ahead and self.space.costs.get(name, 1) < DEAR:
+                ahead[name] = session.start(self._prepare, name)
+
+    def _prepare(self, name: str) -> None:
+        candidate = self.space.candidate(name)
+        laid = Shortcut.LAID in self.session.shortcuts and candidate.laid and candidate.laid()
+        if not laid and candidate.recipe.package:  # a day's environment may hold a torch of its own
+            self.prober.runner.prepare(candidate.recipe)
+
+    def _came_back(self, answer: Answer) -> bool:
+        """A break counts only if no pass follows it."""
+        if self.space.fix or not answer.after:
+            return False
+        for name in self.space.second_thoughts(answer.error_changed_at or answer.after):
+            if name not in self.observed and name not in self._assumed:
+                self.know(observation := self._observe(name))
+                if observation.outcome == Outcome.PASS:
+                    self.session.journal.note(
+                        f"The failure came, went and came back: {self.space.candidate(answer.after).label} "
+                        f"has it, and {observation}. The answer is its last coming."
+                    )
+                    return True
+        return False
+
+    def _confirm(self, answer: Answer, trusting: Shortcuts | None) -> None:
+        if answer.status not in (Status.FOUND, Status.NARROWED):
+            return
+        last = answer.after or answer.candidates[-1]
+        below = self.space.parents[last] if answer.after else (answer.before,)
+        names = [name for name in dict.fromkeys((last, *below, answer.error_changed_at)) if name]
+        due = {name: self.space.candidate(name) for name in names if self._needs_confirming(name, trusting)}
+        if not due:
+            return
+        self.session.journal.stage("Confirming the boundary")
+        recipes = {name: self.prober.real_recipe(due[name], self.observed.get(name)) for name in due}
+        together = not self.session.settings.no_shortcuts and not self.session.settings.metric
+        ready = {
+            name: self.session.start(self.prober.runner.prepare, recipes[name]) for name in due if together
+        }
+        for name, candidate in due.items():
+            if together:
+                ready[name].result()
+            for _ in range(_ROUNDS_IN_DOUBT if self.prober.doubt else 1):
+                observation = self.prober.confirm(candidate, self.observed.get(name))
+                self._check_expected(observation, last)
+                self.know(observation)
+            self._confirmed.add(name)
+
+    def _needs_confirming(self, name: str, trusting: Shortcuts | None) -> bool:
+        earlier = self.observed.get(name)
+        if name in self._confirmed or self._assumed.get(name) == Outcome.UNTESTABLE:
+            return False
+        return trusting is None or earlier is None or not earlier.trial.shortcuts <= trusting
+
+    def _check_expected(self, observation: Observation, last: str) -> None:
+        name, new_side = observation.name, sides(self.space.fix)[1]
+        if name == last:
+            surprising = name in self._assumed and observation.outcome != self._assumed[name]
+        else:  # a parent that was never run, because something that descends from it is on the old side
+            surprising = name not in self.observed and observation.outcome == new_side
+        if surprising:
+            raise Unexpected(observation)

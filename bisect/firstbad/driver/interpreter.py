@@ -1,0 +1,66 @@
+"""Choosing the Python for a search."""
+
+import sys
+from collections.abc import Sequence
+
+from packaging.specifiers import SpecifierSet
+
+from firstbad.driver.session import Session
+from firstbad.envs.pythons import OLDEST, may_download, minor, released
+from firstbad.errors import InputError
+from firstbad.history.releases import Fit, Published, find_release
+from firstbad.moments import now, shifted
+from firstbad.requirements import exact_version, name_of
+
+_DAYS_UNTIL_WHEELS = 90  # after a Python comes out
+_MOST_TRIED = 3
+
+
+def fitting_pythons(
+    session: Session, needed: Sequence[Published], since: str | None, allowed: str = ""
+) -> list[str]:
+    """Best first: one that has files for all that is needed, then the newest that existed at `since`.
+
+    Old code breaks on a new Python without saying so, while new code declares what it needs.
+    """
+    if session.settings.python:
+        return [session.settings.python]
+    installed = session.description.pythons
+    every = (f"3.{n}" for n in range(OLDEST + 1, 99))
+    downloadable = [python for python in every if released(python) < now()] if may_download() else []
+    wanted = SpecifierSet(session.case.requires_python) & SpecifierSet(allowed)
+    choices = [p for p in {*installed, *downloadable} if f"{p}.99" in wanted or f"{p}.0" in wanted]
+    if not choices:
+        raise InputError(
+            f"No installed Python satisfies {wanted}.", "Install one, or choose one with --python."
+        )
+    needed = [*needed, *exact_pins(session)]
+
+    def merit(python: str) -> tuple[object, ...]:
+        fits = [release.fit(python) for release in needed]
+        if since is None:
+            timely = python == f"3.{sys.version_info.minor}", minor(python)
+        else:
+            existed = released(python) <= shifted(since, days=-_DAYS_UNTIL_WHEELS)
+            timely = existed, minor(python) if existed else -minor(python)
+        return [fit != Fit.NONE for fit in fits], python in installed, sum(fits), timely
+
+    best, *others = sorted(choices, key=merit, reverse=True)
+    return [best, *(python for python in others if python in installed)][:_MOST_TRIED]
+
+
+def exact_pins(session: Session) -> list[Published]:
+    """The releases that the case's requirements name with `==`."""
+    wanted = {
+        name_of(line): version for line in session.case.dependencies if (version := exact_version(line))
+    }
+    wanted.pop(session.settings.package or "", None)
+    found = (
+        find_release(session.catalog.recent(name, [version]), version) for name, version in wanted.items()
+    )
+    return [release for release in found if release]
+
+
+def earliest_moment(session: Session) -> str:
+    """No resolution is dated before the upload of something that the case pins."""
+    return max((release.uploaded for release in exact_pins(session) if release.uploaded), default="")

@@ -1,0 +1,271 @@
+"""The way in when the package is known: ends that are releases or commits, and the line between them."""
+
+import difflib
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from packaging.requirements import Requirement
+
+from firstbad.driver.ends import Ends, check_good_end, run_ends, script_fault
+from firstbad.driver.interpreter import fitting_pythons
+from firstbad.driver.prober import Prober
+from firstbad.driver.releases import Finding, search_line
+from firstbad.driver.session import Session
+from firstbad.driver.subject import Project, Subject
+from firstbad.driver.swap import Pair
+from firstbad.driver.terms import Candidate, Observation, Verdict
+from firstbad.envs.recipe import Recipe, Untestable
+from firstbad.errors import InputError, UnreachableError
+from firstbad.history.releases import Published, as_version, candidates_among, find_release, newest_at
+from firstbad.moments import parse_moment, shifted
+from firstbad.outcome import Direction, Outcome, Status
+from firstbad.requirements import exact_version, name_of, without
+from firstbad.result import Newest
+
+
+@dataclass(frozen=True)
+class Findings:
+    found: tuple[Finding, ...]
+    ends: Ends
+    unfixed: bool = False
+    newest: Newest | None = None
+
+
+@dataclass(frozen=True)
+class End:
+    name: str  # a version or a commit hash
+    moving: bool = False  # a branch, so its day is today
+
+
+def open_project(session: Session, name: str) -> Project:
+    settings = session.settings
+    ends = [end for end in (settings.good, settings.bad) if end]
+    # Between two known releases, nothing that was published since can matter.
+    closed = len(ends) == 2 and settings.find in (None, "break")
+    releases = session.catalog.recent(name, ends) if closed else session.catalog.releases(name)
+    return Project(session, name, releases if releases or settings.repo else session.catalog.require(name))
+
+
+def base_recipe(session: Session, package: str, python: str) -> Recipe:
+    own = [Requirement(line) for line in session.case.dependencies if name_of(line) == package]
+    return Recipe(
+        python=python,
+        indexes=session.indexes,
+        requirements=without(session.case.dependencies, [package]),
+        package=package,
+        extras=tuple(sorted({extra for requirement in own for extra in requirement.extras})),
+        no_deps=session.settings.no_deps,
+    )
+
+
+def search_package(prober: Prober, package: str) -> Findings:
+    session, settings = prober.session, prober.session.settings
+    project = open_project(session, package)
+    bad = read_end(project, settings.bad or _default_bad(project))
+    good = read_end(project, settings.good) if settings.good else None
+    if good and good.name == bad.name:
+        raise InputError(
+            f"Both ends are {package} {bad.name}.", "Give two different ends with --good and --bad."
+        )
+    names = _line(project, good, bad)
+    subject = Subject(project, base_recipe(session, package, ""))
+    good_for = (lambda recipe: subject.holding(recipe).candidate(good.name)) if good else None
+    ends = run_ends(prober, attempts_at(subject, bad, good), good_for)
+    subject = subject.holding(ends.bad.recipe)
+    if dependency := _dependency_at_fault(prober, ends):
+        return Findings((Finding(follow=dependency),), ends)
+    if ends.good:
+        check_good_end(prober, ends.good)
+    elif (fault := script_fault(ends.bad)) and re.search(r": (Syntax|Indentation|Tab|Name)Error", fault):
+        raise Verdict(Status.INCONCLUSIVE, fault)
+    return search_from(subject, prober, names, ends)
+
+
+def search_from(subject: Subject, prober: Prober, names: Sequence[str], ends: Ends) -> Findings:
+    """The break below the bad end, the fix above it, or both, as the ends and `--find` ask."""
+    at, find = names.index(ends.bad.name), prober.session.settings.find
+    good_at = names.index(ends.good.name) if ends.good else None
+    below = good_at if good_at is not None and good_at < at else None
+    above = good_at if good_at is not None and good_at > at else None
+    found, unfixed = [], False
+    if below is not None or find in ("break", "both") or (find is None and above is None):
+        found.append(search_line(subject, prober, names[below or 0 : at + 1], ends.runs, fix=False))
+    if above is not None or find in ("fix", "both"):
+        later = names[at : None if above is None else above + 1]
+        found.append(search_line(subject, prober, later, ends.runs, fix=True) if len(later) > 1 else None)
+        unfixed = found[-1] is None
+    directions = {each.change.direction if each.change else None for each in found if each}
+    if not ends.good and directions <= {Direction.APPEARED} and (fault := script_fault(ends.bad)):
+        raise Verdict(Status.INCONCLUSIVE, fault)
+    newest = _newest(subject, prober, ends, run=find in ("fix", "both"))
+    return Findings(tuple(filter(None, found)), ends, unfixed, newest)
+
+
+def read_end(project: Project, text: str) -> End:
+    """A release if there is one of that name, else a git ref."""
+    settings = project.session.settings
+    if moment := parse_moment(text):
+        if release := newest_at(candidates_among(project.releases, pre=settings.pre), moment):
+            return End(release.version)
+        raise InputError(f"{project.name} had no release on {text}.", "Give a later date.")
+    if release := find_release(project.releases, text):
+        return End(release.version)
+    like_a_version = as_version(text) is not None and ("." in text or len(text) < 7)
+    repository = project.repository
+    if repository is None and (settings.repo or not like_a_version):
+        try:
+            repository = project.open(project.repos()[0])
+        except UnreachableError:
+            if not like_a_version:
+                raise
+    if repository and (sha := repository.resolve(text)):
+        return End(sha, moving=repository.is_branch(text))
+    versions = list(project.by_version)
+    close = difflib.get_close_matches(text.lstrip("v"), versions, n=3) or versions[-3:]
+    what = "release, and its repository no tag, branch or commit," if repository else "release"
+    advice = f"Nearest releases: {', '.join(close)}." if close else "Check the spelling."
+    raise InputError(f"{project.name} has no {what} named {text}.", advice)
+
+
+def attempts_at(subject: Subject, bad: End, good: End | None) -> Iterator[Candidate]:
+    """Ways to install the bad end: as of its day, then today, then the same with other Pythons."""
+    project, session = subject.project, subject.session
+    ends = [end.name for end in (bad, good) if end]
+    dates = [date for name in ends if (date := _date(project, name))]
+    since = min(dates, default=None)
+    if since and not good and session.settings.find != "fix":
+        since = shifted(since, days=-365)  # the search will step back
+    needed = [release for name in ends if (release := _release_at(project, name))]
+    day = None if bad.moving and not session.settings.as_of else subject.own_day(bad.name)
+    pythons = fitting_pythons(session, needed, since)
+    if all(_with(subject, python=python).candidate(bad.name).unfit for python in pythons):
+        raise InputError(
+            f"{project.name} {bad.name} has no file for Python {' or '.join(pythons)} on this platform.",
+            "Choose another Python with --python, or another end.",
+        )
+    for python in pythons:
+        for as_of in dict.fromkeys([day] if session.settings.as_of else [day, None]):
+            candidate = _with(subject, python=python, as_of=as_of).candidate(bad.name)
+            if not candidate.unfit:
+                yield candidate
+
+
+def on_a_fitting_python(subject: Subject, release: Published) -> Candidate:
+    """The release with what is held or, if it has no file for that Python, on the nearest that it has."""
+    candidate = subject.candidate(release.version)
+    fitting = [python for python in subject.session.description.pythons if release.fit(python)]
+    if not candidate.unfit or not fitting:
+        return candidate
+    held = int(subject.held.python[2:])
+    return _with(subject, python=min(fitting, key=lambda python: abs(int(python[2:]) - held))).candidate(
+        release.version
+    )
+
+
+def _with(subject: Subject, **changes: str | None) -> Subject:
+    return replace(subject, held=replace(subject.held, **changes))  # type: ignore[arg-type]
+
+
+def _default_bad(project: Project) -> str:
+    """The version that the script pins, else the newest that it allows."""
+    session = project.session
+    own = [line for line in session.case.dependencies if name_of(line) == project.name]
+    if pinned := next(filter(None, map(exact_version, own)), None):
+        return pinned
+    releases = candidates_among(project.releases, pre=session.settings.pre)
+    allowed = [
+        r for r in releases if all(Requirement(line).specifier.contains(r.number, True) for line in own)
+    ]
+    if session.settings.as_of and (then := newest_at(allowed, parse_moment(session.settings.as_of) or "")):
+        return then.version
+    current = [release for release in allowed if not release.yanked] or allowed or releases
+    return current[-1].version if current else "HEAD"
+
+
+def _line(project: Project, good: End | None, bad: End) -> list[str]:
+    """Releases in version order, with each end that is a commit after the newest release of its time."""
+    ends = [end.name for end in (good, bad) if end]
+    chosen = {
+        release.version for release in candidates_among(project.releases, pre=project.session.settings.pre)
+    }
+    names = [version for version in project.by_version if version in chosen or version in ends]
+    commits = [name for name in ends if name not in project.by_version]
+    if not commits:
+        return names
+    repository = project.repository
+    assert repository
+    if len(commits) == 2 and project.session.settings.stop_at == "release":
+        raise InputError("Both ends are commits, so there is no release to stop at.", "Leave out --stop-at.")
+    if len(commits) == 2 and repository.is_ancestor(commits[1], commits[0]):
+        commits.reverse()
+    elif len(commits) == 2 and not repository.is_ancestor(*commits):
+        commits.sort(key=repository.date)
+    places = [_place_after(project, names, sha) for sha in commits]
+    # Ends that are both commits ask about history, not about the releases between them.
+    names[places[0] : max(places)] = commits
+    if names[-1] == bad.name and (head := repository.resolve("HEAD")) not in (None, *names):
+        names += [head] if head and repository.is_ancestor(bad.name, head) else []
+    return names
+
+
+def _place_after(project: Project, names: Sequence[str], sha: str) -> int:
+    """A release is uploaded after its commit, so a commit comes after the releases that it is newer than."""
+    release = _release_at(project, sha)
+    older = [
+        n for n, name in enumerate(names) if release and project.by_version[name].number <= release.number
+    ]
+    return older[-1] + 1 if older else 0
+
+
+def _release_at(project: Project, name: str) -> Published | None:
+    if name in project.by_version:
+        return project.by_version[name]
+    stable = candidates_among(project.releases, pre=False)
+    return newest_at(stable, _date(project, name) or "")
+
+
+def _date(project: Project, name: str) -> str | None:
+    if name in project.by_version:
+        return project.by_version[name].uploaded
+    return project.repository.date(name) if project.repository else None
+
+
+def _dependency_at_fault(prober: Prober, ends: Ends) -> Pair | None:
+    """An end that passes with the dependencies of its day, and fails with later ones, clears the package."""
+    good = ends.good
+    if prober.session.settings.flaky or (good and good.outcome == Outcome.PASS):
+        return None
+    if ends.bad_before and ends.bad.candidate.level == "release":
+        return Pair(ends.bad_before, ends.bad)
+    if (
+        good
+        and good.outcome == Outcome.FAILURE
+        and good.candidate.own_day
+        and good.candidate.level == "release"
+    ):
+        try:
+            recipe = prober.runner.resolve(good.candidate.own_day)
+        except Untestable:
+            return None
+        if recipe.pins != good.recipe.pins:
+            then = prober.observe(replace(good.candidate, recipe=recipe, own_day=None), "swap")
+            return Pair(then, good) if then.outcome == Outcome.PASS else None
+    return None
+
+
+def _newest(subject: Subject, prober: Prober, ends: Ends, *, run: bool) -> Newest | None:
+    releases = candidates_among(subject.project.releases, pre=prober.session.settings.pre)
+    newest = next((release for release in reversed(releases) if not release.yanked), None)
+    if newest is None:
+        return None
+    seen: Observation | None = next(
+        (each for each in reversed(ends.runs) if each.name == newest.version), None
+    )
+    if seen is None and run and not prober.session.settings.flaky:
+        seen = prober.observe(on_a_fitting_python(subject, newest), "newest")
+        if seen.recipe.python != subject.held.python:
+            prober.session.journal.note(
+                f"{seen.candidate.label} was run on Python {seen.recipe.python}, which it needs."
+            )
+    return Newest(seen.name, seen.outcome, seen.seen.error) if seen else None

@@ -1,0 +1,65 @@
+"""The part of a result that tells how it came about, free of anything that belongs to this machine."""
+
+import shlex
+from pathlib import Path
+
+from firstbad.case import Case
+from firstbad.driver.journal import storable
+from firstbad.driver.prober import Prober
+from firstbad.history.addresses import web_address
+from firstbad.moments import now
+from firstbad.outcome import Status
+from firstbad.redact import is_secret, redact
+from firstbad.result import Result
+from firstbad.settings import OPTIONS
+
+# Options that say where or how fast, not what: they name this machine's paths and addresses, or its size.
+_LOCAL = ("index", "scheduler", "resource", "jobs", "offline")
+
+
+def blank_result(prober: Prober, status: Status) -> Result:
+    """A result that names no change yet."""
+    session = prober.session
+    case, journal, held = session.case, session.journal, session.journal.held
+    return Result(
+        case=case.name,
+        status=status,
+        runs=prober.runner.runs,
+        notes=tuple(journal.notes),
+        package=held.package if held else case.settings.package,
+        title=case.title,
+        issue=case.settings.issue,
+        proxy=case.settings.proxy,
+        error=prober.failure.text if prober.failure else "",
+        good=_without_folders(case.settings.good),
+        bad=_without_folders(case.settings.bad),
+        repeat=_repeat(case, held.python if held else None),
+        python=held.python if held else "",
+        hardware=session.description.hardware,
+        as_of=held.as_of[:10] if held and held.as_of else None,
+        pins=storable(held.pins) if held else {},
+        date=now()[:10],
+        steps=tuple(journal.steps),
+    )
+
+
+def _repeat(case: Case, python: str | None) -> str:
+    words = ["firstbad", "run", *filter(None, [case.script])]
+    given = case.overrides | ({"python": python} if python and not case.settings.python else {})
+    for key, option in OPTIONS.items():
+        value = given.get(option.name)
+        if key == "repo" and value:
+            value = web_address(value)
+        if key in _LOCAL or not option.metadata["group"]:
+            continue
+        for each in value if isinstance(value, tuple) else [value]:
+            if each is True:
+                words.append(f"--{key}")
+            elif each and not (key == "env" and is_secret(each.partition("=")[0])):
+                text = _without_folders(each) if key in ("good", "bad", "patch") else each
+                words += [f"--{key}={text}"] if str(text).startswith("-") else [f"--{key}", str(text)]
+    return redact(shlex.join([*words, *(["--", *case.command] if case.command else [])]))
+
+
+def _without_folders(end: str | None) -> str | None:
+    return Path(end).name if end and end.startswith(("/", "~", "../")) else end

@@ -1,0 +1,180 @@
+"""The package under test: its releases and commits as candidates, with everything else held still."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from firstbad.driver.interpreter import earliest_moment
+from firstbad.driver.session import Session
+from firstbad.driver.terms import Candidate
+from firstbad.envs.installed import Contents
+from firstbad.envs.layers import Sharing
+from firstbad.envs.recipe import Commit, Recipe, Release, Untestable
+from firstbad.errors import InputError, UnreachableError
+from firstbad.history.addresses import is_remote, repository_among, web_address
+from firstbad.history.git import open_git
+from firstbad.history.releases import Fit, Published, last_moment
+from firstbad.history.repository import Repository
+from firstbad.moments import end_of_day, parse_moment
+from firstbad.requirements import without
+
+_BYTES_PER_PROBE = 50e6  # a download of this size costs about as much as a probe
+
+
+class Project:
+    """What is known of a package, whatever environment it is put in."""
+
+    def __init__(self, session: Session, name: str, releases: Sequence[Published]) -> None:
+        self.session = session
+        self.name = name
+        self.releases = releases
+        self.by_version = {release.version: release for release in releases}
+        self.repository: Repository | None = None  # once one is open
+        self.address: str | None = None  # its public web address
+        self._links: tuple[tuple[str, str], ...] = ()
+
+    def contents(self, recipe: Recipe) -> Contents:
+        sharing = Sharing.FLAT if self.session.sharing == Sharing.PRIVATE else self.session.sharing
+        contents = self.session.machine.contents(recipe, sharing)
+        self._links = self._links or contents.urls
+        return contents
+
+    def repos(self) -> list[str]:
+        """Where its history may be, best first. `--repo` may be meant for whichever package is found."""
+        settings = self.session.settings
+        given = [settings.repo] if settings.repo else []
+        if given and settings.package == self.name:
+            return given
+        if not self._links and self.releases:
+            self._read_links()
+        if found := [*given, *filter(None, [repository_among(self._links)])]:
+            return found
+        raise UnreachableError(f"The metadata of {self.name} names no repository.", "Give it with --repo.")
+
+    def open(self, repo: str) -> Repository:
+        session = self.session
+        self.address = web_address(repo if is_remote(repo) else repository_among(self._links) or "")
+        with session.journal.busy(f"the history of {self.name}"):
+            opened = open_git(
+                repo, session.case.folder_of("repo"), session.cache, offline=session.indexes.offline
+            )
+            git = session.held.enter_context(opened)
+        self.repository = Repository(git, first_parent=session.settings.first_parent)
+        return self.repository
+
+    def web_page(self) -> str | None:
+        assert self.repository
+        origin = self.repository.git.maybe("config", "remote.origin.url") or ""
+        return self.address or web_address(repository_among(self._links) or "") or web_address(origin)
+
+    def _read_links(self) -> None:
+        session = self.session
+        for release in reversed(self.releases):
+            for python in [p for p in reversed(session.description.pythons) if release.fit(p) == Fit.WHEEL][
+                :1
+            ]:
+                alone = Recipe(
+                    python, session.indexes, package=self.name, source=Release(release.version), exact=True
+                )
+                try:
+                    self.contents(alone)
+                except Untestable:
+                    continue
+                return
+
+
+@dataclass(frozen=True)
+class Subject:
+    project: Project
+    held: Recipe  # names the package, but no version of it
+
+    @property
+    def session(self) -> Session:
+        return self.project.session
+
+    def holding(self, recipe: Recipe) -> "Subject":
+        """The same package, with the pins, the date and the Python of an exact recipe held."""
+        return replace(
+            self, held=replace(self.held, python=recipe.python, pins=recipe.pins, as_of=recipe.as_of)
+        )
+
+    def candidate(self, name: str) -> Candidate:
+        """`name` is a release's version or a commit's hash."""
+        release = self.project.by_version.get(name)
+        return self._release(release) if release else self._commit(name)
+
+    def own_day(self, name: str) -> str | None:
+        """The moment as of which a candidate's dependencies are its own. None is today."""
+        if self.session.settings.as_of:
+            return parse_moment(self.session.settings.as_of)
+        if release := self.project.by_version.get(name):
+            day = last_moment(release, self.project.releases)
+        else:
+            assert self.project.repository
+            day = end_of_day(self.project.repository.date(name))
+        return day and max(day, self._earliest)
+
+    def cost(self, name: str) -> float:
+        release = self.project.by_version.get(name)
+        if not release or release.fit(self.held.python) == Fit.NONE:
+            return 1
+        fetched = self.session.cache.root.glob(f"uv/wheels-*/**/{self.project.name}/{release.version}-*")
+        size = release.size(self.held.python)
+        return 1 if size < _BYTES_PER_PROBE / 10 or any(fetched) else 1 + size / _BYTES_PER_PROBE
+
+    def _release(self, release: Published) -> Candidate:
+        held = self.held
+        if self.session.settings.package == self.project.name:
+            series = ".".join(map(str, (*release.number.release, 0)[:2]))
+            together = self.session.settings.together
+            lockstep = tuple(f"{name}=={series}.*" for name in together)
+            held = replace(held, requirements=without(held.requirements, together) + lockstep)
+        unfit = (
+            f"has no file for Python {held.python} on this platform" if not release.fit(held.python) else ""
+        )
+        candidate = self._dated(release.version, replace(held, source=Release(release.version)))
+        return replace(candidate, unfit=unfit, yanked=release.yanked)
+
+    def _commit(self, sha: str) -> Candidate:
+        settings, repository = self.session.settings, self.project.repository
+        assert repository
+        commit = Commit(
+            sha=sha,
+            date=repository.date(sha),
+            repository=str(repository.git.path),
+            subdirectory=settings.subdirectory,
+            build=settings.build,
+            build_with=self.held.pins if settings.build else {},
+            patches=self._patches,
+        )
+        return replace(self._dated(sha, replace(self.held, source=commit)), level="commit")
+
+    def _dated(self, name: str, recipe: Recipe) -> Candidate:
+        day = self.own_day(name)
+        # What a later candidate requires may not have existed on the bad end's day.
+        later = None if day is None or recipe.as_of is None else max(day, recipe.as_of)
+        may_move = not (self.session.settings.as_of or recipe.keep_pins)
+        own_day = replace(recipe, pins={}, as_of=day) if may_move else None
+        return Candidate(name, "release", replace(recipe, as_of=later), own_day)
+
+    @functools.cached_property
+    def _earliest(self) -> str:
+        return earliest_moment(self.session)
+
+    @functools.cached_property
+    def _patches(self) -> tuple[bytes, ...]:
+        return read_patches(self.session)
+
+
+def read_patches(session: Session) -> tuple[bytes, ...]:
+    def read(path: Path) -> bytes:
+        try:
+            patch = path.read_bytes()
+        except OSError as error:
+            raise InputError(f"Cannot read the patch {path}: {error.strerror}.", "Check the path.") from None
+        if b"\n@@ " not in patch and b"diff --git " not in patch:
+            raise InputError(f"{path} is not a patch.", "Make one with git diff or git format-patch.")
+        return patch
+
+    return tuple(read(session.case.folder_of("patch") / name) for name in session.settings.patch)

@@ -1,0 +1,1 @@
+"""Interpreters, resolving, builds and environments: every call to uv."""

@@ -1,0 +1,65 @@
+"""A commit's files in a fresh folder. A reused folder would let stale builds and bytecode answer for it."""
+
+import re
+from pathlib import Path
+
+from firstbad import processes
+from firstbad.envs.recipe import Commit
+from firstbad.envs.uv import FULL_DISK, last_error
+from firstbad.errors import OutsideError
+from firstbad.redact import redact
+
+_PACKAGING = ("pyproject.toml", "setup.py", "setup.cfg")
+
+
+def check_out(commit: Commit, folder: Path) -> None:
+    """A real clone with tags, because version generators ask git, and `git archive` rewrites files."""
+    _must(folder.parent, "clone", "--shared", "--no-checkout", "--template=", "--", commit.repository, folder)
+    _must(folder, "update-ref", "--no-deref", "HEAD", commit.sha)
+    _must(folder, "read-tree", commit.sha)
+    # Some mirrors leave out large files. A build rarely needs them, and fails by itself if it does.
+    _must(folder, "checkout-index", "--all", "--force", "--index", unless="unable to read sha1 file")
+    if (folder / ".gitmodules").exists():
+        _add_submodules(commit, folder)
+    for patch in commit.patches:
+        (folder / ".git" / "patch").write_bytes(patch)
+        _git(folder, "apply", "--ignore-whitespace", ".git/patch")  # changes nothing unless all of it fits
+
+
+def project_folder(tree: Path, package: str, subdirectory: str | None) -> Path:
+    """Where the package's own packaging is; the root, failing that."""
+    if subdirectory:
+        return tree / subdirectory
+    spelt = re.compile(r"(?i)\bname\s*=\s*['\"]?" + package.replace("-", "[-_.]") + r"(?![\w.-])")
+    for depth in range(4):
+        for name in _PACKAGING:
+            for file in sorted(tree.glob("*/" * depth + name)):
+                if file.is_file() and spelt.search(file.read_text(errors="replace")):
+                    return file.parent
+    return tree
+
+
+def _add_submodules(commit: Commit, folder: Path) -> None:
+    origin = _git(Path(commit.repository), "config", "remote.origin.url").output.strip()
+    if not origin:
+        origin = commit.repository.removesuffix("/.git")
+    _must(folder, "config", "remote.origin.url", origin)  # relative addresses start from there
+    # Only a repository on this machine may name other folders of this machine.
+    local = ["-c", "protocol.file.allow=always"] if origin.startswith(("/", "file:")) else []
+    _git(folder, *local, "submodule", "update", "--init", "--recursive")  # one for the docs may be long gone
+
+
+def _must(folder: Path, *arguments: str | Path, unless: str | None = None) -> None:
+    done = _git(folder, *arguments)
+    excused = unless and unless in done.output and not FULL_DISK.search(done.output)
+    if done.code != 0 and not excused:
+        raise OutsideError(
+            f"git {arguments[0]} failed: {redact(last_error(done.output))}",
+            "Check the repository and the free disk space, then run the same command to continue.",
+        )
+
+
+def _git(folder: Path, *arguments: str | Path) -> processes.Finished:
+    plain = ["-c", "core.autocrlf=false", "-c", "core.hooksPath=/dev/null", "-c", "gc.auto=0"]
+    env = processes.inherited() | {"GIT_TERMINAL_PROMPT": "0", "GIT_LFS_SKIP_SMUDGE": "1", "LC_ALL": "C"}
+    return processes.call(["git", *plain, *arguments], env, folder)

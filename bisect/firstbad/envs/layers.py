@@ -1,0 +1,168 @@
+"""The environment of a probe: a thin layer with the package, over a shared base with everything else.
+
+The layer's site-packages links to each entry of the base's. Unlike a `.pth` file or `PYTHONPATH`, that
+looks like one ordinary install: compiled libraries find their neighbours, and the base's bytecode is shared.
+"""
+
+import contextlib
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from pathlib import Path
+
+from firstbad.envs.build import built
+from firstbad.envs.installed import code_files
+from firstbad.envs.laying import Bytecode, lay
+from firstbad.envs.recipe import Commit, Laid, Recipe, Release
+from firstbad.envs.uv import Uv
+from firstbad.envs.venvs import SEAL, fingerprint, link_tree, make_venv, site_of
+from firstbad.requirements import pin, pinned
+from firstbad.store.cache import digest
+
+_STARTED = time.time()
+_NOT_THE_PACKAGE = {"test", "tests", "docs", "examples", "tools", "scripts", "setup", "conftest", "noxfile"}
+
+
+class Sharing(StrEnum):
+    LAYERED = "layered"
+    FLAT = "flat"  # one environment of its own, kept for later
+    PRIVATE = "private"  # a throw-away copy, for scripts that write into installed packages
+
+
+@dataclass(frozen=True)
+class Environment:
+    venv: Path
+    site: Path
+    home: Path  # where the package is imported from: `site`, or a tree
+    files: tuple[str, ...]  # the package's, relative to `home`
+    base: Path | None
+    seals: dict[Path, str]  # the fingerprint that each shared folder had when it was made
+
+    @property
+    def modules(self) -> frozenset[str]:
+        """The package's top-level import names."""
+        code = (path for path in self.files if path.endswith((".py", ".so", ".pyd")))
+        return frozenset(path.split("/")[0].split(".")[0] for path in code) - _NOT_THE_PACKAGE
+
+    def tampered(self) -> list[Path]:
+        return [folder for folder, seal in self.seals.items() if fingerprint(folder) != seal]
+
+
+class _Overlap(Exception):
+    """The package and a dependency install into the same folder, so they cannot be kept apart."""
+
+
+@contextlib.contextmanager
+def environment(recipe: Recipe, sharing: Sharing, uv: Uv, bytecode: Bytecode) -> Iterator[Environment]:
+    """Hold the environment of an exact recipe."""
+    assert recipe.exact
+    with contextlib.ExitStack() as held:
+        if isinstance(recipe.source, Laid):
+            real = replace(recipe, source=recipe.source.template)
+            template = held.enter_context(environment(real, sharing, uv, bytecode))
+            venv = held.enter_context(uv.cache.scratch())
+            link_tree(template.venv, venv)
+            site = site_of(venv, recipe.python)
+            held.enter_context(lay(recipe.source, site, bytecode))
+            files = {*template.files, *recipe.source.files}
+            kept = tuple(path for path in sorted(files) if recipe.source.files.get(path, True))
+            yield replace(template, venv=venv, site=site, home=site, files=kept)
+        else:
+            yield _install(recipe, sharing, uv, held)
+
+
+def repair(damaged: list[Path], recipe: Recipe, uv: Uv) -> None:
+    """Installed files are hard links into uv's cache, so the damage is there too, and in all made from it."""
+    if recipe.versions or recipe.package:
+        uv("cache", "clean", "--", *recipe.pins, *filter(None, [recipe.package]))
+    seals = (uv.cache.root / "envs").glob(f"*/data/{SEAL}")
+    for data in (*damaged, *(seal.parent for seal in seals if seal.stat().st_mtime >= _STARTED)):
+        uv.cache.discard(data)
+
+
+def _install(recipe: Recipe, sharing: Sharing, uv: Uv, held: contextlib.ExitStack) -> Environment:
+    package, tree, seals = [], None, {}
+    if isinstance(recipe.source, Release):
+        assert recipe.package
+        package = [pin(recipe.package, recipe.source.version)]
+    elif isinstance(recipe.source, Commit):
+        build = held.enter_context(built(recipe, recipe.source, uv, share=sharing != Sharing.FLAT))
+        package, tree = [str(build.wheel)] if build.wheel else [], build.tree
+    if tree and sharing == Sharing.PRIVATE:
+        tree = shutil.copytree(tree, held.enter_context(uv.cache.scratch()) / "tree", symlinks=True)
+    elif tree:
+        data = next(p for p in tree.parents if p.parent.parent == uv.cache.root / "builds")
+        seals[data] = _seal(data)
+
+    def fill(venv: Path, install: list[str], *, copy: bool = False) -> None:
+        make_venv(venv, recipe.python, install, uv, copy=copy)
+        if tree:
+            (site_of(venv, recipe.python) / "firstbad-tree.pth").write_text(f"{tree}\n")
+
+    def shared(key: str, make: Callable[[Path], None]) -> Path:
+        def make_sealed(venv: Path) -> None:
+            make(venv)
+            _seal(venv)
+
+        venv = held.enter_context(uv.cache.entry("envs", key, make_sealed))
+        seals[venv] = _seal(venv)
+        return venv
+
+    everything, venv, base = [*pinned(recipe.pins), *package], None, None
+    if sharing == Sharing.PRIVATE:
+        venv = held.enter_context(uv.cache.scratch())
+        fill(venv, everything, copy=True)
+    elif sharing == Sharing.LAYERED and recipe.source and recipe.pins:
+        below = base = shared(
+            replace(recipe, package=None, source=None).key,
+            lambda venv: make_venv(venv, recipe.python, pinned(recipe.pins), uv),
+        )
+
+        def make_layer(venv: Path) -> None:
+            fill(venv, package)
+            _link_base(below, venv, recipe.python)
+
+        try:
+            venv = shared(digest("layer", recipe.key, str(tree)), make_layer)
+        except _Overlap:
+            base = None
+    if venv is None:
+        venv = shared(digest(recipe.key, str(tree)) if tree else recipe.key, lambda v: fill(v, everything))
+    site = site_of(venv, recipe.python)
+    files = _tree_files(tree) if tree else code_files(site, recipe.package or "")
+    return Environment(venv, site, tree or site, tuple(files), base, seals)
+
+
+def _seal(data: Path) -> str:
+    seal = data / SEAL
+    if not seal.exists():
+        seal.write_text(fingerprint(data))
+    return seal.read_text()
+
+
+def _link_base(base: Path, layer: Path, python: str) -> None:
+    site = site_of(layer, python)
+    for entry in site_of(base, python).iterdir():
+        if entry.name in ("firstbad.pth", "__pycache__") or entry.stem == "_virtualenv":
+            continue
+        if os.path.lexists(site / entry.name):
+            raise _Overlap
+        (site / entry.name).symlink_to(entry)
+    for folder in ("", "lib", "bin"):
+        for entry in (base / folder).iterdir():
+            target = layer / folder / entry.name
+            if entry.name == SEAL or os.path.lexists(target):
+                continue
+            if folder == "bin" and entry.is_file():
+                target.hardlink_to(entry)  # a script looks for Python beside its real path
+            else:
+                target.symlink_to(entry)
+
+
+def _tree_files(tree: Path) -> list[str]:
+    tops = [*tree.glob("*.py"), *(init.parent for init in tree.glob("*/__init__.py"))]
+    files = (file for top in tops for file in ([top] if top.is_file() else top.rglob("*")))
+    return [str(f.relative_to(tree)) for f in files if f.is_file() and "__pycache__" not in f.parts]

@@ -1,0 +1,99 @@
+"""Finding interpreters: this one, uv's, pyenv's and PATH's, and as a last resort a download by uv."""
+
+import functools
+import os
+import platform
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from firstbad import processes
+from firstbad.envs.recipe import Untestable
+from firstbad.envs.uv import Uv
+from firstbad.errors import InputError, OutsideError
+
+OLDEST = 7
+
+
+def minor(python: str) -> int:
+    return int(python.split(".")[1])
+
+
+def released(python: str) -> str:
+    """About when Python X.Y came out: every October since 3.8."""
+    return "2018-06-27" if minor(python) <= OLDEST else f"{2011 + minor(python)}-10-15"
+
+
+def installed_pythons() -> list[str]:
+    """Every X.Y that seems to be installed, oldest first. Nothing is run, so this is quick."""
+    return sorted({version for version, _ in _sightings()}, key=minor)
+
+
+def may_download() -> bool:
+    return os.environ.get("UV_PYTHON_DOWNLOADS", "").lower() not in ("never", "manual", "false", "0")
+
+
+def find_python(python: str, uv: Uv) -> Path:
+    """An absolute path, because uv reads some relative ones as versions."""
+    own = uv.cache.root / "pythons"
+    if found := _working(python, own):
+        return found
+    why = "downloads are off"
+    if may_download() and not uv.indexes.offline:
+        try:
+            uv("python", "install", "--no-bin", "--install-dir", own, python)
+        except (Untestable, OutsideError):
+            why = "uv could not download it"
+        if found := _working(python, own):
+            return found
+    raise InputError(
+        f"Python {python} is not installed, and {why}.",
+        f"Install it, or choose one of {', '.join(installed_pythons())} with --python.",
+    )
+
+
+def _working(python: str, own: Path) -> Path | None:
+    paths = [path for version, path in _sightings() if version == python]
+    paths += own.glob(f"cpython-{python}.*/bin/python{python}")
+    return next((path for path in paths if _runs(path)), None)
+
+
+@functools.cache
+def _runs(path: Path) -> bool:
+    if path == _this_python():
+        return True
+    try:
+        return processes.call([path, "-ISc", "pass"], processes.inherited(), path.parent).code == 0
+    except OSError:
+        return False
+
+
+def _this_python() -> Path:
+    return Path(sys.executable).resolve()
+
+
+def _sightings() -> Iterator[tuple[str, Path]]:
+    if platform.python_implementation() == "CPython":
+        yield f"3.{sys.version_info.minor}", _this_python()
+    data = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share")
+    managed = Path(os.environ.get("UV_PYTHON_INSTALL_DIR") or data / "uv" / "python")
+    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+    folders = [
+        *sorted(managed.glob("cpython-3.*/bin"), reverse=True),
+        *sorted(pyenv.glob("versions/3.*/bin"), reverse=True),
+        # A shim exists for every version that its manager knows, and fails unless that one is active.
+        *(Path(entry) for entry in os.get_exec_path() if entry and Path(entry).name != "shims"),
+    ]
+    for folder in folders:
+        for path in _interpreters_in(folder):
+            yield path.name.removeprefix("python"), path.resolve()
+
+
+@functools.cache
+def _interpreters_in(folder: Path) -> list[Path]:
+    try:
+        names = os.listdir(folder)  # noqa: PTH208 - several times quicker in /usr/bin
+    except OSError:
+        return []
+    return [folder / n for n in sorted(names) if re.fullmatch(r"python3\.\d+", n) and minor(n) >= OLDEST]

@@ -1,0 +1,88 @@
+"""What goes into an environment, as plain data that can travel to another machine."""
+
+from dataclasses import dataclass, field
+
+from firstbad.indexes import Indexes
+from firstbad.requirements import Pins
+from firstbad.store.cache import digest
+
+
+class Untestable(Exception):
+    """A candidate does not resolve, build or install, through its own fault."""
+
+    def __init__(self, reason: str, log: str = "") -> None:
+        super().__init__(reason, log)
+        self.reason = reason
+        self.log = log
+
+
+@dataclass(frozen=True)
+class Release:
+    version: str
+
+    @property
+    def key(self) -> str:
+        return self.version
+
+
+@dataclass(frozen=True)
+class Commit:
+    sha: str
+    date: str
+    repository: str  # a git folder on this machine that holds all of the commit's files
+    subdirectory: str | None = None
+    build: str | None = None
+    build_with: Pins = field(default_factory=dict)  # what the `build` command finds installed
+    patches: tuple[bytes, ...] = ()
+
+    @property
+    def key(self) -> str:
+        return digest(self.sha, self.subdirectory, self.build, self.build_with, self.patches)
+
+
+@dataclass(frozen=True)
+class Laid:
+    """A commit that is not built: its files, laid over a real install of a nearby version."""
+
+    template: Release | Commit
+    files: dict[str, str | None]  # installed path -> git blob, or None to delete it
+    blobs: dict[str, bytes]
+
+    @property
+    def key(self) -> str:
+        return digest(self.template.key, self.files)
+
+
+Source = Release | Commit | Laid
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Resolving a recipe makes it `exact`: then `pins` and `source` are all that is installed."""
+
+    python: str
+    indexes: Indexes
+    requirements: tuple[str, ...] = ()  # besides the package
+    package: str | None = None  # the one under test
+    source: Source | None = None
+    extras: tuple[str, ...] = ()
+    no_deps: bool = False
+    pins: Pins = field(default_factory=dict)  # held unless a requirement forces a move; never the package
+    as_of: str | None = None  # None: today
+    keep_pins: bool = False  # install the pins that nothing requires, too
+    exact: bool = False
+    required_by: dict[str, tuple[str, ...]] = field(default_factory=dict)  # known once resolved
+
+    @property
+    def key(self) -> str:
+        installed = (self.python, self.indexes.key, self.package, self.source and self.source.key, self.pins)
+        if self.exact:
+            return digest(installed)
+        return digest(installed, self.requirements, self.extras, self.no_deps, self.as_of, self.keep_pins)
+
+    @property
+    def versions(self) -> Pins:
+        """The pins, and the package too if it is a release."""
+        if self.package and isinstance(self.source, Release):
+            return self.pins | {self.package: self.source.version}
+        return self.pins

@@ -1,0 +1,44 @@
+"""What the driver tells whoever listens. It knows no terminal; a listener may be called from any thread."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from firstbad.result import Step
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A new part of the search begins."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something the user should know now, not at the end."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Busy:
+    """Work on a candidate starts or, with `active` off, ends."""
+
+    label: str
+    active: bool
+
+
+@dataclass(frozen=True)
+class Observed:
+    step: Step
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Remaining:
+    candidates: int
+    rounds: int  # of probes; an estimate
+
+
+Event = Stage | Notice | Busy | Observed | Remaining
+Listener = Callable[[Event], None]

@@ -1,0 +1,1 @@
+"""Running a script in an environment, and judging what happened."""

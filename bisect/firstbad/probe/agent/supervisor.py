@@ -1,0 +1,241 @@
+"""Runs jobs one after another, and leaves nothing of them behind.
+
+It reads a job as a line of JSON and answers with another. When its input closes, because the job was
+cancelled or firstbad died, it kills whatever runs and exits. A job may instead ask it to import modules;
+later jobs can then run their script in a fork of this process, and skip those imports.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import select
+import signal
+import sys
+import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+LINUX = sys.platform == "linux"
+HEAD_BYTES, TAIL_BYTES, LINES_WATCHED = 16_384, 49_152, 20
+
+
+class Output:
+    """The start and the end of what a job prints, and the lines between them that match a pattern."""
+
+    def __init__(self, pattern: str | None) -> None:
+        self.head = self.tail = b""
+        self.skipped = 0
+        self.watched: list[str] = []
+        try:
+            self.pattern = re.compile(pattern, re.MULTILINE) if pattern else None
+        except re.error:  # syntax that this Python does not have yet
+            self.pattern = None
+
+    def add(self, data: bytes) -> None:
+        room = HEAD_BYTES - len(self.head)
+        self.head, self.tail = self.head + data[:room], self.tail + data[room:]
+        if len(self.tail) > 2 * TAIL_BYTES:
+            cut = self.tail.rfind(b"\n", 0, -TAIL_BYTES) + 1 or len(self.tail) - TAIL_BYTES
+            self._watch(self.tail[:cut].decode(errors="replace"))
+            self.skipped, self.tail = self.skipped + cut, self.tail[cut:]
+
+    def _watch(self, text: str) -> None:
+        if self.pattern and self.pattern.search(text):
+            lines = [line[-1000:] for line in text.splitlines() if self.pattern.search(line)]
+            self.watched = (self.watched + lines)[-LINES_WATCHED:]
+
+    def text(self) -> str:
+        gap = "\n".join(["", f"[{self.skipped} bytes left out]", *self.watched, ""]) if self.skipped else ""
+        return (self.head + gap.encode() + self.tail).decode(errors="replace")
+
+
+def supervise(job: dict[str, Any]) -> dict[str, Any]:
+    output = Output(job["watch"])
+    printed, prints = os.pipe()
+    started = time.monotonic()
+    child = os.fork()
+    if child == 0:
+        become(job, prints)
+    os.close(prints)
+    sources, timed_out = [0, printed, WAKE_UP], False
+    while True:
+        ended, status, usage = os.wait4(child, os.WNOHANG)
+        left = started + job["timeout"] - time.monotonic()
+        if ended:
+            break
+        if left <= 0 and not timed_out:
+            timed_out = True
+            os.kill(child, signal.SIGKILL)
+        ready = select.select(sources, [], [], min(max(left, 0.01), 1))[0]
+        if 0 in ready:
+            kill_all(child)
+            os._exit(0)
+        if WAKE_UP in ready:
+            os.read(WAKE_UP, 4096)
+        if printed in ready and not read_into(output, printed):
+            sources.remove(printed)
+    seconds = time.monotonic() - started
+    kill_all(child)
+    for _ in range(64):  # bounded, in case a writer escaped
+        if not (select.select([printed], [], [], 0)[0] and read_into(output, printed)):
+            break
+    os.close(printed)
+    return {
+        "code": -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status),
+        "timed_out": timed_out,
+        "seconds": seconds,
+        "memory": usage.ru_maxrss * (1024 if LINUX else 1),
+        "output": output.text(),
+    }
+
+
+def read_into(output: Output, descriptor: int) -> bool:
+    data = os.read(descriptor, 65_536)
+    output.add(data)
+    return bool(data)
+
+
+def become(job: dict[str, Any], prints: int) -> None:
+    """In the child: turn into the job. Never returns."""
+    code = 127
+    try:
+        os.setsid()
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(prints, 1)
+        os.dup2(prints, 2)
+        os.close(ANSWERS.fileno())
+        os.chdir(job["folder"])
+        os.environ.clear()
+        os.environ.update(job["env"])
+        volunteer_for_oom_kill()
+        if job["fork"]:
+            code = run_here(job["command"], **job["fork"])
+        else:
+            for ignored in (signal.SIGPIPE, signal.SIGXFSZ):  # Python's own choice, which exec would pass on
+                signal.signal(ignored, signal.SIG_DFL)
+            os.execvp(job["command"][0], job["command"])
+    except OSError as error:
+        os.write(2, f"{job['command'][0]}: {error.strerror}\n".encode())
+    finally:
+        os._exit(code)
+
+
+def run_here(command: list[str], base: str, venv: str, witness: str) -> int:
+    """Do what `python SCRIPT` would do in `venv`, given that this process is the Python of `base`."""
+    import importlib
+    import runpy
+    import site
+    import threading
+    import traceback
+
+    sites = [venv + entry[len(base) :] for entry in sys.path if entry.startswith(base + os.sep)]
+    sys.path[:] = [os.getcwd(), *(entry for entry in sys.path if not entry.startswith(base + os.sep))]
+    for folder in sites:
+        site.addsitedir(folder)
+    importlib.invalidate_caches()
+    sys.prefix = sys.exec_prefix = venv
+    sys.executable, sys.argv = command[0], command[1:]
+    scope: dict[str, Any] = {}
+    exec(witness, scope)
+    code = 0
+    try:
+        runpy.run_path(command[1], run_name="__main__")
+    except SystemExit as leaving:
+        code = leaving.code & 0xFF if isinstance(leaving.code, int) else int(leaving.code is not None)
+        if not isinstance(leaving.code, (int, type(None))):
+            print(leaving.code, file=sys.stderr)
+    except BaseException as error:
+        code, sys.last_value = 1, error
+        link = error.__traceback__
+        while link and link.tb_frame.f_code.co_filename != command[1]:
+            link = link.tb_next
+        traceback.print_exception(type(error), error.with_traceback(link), link)
+    threading._shutdown()  # type: ignore[attr-defined]
+    scope["report"]()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    return code
+
+
+def preload(modules: list[str]) -> dict[str, Any]:
+    import importlib
+    import threading
+
+    started = time.monotonic()
+    for name in modules:
+        try:
+            importlib.import_module(name)
+        except BaseException:  # it needs the package under test, which is not here
+            continue
+    sys.stdout.flush()
+    # A fork keeps only the calling thread, and locks that another one held stay locked for ever.
+    return {"seconds": time.monotonic() - started, "safe": threading.active_count() == 1}
+
+
+def kill_all(leader: int) -> None:
+    """Kill a job's process group and then, on Linux, every orphan that it left to us."""
+    try:
+        os.killpg(leader, signal.SIGKILL)
+    except OSError:
+        pass
+    while LINUX:
+        try:
+            if os.waitpid(-1, os.WNOHANG)[0]:
+                continue
+        except ChildProcessError:
+            return
+        for orphan in linux_children():
+            os.kill(orphan, signal.SIGKILL)
+        time.sleep(0.001)
+
+
+def linux_children() -> list[int]:
+    children = []
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        try:
+            with open(f"/proc/{pid}/stat", "rb") as file:
+                if int(file.read().rpartition(b")")[2].split()[1]) == os.getpid():
+                    children.append(int(pid))
+        except (OSError, IndexError):
+            continue
+    return children
+
+
+def adopt_orphans() -> None:
+    """On Linux, daemons become our children instead of init's. Elsewhere the guardian finds them later."""
+    if LINUX:
+        try:
+            import ctypes
+        except ImportError:
+            return
+        set_child_subreaper = 36
+        ctypes.CDLL(None).prctl(set_child_subreaper, 1, 0, 0, 0)
+
+
+def volunteer_for_oom_kill() -> None:
+    try:
+        with open("/proc/self/oom_score_adj", "w") as file:
+            file.write("1000")
+    except OSError:
+        pass
+
+
+if __name__ == "__main__":
+    ANSWERS = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # whatever a preloaded module prints is not an answer
+    WAKE_UP, wakes = os.pipe()
+    os.set_blocking(wakes, False)
+    adopt_orphans()
+    for line in iter(sys.stdin.readline, ""):
+        request = json.loads(line)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.set_wakeup_fd(wakes, warn_on_full_buffer=False)
+        answer = preload(request["preload"]) if "preload" in request else supervise(request)
+        print(json.dumps(answer), file=ANSWERS, flush=True)
+    os._exit(0)

@@ -1,0 +1,195 @@
+"""Everything that the driver asks of the machine where probes run, and the answer for this machine."""
+
+import contextlib
+import os
+import platform
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Protocol
+
+from firstbad import processes
+from firstbad.envs.build import built
+from firstbad.envs.installed import Contents, read_contents
+from firstbad.envs.layers import Environment, Sharing, environment, repair
+from firstbad.envs.laying import Bytecode
+from firstbad.envs.pythons import installed_pythons
+from firstbad.envs.recipe import Commit, Recipe, Untestable
+from firstbad.envs.resolve import resolve
+from firstbad.envs.uv import FULL_DISK, Uv, full_disk
+from firstbad.envs.venvs import HOOK_VARIABLE
+from firstbad.probe.request import Probe, Run
+from firstbad.probe.supervised import Forks, Supervisor
+from firstbad.probe.testimony import with_testimony, witness_code
+from firstbad.probe.workdir import files_read, unpack
+from firstbad.redact import is_secret, redact
+from firstbad.requirements import applicable
+from firstbad.store.cache import Cache, digest
+
+_GRACE_SECONDS = 60
+_NEARLY_FULL = 2**20
+# Variables that differ between two shells, or two CI jobs, without changing what a script does.
+_INCIDENTAL = re.compile(
+    r"_|(OLD)?PWD|SHLVL|COLUMNS|LINES|WINDOWID|STY|GPG_TTY|INVOCATION_ID|JOURNAL_STREAM|PYTEST_CURRENT_TEST"
+    r"|(TERM|TMUX|SSH|ITERM|VSCODE|XDG_SESSION|DBUS|GITHUB|RUNNER|ACTIONS|SLURM|DASK|FIRSTBAD_OWNER).*"
+)
+
+
+@dataclass(frozen=True)
+class Description:
+    hardware: str
+    pythons: tuple[str, ...]  # installed, oldest first
+    slots: int  # how many probes suit it at once
+    key: str  # outcomes carry over only between machines with the same key
+    remote: bool = False
+
+
+class Machine(Protocol):
+    """Methods block, may be called from many threads, and raise `Untestable` for a candidate's own faults."""
+
+    def describe(self) -> Description: ...
+
+    def resolve(self, recipe: Recipe, sharing: Sharing) -> Recipe:
+        """The exact recipe. A commit is built for it, since only its wheel says what it requires."""
+
+    def install(self, recipe: Recipe, sharing: Sharing) -> None:
+        """Get an exact recipe's environment ready."""
+
+    def contents(self, recipe: Recipe, sharing: Sharing) -> Contents: ...
+
+    def read(self, recipe: Recipe, sharing: Sharing, paths: Sequence[str]) -> dict[str, bytes]:
+        """Those of the package's installed files that exist."""
+
+    def run(self, probe: Probe) -> Run: ...
+
+    def close(self) -> None: ...
+
+
+class LocalMachine:
+    def __init__(self, cache: Cache) -> None:
+        self.cache = cache
+        self._bytecode: Bytecode = {}
+        self._forks = Forks()
+
+    def describe(self) -> Description:
+        variables = {
+            name: os.fsencode(value)
+            for name, value in processes.inherited().items()
+            if name.isascii() and not _INCIDENTAL.fullmatch(name) and not is_secret(name)
+        }
+        hardware = _hardware()
+        slots = min(max(1, (os.cpu_count() or 1) // 2), 4)
+        return Description(hardware, tuple(installed_pythons()), slots, digest(hardware, variables))
+
+    def resolve(self, recipe: Recipe, sharing: Sharing) -> Recipe:
+        uv = Uv(self.cache, recipe.indexes)
+        with self._busy():
+            if not isinstance(recipe.source, Commit):
+                return resolve(recipe, uv)
+            assert recipe.package
+            with built(recipe, recipe.source, uv, share=sharing != Sharing.FLAT) as build:
+                if not build.wheel:  # a tree declares nothing, so it keeps all that is held
+                    return resolve(replace(recipe, keep_pins=True), uv)
+                declared = applicable(build.requires(), recipe.package, recipe.extras, recipe.python)
+            return resolve(recipe, uv, declared)
+
+    def install(self, recipe: Recipe, sharing: Sharing) -> None:
+        with self.environment(recipe, sharing):
+            pass
+
+    def contents(self, recipe: Recipe, sharing: Sharing) -> Contents:
+        with self.environment(recipe, sharing) as env:
+            return read_contents(env.site, recipe.package or "")
+
+    def read(self, recipe: Recipe, sharing: Sharing, paths: Sequence[str]) -> dict[str, bytes]:
+        with self.environment(recipe, sharing) as env:
+            return {path: (env.home / path).read_bytes() for path in set(paths) & set(env.files)}
+
+    def run(self, probe: Probe) -> Run:
+        with self.environment(probe.recipe, probe.sharing) as env:
+            with self.cache.lock("busy", shared=not probe.timed):
+                run = self._run_in(env, probe)
+            damaged = env.tampered()
+        if damaged:
+            # This run or one beside it wrote into shared files, so neither can be trusted.
+            repair(damaged, probe.recipe, Uv(self.cache, probe.recipe.indexes))
+            return replace(self.run(replace(probe, sharing=Sharing.PRIVATE)), private=True)
+        return run
+
+    def close(self) -> None:
+        self._forks.close()
+
+    @contextlib.contextmanager
+    def environment(self, recipe: Recipe, sharing: Sharing) -> Iterator[Environment]:
+        with contextlib.ExitStack() as held:
+            with self._busy():
+                uv = Uv(self.cache, recipe.indexes)
+                env = held.enter_context(environment(recipe, sharing, uv, self._bytecode))
+            yield env
+
+    def _busy(self) -> contextlib.AbstractContextManager[None]:
+        return self.cache.lock("busy", shared=True)
+
+    def _run_in(self, env: Environment, probe: Probe) -> Run:
+        with self.cache.scratch() as scratch, contextlib.ExitStack() as held:
+            folder = scratch / "work"
+            names = unpack(probe.workdir, folder, env.modules, probe.script)
+            script = folder / probe.script if probe.script else None
+            variables = script_variables(env, probe.env, folder) | processes.mark()
+            command = [str(env.venv / "bin" / "python"), str(script)] if script else list(probe.command)
+            _check_command(command[0], folder, variables["PATH"], env)
+            witness, fork, supervisor = witness_code(scratch, env, trace=probe.trace), None, None
+            if script and env.base and probe.preload:
+                parent = script_variables(env, probe.env, Path("/")) | {"PATH": os.environ.get("PATH", "")}
+                supervisor = held.enter_context(self._forks.borrow(env.base, probe.preload, parent))
+            if supervisor:
+                fork = {"base": str(env.base), "venv": str(env.venv), "witness": witness}
+            else:
+                variables[HOOK_VARIABLE] = witness
+                supervisor = held.enter_context(contextlib.closing(Supervisor(processes.inherited())))
+            job: dict[str, object] = {
+                "command": command,
+                "env": variables,
+                "folder": str(folder),
+                "fork": fork,
+            }
+            job |= {"timeout": probe.timeout, "watch": probe.watch}
+            answer = supervisor.ask(job, probe.timeout + _GRACE_SECONDS)
+            run = replace(Run(**answer), output=redact(answer["output"]), forked=bool(fork))
+            if (
+                not run.passed
+                and FULL_DISK.search(run.output)
+                and shutil.disk_usage(scratch).free < _NEARLY_FULL
+            ):
+                raise full_disk(self.cache)
+            run = with_testimony(run, scratch, env, script)
+            return replace(run, reads=files_read(probe.workdir, folder, names))
+
+
+def script_variables(env: Environment, extra: Sequence[str], folder: Path) -> dict[str, str]:
+    variables = processes.inherited() | {"PWD": str(folder)} | dict(line.split("=", 1) for line in extra)
+    return variables | {"PATH": os.pathsep.join([str(env.venv / "bin"), *os.get_exec_path(variables)])}
+
+
+def _check_command(program: str, folder: Path, path: str, env: Environment) -> None:
+    """A Python program from outside the environment would test some other install of the package."""
+    found = shutil.which(str(folder / program) if "/" in program else program, path=path)
+    if found and not found.startswith(f"{env.venv}/"):
+        with open(found, "rb") as file:  # noqa: PTH123
+            foreign = re.match(rb"#!\s*\S*/python", file.readline(500)) or "/shims/" in found
+        found = None if foreign else found
+    if not found:
+        raise Untestable(f"the environment has no command {program} (add its package with --with)")
+
+
+def _hardware() -> str:
+    """Such as `Linux x86_64, AMD EPYC, no CUDA GPU`."""
+    cpus, gpus = Path("/proc/cpuinfo"), sorted(Path("/proc/driver/nvidia/gpus").glob("*/information"))
+    named = cpus.exists() and re.search(r"model name\s*:\s*(.+)", cpus.read_text())
+    models = {found[1] for gpu in gpus if (found := re.search(r"Model:\s*(.+)", gpu.read_text()))}
+    devices = " and ".join(sorted(models)) or (
+        "an NVIDIA GPU" if Path("/dev/nvidiactl").exists() else "no CUDA GPU"
+    )
+    return ", ".join([f"{platform.system()} {platform.machine()}", *([named[1]] if named else []), devices])

@@ -1,0 +1,64 @@
+"""Small facts about requirements and pins."""
+
+from collections.abc import Iterable, Mapping
+
+from packaging.markers import default_environment
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+Pins = dict[str, str]  # canonical name -> a version, or `@ URL`
+
+
+def name_of(requirement: str) -> str:
+    return canonicalize_name(Requirement(requirement).name)
+
+
+def exact_version(requirement: str) -> str | None:
+    """The version in `torch==1.13.1`."""
+    exact = (s.version for s in Requirement(requirement).specifier if s.operator in ("==", "==="))
+    return next((version for version in exact if not version.endswith("*")), None)
+
+
+def pin(name: str, version: str) -> str:
+    return f"{name} {version}" if version.startswith("@") else f"{name}=={version}"
+
+
+def pinned(pins: Mapping[str, str]) -> tuple[str, ...]:
+    return tuple(pin(name, version) for name, version in sorted(pins.items()))
+
+
+def without(requirements: Iterable[str], names: Iterable[str]) -> tuple[str, ...]:
+    dropped = set(names)
+    return tuple(line for line in requirements if name_of(line) not in dropped)
+
+
+def markers_for(python: str) -> dict[str, str]:
+    """The marker environment of Python X.Y on this machine."""
+    here = {name: str(value) for name, value in default_environment().items()}
+    return here | {"python_version": python, "python_full_version": f"{python}.99"}
+
+
+def applicable(declared: Iterable[str], package: str, extras: Iterable[str], python: str) -> tuple[str, ...]:
+    """Those of a wheel's `Requires-Dist` lines that apply, without their markers."""
+    requirements = []
+    for line in declared:
+        try:
+            requirements.append(Requirement(line))
+        except InvalidRequirement:
+            continue  # old wheels hold lines that no current tool reads
+    markers, wanted, found = markers_for(python), ["", *extras], set()
+    for extra in wanted:  # grows when an extra names another extra of the same package
+        for each in requirements:
+            if each.marker and not each.marker.evaluate(markers | {"extra": extra}):
+                continue
+            if canonicalize_name(each.name) == package:
+                wanted += sorted(each.extras - set(wanted))
+            else:
+                found.add(_unmarked(each))
+    return tuple(sorted(found))
+
+
+def _unmarked(requirement: Requirement) -> str:
+    bare = Requirement(str(requirement))
+    bare.marker = None
+    return str(bare)

@@ -1,0 +1,1 @@
+"""The cache: everything that firstbad keeps between runs."""
