@@ -1,0 +1,88 @@
+#!/usr/bin/env -S uv run --script
+# /// script
+# dependencies = ["nox>=2025.5.1", "uv"]
+# ///
+"""Lint, tests, benchmarks, and a session for each file in repro_cases/.
+
+Whatever follows `--` goes to the session's program: `nox -s click_typed_flag -- --repo ~/src/click`.
+"""
+
+import re
+from pathlib import Path
+
+import nox
+
+nox.options.default_venv_backend = "uv"
+nox.options.reuse_venv = "yes"
+
+CASES = sorted(Path(__file__).parent.glob("repro_cases/[!._]*.py"))
+
+
+def install(session: nox.Session, *groups: str) -> None:
+    session.install("--editable", ".", *(f"--group={group}" for group in groups))
+
+
+def benchmark(session: nox.Session, name: str) -> None:
+    install(session, "test")
+    session.run("python", f"benchmarks/{name}.py", *session.posargs, env={"PYTHONPATH": "tests"})
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Check style, formatting and types."""
+    install(session, "lint", "test")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy")
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Run the tests."""
+    install(session, "test")
+    session.run("pytest", "-n", "auto", *session.posargs)
+
+
+@nox.session(default=False)
+def demo(session: nox.Session) -> None:
+    """Show the whole job, commits included, on a generated library."""
+    benchmark(session, "demo")
+
+
+@nox.session(default=False)
+def soak(session: nox.Session) -> None:
+    """Search many generated histories, and count the wrong answers."""
+    benchmark(session, "soak")
+
+
+@nox.session(default=False)
+def bench(session: nox.Session) -> None:
+    """Measure how long searches take."""
+    benchmark(session, "bench")
+
+
+@nox.session(default=False)
+def calibrate(session: nox.Session) -> None:
+    """Measure how often the flaky search is right, and in how many runs."""
+    benchmark(session, "calibrate")
+
+
+def add_case(path: Path) -> None:
+    def verify(session: nox.Session) -> None:
+        install(session)
+        answer = str(session.run("firstbad", "verify", path, *session.posargs, silent=True, stderr=None))
+        if skipped := re.match(r".*: skipped\. (.*)", answer):
+            session.skip(skipped[1])
+        print(answer, end="")
+
+    # Not parsed, so that a case with a typo in it cannot take the other sessions down.
+    title = re.search(r'^"""(.+?)(?:"""|$)', path.read_text("utf-8", "replace"), re.MULTILINE)
+    verify.__doc__ = title[1] if title else f"Search {path.name} again."
+    nox.session(name=path.stem, tags=["case"], default=False)(verify)
+
+
+for case in CASES:
+    add_case(case)
+
+if __name__ == "__main__":
+    nox.main()
