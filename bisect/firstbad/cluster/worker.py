@@ -1,0 +1,188 @@
+"""What runs on a worker: the same `LocalMachine` as anywhere, with the worker's own cache."""
+
+import contextlib
+import functools
+import os
+import pickle
+import platform
+import re
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import distributed
+from distributed.core import Status
+
+from firstbad import processes
+from firstbad.cluster.parcels import PackedCommit, commit_of, unpack_commit, with_commit
+from firstbad.envs.recipe import Recipe, Untestable
+from firstbad.errors import FirstbadError, OutsideError
+from firstbad.probe.machine import LocalMachine
+from firstbad.probe.request import Probe
+from firstbad.probe.workdir import Workdir
+from firstbad.redact import redact, remember_url
+from firstbad.store.cache import Cache, digest
+
+_IDLE_SECONDS = 600  # a driver that was killed never says that its search has ended
+
+
+@dataclass(frozen=True)
+class Survey:
+    hardware: str
+    pythons: tuple[str, ...]
+    key: str
+    threads: int
+    resources: dict[str, float]
+    has: frozenset[str]  # see `traces`
+
+
+@dataclass(frozen=True)
+class Job:
+    """A call of one of the machine's methods. What is large is named, and enclosed only on request."""
+
+    method: str
+    subject: Recipe | Probe  # the first argument
+    rest: tuple[object, ...] = ()
+    workdir_key: str | None = None  # stands in for the probe's working folder
+    workdir: Workdir | None = None
+    commit: PackedCommit | None = None
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.subject.recipe if isinstance(self.subject, Probe) else self.subject
+
+
+class LacksCommit(Exception):
+    pass
+
+
+class LacksWorkdir(Exception):
+    pass
+
+
+@dataclass
+class _Resident:
+    """What outlives a job."""
+
+    machine: LocalMachine
+    has: set[str] = field(default_factory=set)
+    workdirs: dict[str, Workdir] = field(default_factory=dict)
+    timer: threading.Timer | None = None
+
+
+_lock = threading.Lock()
+
+
+def traces(job: Job) -> tuple[str, ...]:
+    """Names for what a job leaves in a worker's cache, the dearest first: a build, a base, an environment."""
+    recipe, commit = job.recipe, commit_of(job.recipe)
+    installs = recipe.exact and job.method != "resolve"
+    return (
+        digest(recipe.python, commit.key) if commit else "",
+        digest(recipe.python, recipe.pins) if installs and recipe.pins else "",
+        recipe.key if installs else "",
+    )
+
+
+def survey(dask_worker: distributed.Worker) -> Survey:
+    resident, state = _resident(), dask_worker.state
+    own = resident.machine.describe()
+    # Wheels are chosen by the C library, and one machine's workers may see different devices.
+    parts = [own.hardware, " ".join(platform.libc_ver()).strip()]
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        parts.append("CUDA turned off")
+    hardware, resources = ", ".join(filter(None, parts)), dict(state.total_resources)
+    return Survey(hardware, own.pythons, own.key, state.nthreads, resources, frozenset(resident.has))
+
+
+def serve(request: bytes) -> bytes:
+    """The pickled answer to a pickled job. An error is an answer too, so Dask neither logs nor wraps it."""
+    answer: object
+    try:
+        with _while_wanted():
+            answer = _do(pickle.loads(request))
+    except (Untestable, FirstbadError, LacksCommit, LacksWorkdir, processes.Cancelled) as error:
+        answer = error
+    except Exception as error:
+        answer = OutsideError(
+            redact(f"The worker on {platform.node()} failed: {type(error).__name__}: {error}"),
+            "Put that right, then run the same command to continue.",
+        )
+    return pickle.dumps(answer)
+
+
+def rest() -> None:
+    """Give back the memory of forked supervisors and working folders. A later job makes them again."""
+    resident = _resident()
+    resident.workdirs.clear()
+    resident.machine.close()
+
+
+def _do(job: Job) -> object:
+    resident, recipe = _resident(), job.recipe
+    for url in re.findall(r"https?://\S+", " ".join([*recipe.indexes.extra, recipe.indexes.default or ""])):
+        remember_url(url)
+    if job.workdir_key and job.workdir:
+        resident.workdirs[job.workdir_key] = job.workdir
+
+    def receive(folder: Path) -> None:
+        if job.commit is None:
+            raise LacksCommit
+        unpack_commit(job.commit, folder)
+
+    with contextlib.ExitStack() as held:
+        held.callback(_rest_later, resident)
+        if commit := commit_of(recipe):
+            folder = held.enter_context(resident.machine.cache.entry("repos", digest(commit.sha), receive))
+            recipe = with_commit(recipe, replace(commit, repository=str(folder)))
+        subject: Recipe | Probe = recipe
+        if isinstance(job.subject, Probe):
+            workdir = job.workdir or resident.workdirs.get(job.workdir_key or "")
+            if workdir is None:
+                raise LacksWorkdir
+            subject = replace(job.subject, recipe=recipe, workdir=workdir)
+        answer = getattr(resident.machine, job.method)(subject, *job.rest)
+    resident.has.update(filter(None, traces(job)))
+    return answer
+
+
+@contextlib.contextmanager
+def _while_wanted() -> Iterator[None]:
+    """Dask cannot stop a running task. It only marks it, when its driver lets go of it or vanishes."""
+    worker = distributed.get_worker()
+    task = worker.state.tasks[worker.get_current_task()]
+    unwanted, ended = threading.Event(), threading.Event()
+
+    def watch() -> None:
+        while not ended.wait(processes.POLL_SECONDS):
+            if task.state == "cancelled" or worker.status in (Status.closing, Status.closed):
+                unwanted.set()
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        with processes.cancellable(unwanted):
+            yield
+    finally:
+        ended.set()
+
+
+def _rest_later(resident: _Resident) -> None:
+    with _lock:
+        if resident.timer:
+            resident.timer.cancel()
+        resident.timer = threading.Timer(_IDLE_SECONDS, rest)
+        resident.timer.daemon = True
+        resident.timer.start()
+
+
+def _resident() -> _Resident:
+    with _lock:
+        return _first_resident()
+
+
+@functools.cache
+def _first_resident() -> _Resident:
+    cache = Cache()
+    cache.sweep_scratch()
+    return _Resident(LocalMachine(cache))
