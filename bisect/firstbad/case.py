@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from firstbad.errors import InputError
+from firstbad.redact import is_secret, remember, remember_url
 from firstbad.settings import Settings, parse_options
-from firstbad.text import read_text
+from firstbad.text import read_source
 
 # Users name these relative to the header's folder in a header, and to their own folder elsewhere.
 _PATH_OPTIONS = ("repo", "patch", "good", "bad")
@@ -42,6 +43,10 @@ class Case:
 
 def load_case(script: Path | None, command: Sequence[str], options: Mapping[str, Any]) -> Case:
     """Read a script's header, if it has one, and lay `options` over it."""
+    return _hide_secrets(_load(script, command, options))
+
+
+def _load(script: Path | None, command: Sequence[str], options: Mapping[str, Any]) -> Case:
     overrides = parse_options(options, "--{}")
     if bool(script) == bool(command):
         raise InputError(
@@ -56,7 +61,7 @@ def load_case(script: Path | None, command: Sequence[str], options: Mapping[str,
         )
     if script.stem in ("results", "") or not script.name:
         raise InputError(f"{script} cannot name a case.", "Give a Python file, not named results.py.")
-    source = read_text(script)
+    source = read_source(script)
     header = _read_header(source, script)
     table = header.get("tool", {}).get("firstbad", {})
     declared = parse_options(table, f"In {_literal(script)}, the key {{}}")
@@ -149,6 +154,14 @@ def _latest_wins(layers: Sequence[Sequence[str]]) -> tuple[str, ...]:
         replaced = set(map(name_of, layer))
         kept = [*(line for line in kept if name_of(line) not in replaced), *layer]
     return tuple(kept)
+
+
+def _hide_secrets(case: Case) -> Case:
+    for name, _, value in (entry.partition("=") for entry in case.settings.env):
+        remember(value if is_secret(name) else None)
+    for url in re.findall(r"[\w+]+://\S+", " ".join([*case.dependencies, *case.settings.env, *case.command])):
+        remember_url(url)
+    return case
 
 
 def _checked(settings: Settings) -> Settings:

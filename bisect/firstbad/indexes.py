@@ -1,16 +1,23 @@
 """Which package indexes to use: those given, then those that uv is configured with."""
 
+import configparser
+import contextlib
 import os
 import re
+import sys
 import tomllib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote, urlsplit
 
+import msgspec
+
 from firstbad.errors import InputError
-from firstbad.redact import redact, remember, remember_url
+from firstbad.redact import remember, remember_url, without_login
 from firstbad.settings import Settings
+
+_PIP_KEY = re.compile(r"(extra[-_])?index[-_]url")
 
 
 @dataclass(frozen=True)
@@ -23,32 +30,85 @@ class Indexes:
 
     @property
     def key(self) -> str:
-        return redact(f"{self.extra} {self.default} {self.torch_backend}")
+        return without_login(f"{self.extra} {self.default} {self.torch_backend}")
+
+
+class _Listed(msgspec.Struct, frozen=True):
+    url: str
+    name: str = "unnamed"
+    default: bool = False
+    explicit: bool = False
+    format: str = "simple"
+
+
+class _Config(msgspec.Struct, frozen=True, rename="kebab"):
+    """What a uv.toml says about indexes."""
+
+    index: tuple[_Listed, ...] = ()
+    index_url: str | None = None
+    extra_index_url: tuple[str, ...] = ()
+    keyring_provider: str | None = None
 
 
 def find_indexes(settings: Settings) -> Indexes:
     """uv itself runs without its configuration, whose overrides and cutoffs would leak into a search."""
     config = _uv_config()
-    tables = [table for table in config.get("index", []) if "url" in table and not table.get("explicit")]
     listed = {True: list[str](), False: list[str]()}
-    for table in tables:
-        listed[bool(table.get("default"))].append(f"{table.get('name', 'unnamed')}={table['url']}")
+    for index in config.index:
+        if index.format == "simple" and not index.explicit:
+            listed[index.default].append(f"{index.name}={index.url}")
     extra = [
         *settings.index,
         *os.environ.get("UV_INDEX", "").split(),
         *os.environ.get("UV_EXTRA_INDEX_URL", "").split(),
         *listed[False],
-        *config.get("extra-index-url", []),
+        *config.extra_index_url,
     ]
     defaults = [os.environ.get("UV_DEFAULT_INDEX"), os.environ.get("UV_INDEX_URL"), *listed[True]]
-    default = next(filter(None, [*defaults, config.get("index-url")]), None)
+    default = next(filter(None, [*defaults, config.index_url]), None)
     return Indexes(
         extra=tuple(dict.fromkeys(map(_address, extra))),
         default=default and _address(default),
         torch_backend=settings.torch_backend,
         offline=settings.offline,
-        keyring=os.environ.get("UV_KEYRING_PROVIDER", config.get("keyring-provider")) == "subprocess",
+        keyring=os.environ.get("UV_KEYRING_PROVIDER", config.keyring_provider) == "subprocess",
     )
+
+
+def pip_only_index() -> str | None:
+    """A warning if pip is set up for an index and uv, which reads none of pip's settings, for none."""
+    where = next((place for place, urls in _pip_indexes() if re.search(r"(?i)https?://", urls)), None)
+    if where is None:
+        return None
+    ours = find_indexes(Settings())
+    if ours.extra or ours.default:
+        return None
+    return (
+        f"pip has an index configured in {where}, but firstbad installs with uv, which does not read that. "
+        "To use it, pass --index or set UV_DEFAULT_INDEX."
+    )
+
+
+def _pip_indexes() -> Iterator[tuple[str, str]]:
+    """Where pip is told of indexes, and what it is told there."""
+    for name in ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL"):
+        yield name, os.environ.get(name, "")
+    named = os.environ.get("PIP_CONFIG_FILE")
+    if named == os.devnull:  # pip's way to turn all of its files off
+        return
+    folders = [_config_home() / "pip", Path.home() / ".pip", Path("/etc"), Path("/etc/xdg/pip")]
+    if sys.platform == "darwin":
+        folders += [root / "Library/Application Support/pip" for root in (Path.home(), Path("/"))]
+    for path in [named or os.devnull, *(str(folder / "pip.conf") for folder in folders)]:
+        config = configparser.RawConfigParser(strict=False)
+        with contextlib.suppress(configparser.Error, ValueError):
+            config.read(path, "utf-8-sig")
+            for section in filter(config.has_section, ("global", "install")):
+                yield from ((path, urls) for key, urls in config.items(section) if _PIP_KEY.fullmatch(key))
+
+
+def _config_home() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
 
 
 def _address(entry: str) -> str:
@@ -58,33 +118,35 @@ def _address(entry: str) -> str:
     remember_url(url)
     try:
         parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable()
     except ValueError:
         valid = False
     if not valid or re.search(r"\s", url):
         raise InputError(
-            f"The index {redact(url)} is not an http(s) address.",
-            "Give the address of a simple index. To use a folder, serve it with python -m http.server.",
+            f"The index {url.rpartition('@')[2]} is not an http(s) address.",
+            "Give the address of a simple index, with any password in it percent-encoded. "
+            "To use a folder, serve it with python -m http.server.",
         )
-    if named and not parts.username:
+    if named and not parts.password:
         prefix = "UV_INDEX_" + re.sub(r"\W", "_", named[1]).upper()
         user, password = (os.environ.get(f"{prefix}_{part}", "") for part in ("USERNAME", "PASSWORD"))
         remember(password)
         if user or password:
-            login = f"{quote(user, safe='')}:{quote(password, safe='')}"
-            url = parts._replace(netloc=f"{login}@{parts.netloc}").geturl()
+            user, password = (quote(os.fsencode(text), safe="") for text in (user, password))
+            login = f"{user or parts.username or ''}:{password}".removesuffix(":")
+            url = parts._replace(netloc=f"{login}@{parts.netloc.rpartition('@')[2]}").geturl()
+            remember_url(url)
     return url.rstrip("/") + "/"
 
 
-def _uv_config() -> dict[str, Any]:
+def _uv_config() -> _Config:
     """The user's uv.toml, or else the system's. A project's own is for that project alone."""
-    home = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
     named = os.environ.get("UV_CONFIG_FILE")
-    paths = [Path(named)] if named else [home / "uv" / "uv.toml", Path("/etc/uv/uv.toml")]
+    paths = [Path(named)] if named else [_config_home() / "uv" / "uv.toml", Path("/etc/uv/uv.toml")]
     for path in filter(Path.is_file, paths):
         try:
             config = tomllib.loads(path.read_text("utf-8-sig"))
-        except (OSError, ValueError) as error:
+            return msgspec.convert(config | dict(config.get("pip", {})), _Config)
+        except (OSError, ValueError, TypeError, msgspec.ValidationError) as error:
             raise InputError(f"Cannot read uv's settings in {path}: {error}.", "Correct that file.") from None
-        return config | dict(config.get("pip", {}))
-    return {}
+    return _Config()

@@ -14,10 +14,14 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, wait
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
 
 MARK = "FIRSTBAD_OWNER"
 POLL_SECONDS = 0.05
@@ -45,6 +49,66 @@ def cancellable(event: threading.Event) -> Iterator[None]:
 def check_cancelled() -> None:
     if (event := _cancel.get()) and event.is_set():
         raise Cancelled
+
+
+def pause(seconds: float) -> None:
+    (_cancel.get() or threading.Event()).wait(seconds)
+    check_cancelled()
+
+
+def abandonable(work: Callable[[], T]) -> T:
+    """Do work that cannot be interrupted, such as reading a socket, on a thread that nobody need wait for."""
+    future = Future[T]()
+
+    def task() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    check_cancelled()
+    threading.Thread(target=task, daemon=True).start()
+    while wait([future], POLL_SECONDS).not_done:
+        check_cancelled()
+    return future.result()
+
+
+@contextlib.contextmanager
+def killed_if_cancelled(process: subprocess.Popen[bytes]) -> Iterator[None]:
+    """For a program whose output this thread reads, and which shares our terminal and process group."""
+    cancel, over = _cancel.get(), threading.Event()
+
+    def watch() -> None:
+        while cancel and not over.wait(POLL_SECONDS):
+            if cancel.is_set():
+                return _kill_family(process)
+        return None
+
+    if cancel:
+        threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    except GeneratorExit:  # its reader has seen enough
+        process.kill()
+        raise
+    except BaseException:
+        _kill_family(process)
+        raise
+    finally:
+        over.set()
+    check_cancelled()
+
+
+def _kill_family(process: subprocess.Popen[bytes]) -> None:
+    import psutil  # slow to import
+
+    family = []
+    with contextlib.suppress(psutil.Error):
+        family = psutil.Process(process.pid).children(recursive=True) if process.returncode is None else []
+    process.kill()
+    for member in family:
+        with contextlib.suppress(psutil.Error):
+            member.kill()
 
 
 def mark() -> dict[str, str]:
@@ -95,12 +159,13 @@ def call(command: Sequence[str | Path], env: Mapping[str, str], cwd: Path) -> Fi
 @functools.cache
 def _guardian() -> str:
     token = secrets.token_hex(8)
+    flags = "-IS" if sys.platform == "linux" else "-P"  # elsewhere it needs psutil
     guardian = subprocess.Popen(
-        [sys.executable, "-P", Path(__file__).with_name("guardian.py"), MARK, token],
+        [sys.executable, flags, Path(__file__).with_name("guardian.py"), MARK, token],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
     )
-    atexit.register(guardian.communicate)
+    atexit.register(guardian.communicate, b".")
     return token

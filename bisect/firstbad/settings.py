@@ -105,7 +105,7 @@ def _regex(value: Any) -> str:
 
 def _variables(value: Any) -> tuple[str, ...]:
     if isinstance(value, Mapping):
-        value = [f"{name}={text and _text(text)}" for name, text in value.items()]
+        value = [f"{name}={'' if text == '' else _text(text)}" for name, text in value.items()]
     entries: tuple[str, ...] = _each(_text)(value)
     if not all(re.match(r"[A-Za-z_]\w*=", entry) for entry in entries):
         raise ValueError("NAME=VALUE")

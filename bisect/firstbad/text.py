@@ -1,5 +1,7 @@
 """Reading the text files that people write, whatever saved them."""
 
+import contextlib
+import importlib.util
 from pathlib import Path
 
 from firstbad.errors import InputError
@@ -9,12 +11,24 @@ MAX_BYTES = 32 * 2**20
 
 def read_text(path: Path) -> str:
     """The text of a file that the user named."""
+    return decode(_read(path), str(path))
+
+
+def read_source(path: Path) -> str:
+    """Likewise for a script, which may declare its encoding."""
+    data = _read(path)
+    if len(data) <= MAX_BYTES and b"\0" not in data:
+        with contextlib.suppress(SyntaxError, ValueError, LookupError):
+            data = importlib.util.decode_source(data).encode()
+    return decode(data, str(path))
+
+
+def _read(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
+            return file.read(MAX_BYTES + 1)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
-    return decode(data, str(path))
 
 
 def decode(data: bytes, name: str) -> str:

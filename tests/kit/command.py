@@ -40,6 +40,10 @@ def run_firstbad(
         encoding="utf-8",
         errors="replace",
     )
-    if _OWN_FRAME.search(done.stderr):
-        raise AssertionError(f"firstbad crashed:\n{done.stderr}")
-    return Finished(done.returncode, done.stdout, done.stderr)
+    return checked(Finished(done.returncode, done.stdout, done.stderr))
+
+
+def checked(done: Finished) -> Finished:
+    if _OWN_FRAME.search(done.err):
+        raise AssertionError(f"firstbad crashed:\n{done.err}")
+    return done

@@ -1,46 +1,85 @@
 """Arguments in, an exit code out, and the one place where errors become messages."""
 
+import atexit
+import contextlib
 import importlib
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from firstbad.cli.arguments import parse_arguments
 from firstbad.errors import FirstbadError, OutsideError
 
 INTERRUPTED = 130
+_INTERRUPTED = "Interrupted.\nThe same command continues where this one stopped."
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_SECONDS_TO_TIDY = 5
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
-    for interruption in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(interruption) == signal.SIG_DFL:  # nohup's choice stands
-            signal.signal(interruption, signal.default_int_handler)
+    _on_interruption(_unwind)
     try:
-        arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
-        # Each command is a module of this package, imported only when it is the one asked for.
-        code: int = importlib.import_module(f"firstbad.cli.{arguments.action}").main(arguments)
-        sys.stdout.flush()
-        return code
-    except KeyboardInterrupt:
-        return _fail("Interrupted.\nThe same command continues where this one stopped.", INTERRUPTED)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again at exit
-        return OutsideError.exit_code
-    except FirstbadError as error:
-        return _fail(str(error), error.exit_code)
-    except OSError as error:
-        return _fail(
-            f"{error}\nPut that right, then run the same command to continue.", OutsideError.exit_code
-        )
+        return _run(sys.argv[1:] if argv is None else argv)
+    except BaseException as error:
+        # Libraries turn an interruption into errors of their own, above all while they are imported.
+        if isinstance(error, KeyboardInterrupt) or signal.getsignal(signal.SIGALRM) is _leave:
+            return _fail(_INTERRUPTED, INTERRUPTED)
+        if isinstance(error, FirstbadError):
+            return _fail(str(error), error.exit_code)
+        if isinstance(error, BrokenPipeError):
+            os.dup2(
+                os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
+            )  # or Python complains again at exit
+            return OutsideError.exit_code
+        if isinstance(error, OSError):
+            return _fail(
+                f"{error}\nPut that right, then run the same command to continue.", OutsideError.exit_code
+            )
+        raise
+    finally:
+        atexit.register(_on_interruption, _leave)  # from then on, nobody is left to catch an exception
+
+
+def _run(argv: Sequence[str]) -> int:
+    from firstbad.cli.arguments import parse_arguments
+
+    arguments = parse_arguments(argv)
+    # Each command is a module of this package, imported only when it is the one asked for.
+    code: int = importlib.import_module(f"firstbad.cli.{arguments.action}").main(arguments)
+    sys.stdout.flush()
+    return code
+
+
+def _on_interruption(handler: Callable[..., None] | signal.Handlers) -> None:
+    for number in _SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # nohup's choice stands
+            signal.signal(number, handler)
+
+
+def _unwind(*_: object) -> None:
+    """The first interruption lets everything tidy up, for a few seconds or until the second."""
+    _on_interruption(_leave)
+    signal.signal(signal.SIGALRM, _leave)
+    signal.alarm(_SECONDS_TO_TIDY)
+    sys.unraisablehook = _leave  # raised within a finalizer, the exception would be lost
+    raise KeyboardInterrupt
+
+
+def _leave(*_: object) -> None:
+    """As safe as a kill: what is known is stored, and the guardian ends what runs."""
+    show_cursor = "\x1b[?25h" * os.isatty(2)
+    with contextlib.suppress(OSError):
+        os.write(2, f"{show_cursor}\nfirstbad: {_INTERRUPTED}\n".encode())
+    os._exit(INTERRUPTED)
 
 
 def _fail(message: str, code: int) -> int:
     from firstbad.redact import redact
     from firstbad.report.escape import printable_lines
 
-    print(printable_lines(redact(f"firstbad: {message}")), file=sys.stderr)
+    with contextlib.suppress(OSError):  # the terminal may be gone, or the log's disk full
+        print(printable_lines(redact(f"firstbad: {message}")), file=sys.stderr)
     return code

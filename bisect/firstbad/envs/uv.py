@@ -8,12 +8,15 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from firstbad import processes
+from firstbad.envs.damage import damaged_packages
 from firstbad.envs.recipe import Untestable
 from firstbad.errors import InputError, OutsideError
 from firstbad.indexes import Indexes
 from firstbad.redact import redact
-from firstbad.store.cache import Cache
+from firstbad.store.cache import Cache, digest
 
+# Found on import: `sysconfig` loads at its first use, and answers None to other threads meanwhile.
+UV = find_uv_bin()
 # How to reach an index is inherited. What to resolve (UV_OVERRIDE, UV_EXCLUDE_NEWER, ...) is not.
 _INHERITED = re.compile(
     r"UV_(HTTP_.*|NATIVE_TLS|SYSTEM_CERTS|INSECURE_HOST|CREDENTIALS_DIR|CONCURRENT_.*"
@@ -24,9 +27,14 @@ _OUTSIDE = re.compile(
     r"(?i)failed to (fetch|download(?! and build)|extract|write|read from the .*cache)|error sending request"
     r"|request failed|HTTP status|\b40[13] (Unauthorized|Forbidden)|authentication credentials"
     r"|network (was|is|connectivity is) disabled|not found in the cache|timed out|hash mismatch"
+    r"|error (decoding response|reading a) body|during transport"
 )
-FULL_DISK = re.compile(r"No space left on device|Disk quota exceeded")
+FULL_DISK = re.compile(r"No space left on device|Disk quota exceeded|File too large")
+# What an old commit requires by its address may be gone for good.
+_GONE = re.compile(r"`[\w.-]+ @ .*\b(404 Not Found|410 Gone)")
+_UNPACKED = re.compile(r"Failed to install: ([\w.]+)-")
 _BUILD_OUTPUT = re.compile(r"^\s*\[std(out|err)\]$", re.MULTILINE)
+_LONGEST = 400
 
 
 class Uv:
@@ -41,27 +49,69 @@ class Uv:
         offline = offline or self.indexes.offline
         with self.cache.lock("uv", shared=True):  # pruning uv's cache takes it exclusively
             done = processes.call(
-                [find_uv_bin(), *arguments],
+                [UV, *arguments],
                 self.environment() | {"UV_OFFLINE": str(int(offline))} | dict(env or {}),
                 self.cache.root,
             )
         output = redact(done.output)
         if done.code == 0:
             return output
-        own_words = _BUILD_OUTPUT.split(output)[0]  # a build may print anything
+        self.raise_if_outside(done)
+        own_words = _own_words(output)
         if "invalid value" in own_words and "torch-backend" in own_words.lower().replace("_", "-"):
-            raise InputError(_sentence(own_words), "Give --torch-backend a value that uv knows, such as cpu.")
-        if FULL_DISK.search(output):
-            raise full_disk(self.cache)
-        if done.code < 0 or _OUTSIDE.search(_sentence(own_words, limit=None)):
-            advice = "Run it once without --offline." if self.indexes.offline else "Check the index."
-            raise OutsideError(
-                f"uv failed: {_sentence(own_words) or f'signal {-done.code}'}",
-                f"{advice} The same command continues where this one stopped.",
-            )
-        if done.code != 1 and "os error" in own_words:
-            raise OutsideError(f"uv failed: {_sentence(own_words)}", "Try firstbad cache clear.")
+            raise InputError(own_words[:_LONGEST], "Give --torch-backend a value that uv knows, such as cpu.")
+        if done.code not in (1, 2) or not own_words:  # it was killed, or it crashed
+            raise self._failed(own_words or f"{'signal' if done.code < 0 else 'exit'} {abs(done.code)}")
+        if done.code == 2 and "os error" in own_words and not _UNPACKED.search(own_words):
+            raise OutsideError(f"uv failed: {own_words[:_LONGEST]}", "Try firstbad cache clear.")
         raise Untestable(_reason(output), output)
+
+    def raise_if_outside(self, failed: processes.Finished) -> None:
+        """Raise `OutsideError` if the disk or an index made uv fail, or a command that called uv."""
+        if FULL_DISK.search(failed.output):
+            raise full_disk(self.cache)
+        own_words = _own_words(redact(failed.output))
+        if _OUTSIDE.search(own_words) and not _GONE.search(own_words):
+            raise self._failed(own_words)
+
+    def _failed(self, words: str) -> OutsideError:
+        advice = "Run it once without --offline." if self.indexes.offline else "Check the index."
+        return OutsideError(
+            f"uv failed: {words[: 3 * _LONGEST]}",
+            f"{advice} The same command continues where this one stopped.",
+        )
+
+    def install(self, venv: Path, *arguments: str) -> None:
+        """`uv pip install`, fetching again whatever proves to be damaged in uv's cache."""
+        install, fresh = ("pip", "install", "--quiet", "--python", venv), set[str]()
+        while True:
+            try:
+                self.cached_first(*install, *(f"--reinstall-package={name}" for name in fresh), *arguments)
+            except Untestable as failure:
+                broken = set(_UNPACKED.findall(_own_words(failure.log))) - fresh
+                if not broken and "os error" in _own_words(failure.log):
+                    raise OutsideError(f"uv failed: {failure.reason}", "Try firstbad cache clear.") from None
+                if not broken:
+                    raise
+            else:
+                broken = self._unexplained(damaged_packages(venv), fresh)
+                if not broken:
+                    return
+            self("cache", "clean", "--", *broken)
+            fresh |= broken
+
+    def _unexplained(self, damage: dict[str, set[str]], fresh: set[str]) -> set[str]:
+        """Some wheels misdescribe their own files. A fresh download shows that, once for all time."""
+        excused = {name: self.cache.root / "misdescribed" / digest(name) for name in damage}
+        for name in fresh & damage.keys():
+            excused[name].parent.mkdir(exist_ok=True)
+            with excused[name].open("a") as file:
+                file.writelines(f"{key}\n" for key in damage[name])
+        return {
+            name
+            for name in damage.keys() - fresh
+            if not (excused[name].exists() and damage[name] <= set(excused[name].read_text().split()))
+        }
 
     def cached_first(self, *arguments: str | Path, env: Mapping[str, str] | None = None) -> str:
         """For calls whose answer cannot go stale: a round trip to the index costs more than the call."""
@@ -107,13 +157,17 @@ def last_error(output: str) -> str:
 
 
 def _reason(output: str) -> str:
-    own_words, *built = _BUILD_OUTPUT.split(output, maxsplit=1)
+    before, *built = _BUILD_OUTPUT.split(output, maxsplit=1)
     if built:
         return f"does not build: {last_error(re.split(r'(?m)^ *hint:', built[-1])[0])}"
-    return _sentence(own_words)
+    if "The build backend returned an error" in before:  # `uv build` has shown the log already
+        log = before.rpartition("\nerror:")[0]
+        return f"does not build: {last_error(log)}"
+    return _own_words(output)[:_LONGEST]
 
 
-def _sentence(output: str, limit: int | None = 400) -> str:
-    start = re.search(r"^\s*(error:|\N{MULTIPLICATION SIGN})", output, re.MULTILINE)
-    words = re.sub(r"[\u2500-\u25ff]+", " ", output[start.end() :] if start else output).split()
-    return " ".join(words)[:limit]
+def _own_words(output: str) -> str:
+    """uv's last complaint on one line, without the log of a build, which may say anything."""
+    text = _BUILD_OUTPUT.split(output)[0]
+    _, found, words = f"\n{text}".rpartition("\nerror:")
+    return " ".join(words.split()) if found else ""

@@ -1,25 +1,34 @@
 """Reading the indexes' lists of releases."""
 
-import contextlib
-import time
+import functools
+import os
+import threading
 from collections import defaultdict
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
+from urllib.parse import urldefrag, urlsplit
 
 from packaging.version import Version
 
 from firstbad.errors import InputError, OutsideError
 from firstbad.history.releases import File, Published, as_version
 from firstbad.indexes import Indexes
+from firstbad.logins import login_in, stored_login
 from firstbad.moments import moment
-from firstbad.processes import check_cancelled
-from firstbad.redact import redact
+from firstbad.processes import abandonable, cancellable, pause
+from firstbad.redact import redact, without_login
 from firstbad.store.cache import digest
 from firstbad.store.records import Records
+
+if TYPE_CHECKING:
+    from pypi_simple import ProjectPage
+    from requests import PreparedRequest, Session
 
 RECENT_SECONDS = 600  # as long as the public index lets its own pages be cached
 _PAUSES = (0.2, 0.6, 2.0)
 _PASSING_TROUBLE = (408, 429, 500, 502, 503, 504)
+_MAYBE_LOGIN = (401, 403, 404)  # some indexes hide private packages from strangers
 _SECONDS_TO_ANSWER = 30
 
 
@@ -28,6 +37,7 @@ class Catalog:
         self._indexes = indexes
         self._records = records
         self._read: dict[str, list[Published]] = {}
+        self._stored_logins: dict[str, str | None] = {}  # by index, once looked up
 
     def releases(self, package: str) -> list[Published]:
         """In version order, from the first index that has the package, as in uv. Empty if none has it."""
@@ -50,9 +60,26 @@ class Catalog:
         )
 
     def read_all(self, packages: Iterable[str]) -> dict[str, list[Published]]:
-        names = list(packages)
+        names, stop = list(packages), threading.Event()
+
+        def read(package: str) -> list[Published]:
+            with cancellable(stop):
+                return self.releases(package)
+
         with ThreadPoolExecutor(8) as pool:
-            return dict(zip(names, pool.map(self.releases, names), strict=True))
+            try:
+                pages = pool.map(read, names)
+                return abandonable(lambda: dict(zip(names, pages, strict=True)))
+            finally:
+                stop.set()
+
+    def session(self, url: str) -> "Session":
+        """A new session for a file's address, logged in if an index on the same server has credentials."""
+        configured = filter(None, (*self._indexes.extra, self._indexes.default))
+        index = next((address for address in configured if _server(address) == _server(url)), None)
+        if index:
+            self._look_up_login(index)
+        return _session(self._login(index) if index else None)
 
     def _key(self, package: str) -> str:
         return digest(self._indexes.key, package)
@@ -69,37 +96,82 @@ class Catalog:
         from pypi_simple import PYPI_SIMPLE_ENDPOINT  # slow to import
 
         addresses = (*self._indexes.extra, self._indexes.default or PYPI_SIMPLE_ENDPOINT)
-        releases = next(filter(None, (_read_page(address, package) for address in addresses)), [])
+        releases = next(filter(None, (self._read_page(address, package) for address in addresses)), [])
         self._records.put("page", self._key(package), releases)
         return releases
 
+    def _read_page(self, address: str, package: str) -> list[Published]:
+        import pypi_simple
+        import requests
 
-def _read_page(address: str, package: str) -> list[Published]:
-    import pypi_simple
+        pauses = list(_PAUSES)
+        while True:
+            login = self._login(address)
+            try:
+                return _releases_on(abandonable(functools.partial(_get, address, package, login)))
+            except (
+                OSError,
+                ValueError,
+                pypi_simple.NoSuchProjectError,
+                pypi_simple.UnsupportedRepoVersionError,
+            ) as error:
+                answer = error.response if isinstance(error, requests.RequestException) else None
+                missing = isinstance(error, pypi_simple.NoSuchProjectError)
+                status = 404 if missing else None if answer is None else answer.status_code
+                if status in _MAYBE_LOGIN and self._look_up_login(address) not in (None, login):
+                    continue
+                # As in uv: PyTorch's indexes answer 403 for whatever they do not have.
+                if missing or (status == 403 and ".pytorch." in _server(address)):
+                    return []
+                if not pauses or status not in (None, *_PASSING_TROUBLE):
+                    raise _failure(address, package, status, error) from None
+                asked, usual = "" if answer is None else answer.headers.get("Retry-After", ""), pauses.pop(0)
+                pause(min(float(asked), _SECONDS_TO_ANSWER) if asked.isdecimal() else usual)
+
+    def _login(self, address: str) -> str | None:
+        return self._stored_logins.get(address) or login_in(address)
+
+    def _look_up_login(self, address: str) -> str | None:
+        if address not in self._stored_logins:
+            keyring = self._indexes.keyring
+            self._stored_logins[address] = abandonable(lambda: stored_login(address, keyring=keyring))
+        return self._stored_logins[address]
+
+
+def _server(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.hostname}:{parts.port or {'http': 80, 'https': 443}.get(parts.scheme)}"
+
+
+def _session(login: str | None) -> "Session":
     import requests
 
-    for pause in (*_PAUSES, None):
-        check_cancelled()
-        try:
-            with pypi_simple.PyPISimple(address) as client:
-                page = client.get_project_page(package, timeout=_SECONDS_TO_ANSWER)
-            break
-        except pypi_simple.NoSuchProjectError:
-            return []
-        except (requests.RequestException, ValueError, pypi_simple.UnsupportedRepoVersionError) as error:
-            answer = getattr(error, "response", None)
-            status = answer.status_code if answer is not None else None
-            if pause is None or status not in (None, *_PASSING_TROUBLE):
-                raise _failure(address, package, status, error) from None
-            with contextlib.suppress(ValueError):
-                pause = min(float(answer.headers.get("Retry-After", "")), 30) if answer is not None else pause
-            time.sleep(max(pause, 0))
+    def log_in(request: "PreparedRequest") -> "PreparedRequest":
+        request.headers["Authorization"] = login or ""
+        return request
+
+    session = requests.Session()
+    session.auth = log_in if login else None  # None leaves it to netrc
+    if bundle := os.environ.get("SSL_CERT_FILE"):  # where uv looks for a company's certificates
+        session.verify = bundle
+    return session
+
+
+def _get(address: str, package: str, login: str | None) -> "ProjectPage":
+    from pypi_simple import PyPISimple
+
+    with PyPISimple(without_login(address), session=_session(login)) as client:
+        return client.get_project_page(package, timeout=_SECONDS_TO_ANSWER)
+
+
+def _releases_on(page: "ProjectPage") -> list[Published]:
     files: dict[Version, list[File]] = defaultdict(list)
     for each in page.packages:
         if each.package_type in ("wheel", "sdist") and (number := as_version(each.version or "")):
             uploaded = moment(each.upload_time) if each.upload_time else None
+            url = without_login(urldefrag(each.url).url)
             files[number].append(
-                File(each.filename, uploaded, each.is_yanked, each.size or 0, each.requires_python or "")
+                File(each.filename, uploaded, each.is_yanked, each.size or 0, each.requires_python or "", url)
             )
     return [Published(str(number), tuple(files[number])) for number in sorted(files)]
 
@@ -107,7 +179,7 @@ def _read_page(address: str, package: str) -> list[Published]:
 def _failure(address: str, package: str, status: int | None, error: Exception) -> OutsideError:
     what = f"answered {status}" if status else f"gave no usable answer ({type(error).__name__})"
     advice = (
-        "Give it credentials as for uv: in its address, in ~/.netrc, or in UV_INDEX_<NAME>_PASSWORD."
+        "Give it credentials as for uv: uv auth login, ~/.netrc, UV_INDEX_<NAME>_PASSWORD, or in its address."
         if status in (401, 403)
         else "Run the same command again later; it continues where it stopped."
     )

@@ -3,6 +3,8 @@
 import contextlib
 import functools
 import os
+import re
+import signal
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator
@@ -10,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from firstbad import processes
-from firstbad.envs.uv import FULL_DISK, full_disk
+from firstbad.envs.uv import FULL_DISK
 from firstbad.errors import InputError, OutsideError, UnreachableError
 from firstbad.history.addresses import is_remote
-from firstbad.redact import redact, remember_url
+from firstbad.redact import redact, remember_url, without_login
 from firstbad.store.cache import Cache, digest
 
 # The user's settings still choose credentials and proxies, but not what the output looks like.
@@ -27,13 +29,25 @@ _SETTINGS = (
     f"core.attributesFile={Path(__file__).with_name('attributes')}",
     "gc.auto=0",
     "maintenance.auto=false",
+    "fetch.unpackLimit=1",
     "http.lowSpeedLimit=1",
     "http.lowSpeedTime=60",
 )
+_BROKEN = re.compile(r"corrupt|inflate: |does not match index|unable to unpack|not a git repository")
+# By open clone: the variables with which git may reach its server. Credentials stay off the disk that way.
+_access: dict[Path, dict[str, str]] = {}
 
 
 class GitError(OutsideError):
+    """Git ran, and said no."""
+
+
+class _DamagedError(OutsideError):
     pass
+
+
+def access(clone: Path) -> dict[str, str]:
+    return _access.get(clone, {})
 
 
 class Git:
@@ -60,27 +74,38 @@ class Git:
         """The output line by line, so that a long history never sits in memory."""
         settings = [part for setting in _SETTINGS for part in ("-c", setting)]
         env = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C", **processes.mark()}
+        env |= access(self.path)
         command = ["git", f"--git-dir={self.path}", "--literal-pathspecs", *settings, *arguments]
         with tempfile.TemporaryFile() as given:
-            given.writelines(f"{line}\n".encode() for line in lines or ())
+            given.writelines(os.fsencode(f"{line}\n") for line in lines or ())
             given.seek(0)
             running = (
                 _gitpython().Git(self.path.parent).execute(command, istream=given, as_process=True, env=env)
             )
-            with running.proc as process:
+            with running.proc as process, processes.killed_if_cancelled(process):
                 complaints: list[bytes] = []
                 reader = threading.Thread(target=complaints.extend, args=(process.stderr,), daemon=True)
                 reader.start()
-                try:
-                    yield from process.stdout
-                except BaseException:
-                    process.kill()
-                    raise
+                yield from process.stdout
                 reader.join()
         if process.returncode != 0:
-            said = redact(b"".join(complaints).decode(errors="replace")).strip().splitlines()
-            fatal = next((line for line in said if line.startswith(("fatal", "error"))), " ".join(said[-1:]))
-            raise GitError(f"git {arguments[0]} failed: {fatal}", "Run the same command to continue.")
+            raise self._failure(
+                arguments[2 if arguments[0] == "-c" else 0],
+                process.returncode,
+                b"".join(complaints).decode(errors="replace"),
+            )
+
+    def _failure(self, verb: str, code: int, complaints: str) -> OutsideError:
+        """Only a `GitError` may be taken for an answer, or for a server that is out of reach."""
+        said = redact(complaints).strip().splitlines() or [f"{'signal' if code < 0 else 'exit'} {abs(code)}"]
+        cause = f"git {verb} failed: " + next((s for s in said if s.startswith(("fatal", "error"))), said[-1])
+        if FULL_DISK.search(complaints) or code == -signal.SIGXFSZ:
+            return OutsideError(
+                f"The disk that holds {self.path} is full.", "Free some space, then run the same command."
+            )
+        if _BROKEN.search(complaints) and verb not in ("clone", "fetch"):
+            return _DamagedError(cause, f"The repository in {self.path} is damaged. Repair it, or delete it.")
+        return (OutsideError if code < 0 else GitError)(cause, "Run the same command to continue.")
 
     @functools.cached_property
     def partial(self) -> bool:
@@ -126,37 +151,67 @@ def open_git(repo: str, folder: Path, cache: Cache, *, offline: bool) -> Iterato
         yield Git(local_git_folder(repo, folder))
         return
     remember_url(repo)
+    address = without_login(repo) if repo.startswith("http") else repo  # ssh needs its user
+    variables = {"GIT_ALLOW_PROTOCOL": "none"} if offline else _logged_in(address, repo)
     cloned = False
 
     def clone(data: Path) -> None:
         nonlocal cloned
         if offline:
             raise UnreachableError(f"{redact(repo)} is not in the cache.", "Run it once without --offline.")
+        _access[data] = variables
         try:
-            Git(data)("clone", "--quiet", "--bare", "--filter=blob:none", "--", repo, str(data))
+            Git(data)("clone", "--quiet", "--bare", "--filter=blob:none", "--", address, str(data))
         except GitError as error:
-            raise (full_disk(cache) if FULL_DISK.search(error.cause) else _unreachable(repo, error)) from None
+            raise _unreachable(repo, error) from None
         cloned = True
 
-    with cache.entry("repos", digest(redact(repo)), clone) as data:
-        git = Git(data)
+    def sound(data: Path) -> bool:
+        _access[data] = {"GIT_ALLOW_PROTOCOL": "none"}  # or git would fetch what is missing, one by one
+        try:
+            return _sound(Git(data), address)
+        finally:
+            _access[data] = variables
+
+    with cache.entry("repos", digest(address), clone, sound) as data:
+        _access[data], git = variables, Git(data)
         if not (cloned or offline):
-            with (
-                cache.lock(data.parent / "making"),
-                contextlib.suppress(GitError),
-            ):  # what it has may be enough
-                for stale in (*data.glob("*.lock"), *data.glob("refs/**/*.lock")):
-                    stale.unlink()
-                git("config", "remote.origin.url", repo)
-                git(
-                    "fetch",
-                    "--quiet",
-                    "--prune",
-                    "origin",
-                    "+refs/heads/*:refs/heads/*",
-                    "+refs/tags/*:refs/tags/*",
-                )
+            with cache.lock(data.parent / "making"):
+                _update(git)
         yield git
+
+
+def _logged_in(address: str, repo: str) -> dict[str, str]:
+    """Variables that make git use `repo`, credentials and all, where it is told `address`."""
+    if address == repo:
+        return {}
+    count = os.environ.get("GIT_CONFIG_COUNT", "")
+    n = int(count) if count.isdecimal() else 0
+    private, public = ("/".join(url.split("/")[:3]) + "/" for url in (repo, address))  # for submodules too
+    return {
+        "GIT_CONFIG_COUNT": str(n + 1),
+        f"GIT_CONFIG_KEY_{n}": f"url.{private}.insteadOf",
+        f"GIT_CONFIG_VALUE_{n}": public,
+    }
+
+
+def _sound(git: Git, address: str) -> bool:
+    """Whether a clone is whole, as far as can be told quickly."""
+    try:
+        for pack in git.path.glob("objects/pack/pack-*.pack"):
+            index = pack.with_suffix(".idx")  # written after its pack; missing if a fetch was killed
+            if index.exists() and pack.stat().st_mtime_ns > index.stat().st_mtime_ns:
+                git("verify-pack", str(index))
+        return git("config", "remote.origin.url") == address and bool(git("for-each-ref", "--format=%(tree)"))
+    except (GitError, _DamagedError):
+        return False
+
+
+def _update(git: Git) -> None:
+    for stale in (*git.path.glob("*.lock"), *git.path.glob("refs/**/*.lock")):  # left by a kill
+        stale.unlink(missing_ok=True)
+    with contextlib.suppress(GitError):  # what it has may be enough
+        git("fetch", "--quiet", "--prune", "origin", "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 
 
 def local_git_folder(repo: str, folder: Path) -> Path:

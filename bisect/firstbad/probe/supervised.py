@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-import select
+import selectors
 import subprocess
 import sys
 import threading
@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from firstbad.envs.venvs import fingerprint
 from firstbad.errors import OutsideError
 from firstbad.processes import POLL_SECONDS, check_cancelled
+from firstbad.store.cache import fingerprint
 
 AGENT = Path(__file__).with_name("agent")
 _WORTH_FORKING = 0.25  # seconds of imports
@@ -40,12 +40,13 @@ class Supervisor:
         requests, answers = self._process.stdin, self._process.stdout
         assert requests and answers
         deadline, line = time.monotonic() + patience, b""
-        with contextlib.suppress(BrokenPipeError):
+        with contextlib.suppress(BrokenPipeError), selectors.DefaultSelector() as waiting:
+            waiting.register(answers, selectors.EVENT_READ)
             requests.write(json.dumps(job).encode() + b"\n")
             requests.flush()
             while time.monotonic() < deadline and not line:
                 check_cancelled()
-                if select.select([answers], [], [], POLL_SECONDS)[0]:
+                if waiting.select(POLL_SECONDS):
                     line = answers.readline() or b"?"
         if not line.endswith(b"\n"):
             raise OutsideError(

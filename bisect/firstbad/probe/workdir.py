@@ -21,6 +21,7 @@ UNNAMED_BYTES, UNNAMED_FILES = 4 * 2**20, 300
 NAMED_BYTES, NAMED_FILES = 64 * 2**20, 5000
 TRAVELLING_BYTES = 512 * 2**20
 _NEVER = re.compile(r"\.(git|hg|nox|tox|venv|hypothesis|\w+_cache)|__pycache__|node_modules")
+_LISTS_FOLDERS = re.compile(r"\b([ir]?glob|listdir|scandir|iterdir|walk)\(")
 _UNREAD = (0, 1_000_000_000)  # an access time before the modification time: the next read updates it
 
 
@@ -30,7 +31,7 @@ class Workdir:
     executable: frozenset[str]
     links: dict[str, str]  # too large to copy: the top-level name -> its path on this machine
     marks: dict[str, str]  # a fingerprint of each file, folder and link
-    named: tuple[str, ...]  # the top-level entries that the script mentions
+    named: tuple[str, ...]  # the top-level entries that the script mentions, or all if it lists folders
 
     def unchanged(self, reads: dict[str, str]) -> bool:
         return reads.items() <= self.marks.items()
@@ -59,7 +60,7 @@ def snapshot(case: Case, ignored: Collection[Path] = ()) -> Workdir:
     for group, size, count in allowances:
         for entry in group:
             found = list(itertools.islice(_walk(entry, ignored), count + 1))
-            needed = sum(path.stat().st_size for path in found if path.is_file())
+            needed = sum(_size_and_time(path)[0] for path in found if path.is_file())
             if len(found) > count or needed > size:
                 links[entry.name] = str(entry)
                 continue
@@ -72,7 +73,8 @@ def snapshot(case: Case, ignored: Collection[Path] = ()) -> Workdir:
     marks = {name: digest(data) for name, data in files.items()}
     marks |= {name: digest([n for n in files if n.startswith(name)]) for name in files if name.endswith("/")}
     marks |= {name: _mark_of_link(Path(path), ignored) for name, path in links.items()}
-    return Workdir(files, frozenset(executable), links, marks, tuple(path.name for path in named))
+    noticed = entries if _LISTS_FOLDERS.search(case.source) else named
+    return Workdir(files, frozenset(executable), links, marks, tuple(path.name for path in noticed))
 
 
 def unpack(workdir: Workdir, folder: Path, hidden: Collection[str], script: str | None) -> list[str]:
@@ -138,7 +140,6 @@ def _children(folder: Path) -> list[Path]:
         path
         for path in paths
         if not _NEVER.fullmatch(path.name)
-        and path.name == path.name.encode(errors="replace").decode()
         and (os.path.isfile(path) or os.path.isdir(path))  # noqa: PTH112, PTH113
         and not os.path.exists(path / "pyvenv.cfg")  # noqa: PTH110
     ]
@@ -153,4 +154,12 @@ def _walk(path: Path, ignored: Collection[Path]) -> Iterator[Path]:
 
 def _mark_of_link(path: Path, ignored: Collection[Path]) -> str:
     found = itertools.islice(_walk(path, ignored), UNNAMED_FILES)
-    return digest([(str(each), each.stat().st_size, each.stat().st_mtime_ns) for each in found])
+    return digest([(str(each), *_size_and_time(each)) for each in found])
+
+
+def _size_and_time(path: Path) -> tuple[int, int]:
+    try:
+        status = path.stat()
+    except OSError:  # another program's temporary file
+        return 0, 0
+    return status.st_size, status.st_mtime_ns

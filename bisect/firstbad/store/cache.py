@@ -2,6 +2,7 @@
 
 An entry is a folder `KIND/KEY`. It counts only once its `ready` file exists, whoever uses it holds a shared
 lock on the folder, and whoever deletes it must get that lock exclusively. Locks die with their process.
+`ready` holds the entry's seal: the fingerprint that it had when it was made.
 """
 
 import contextlib
@@ -10,7 +11,6 @@ import hashlib
 import os
 import shutil
 import stat
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -21,11 +21,47 @@ from firstbad.errors import InputError, OutsideError
 from firstbad.processes import check_cancelled
 
 FORMAT = 1
+_UNSEALED = ("__pycache__", ".git", ".seal")
 
 
 def digest(*facts: object) -> str:
     """A key for anything made of plain data."""
-    return hashlib.sha256(msgspec.msgpack.encode(facts, order="sorted")).hexdigest()[:24]
+    return hashlib.sha256(encode(facts)).hexdigest()[:24]
+
+
+def encode(value: object) -> bytes:
+    """MessagePack. Bytes that were not UTF-8 in a path, an argument or a variable are spelt as escapes."""
+    try:
+        return msgspec.msgpack.encode(value, order="sorted")
+    except UnicodeEncodeError:
+        plain = msgspec.to_builtins(value, builtin_types=[bytes], order="sorted")
+        return msgspec.msgpack.encode(_escaped(plain))
+
+
+def _escaped(value: object) -> object:
+    if isinstance(value, str):
+        return value.encode(errors="backslashreplace").decode()
+    if isinstance(value, dict):
+        return {_escaped(key): _escaped(each) for key, each in value.items()}
+    return list(map(_escaped, value)) if isinstance(value, list | tuple) else value
+
+
+def fingerprint(folder: Path) -> str:
+    """Changes when any file below the folder does. Bytecode and the targets of links do not count."""
+    hashed, waiting = hashlib.sha256(), [str(folder)]
+    while waiting:
+        try:
+            for entry in sorted(os.scandir(waiting.pop()), key=lambda entry: entry.name):
+                if entry.name in _UNSEALED:
+                    continue
+                if entry.is_dir(follow_symlinks=False):
+                    waiting.append(entry.path)
+                else:
+                    found = entry.stat(follow_symlinks=False)
+                    hashed.update(os.fsencode(f"{entry.path} {found.st_size} {found.st_mtime_ns}"))
+        except OSError:
+            hashed.update(b"missing")
+    return hashed.hexdigest()
 
 
 def default_root() -> Path:
@@ -39,6 +75,7 @@ def default_root() -> Path:
 class Cache:
     def __init__(self, root: Path | None = None) -> None:
         self.root = root or default_root()
+        self._checked: set[Path] = set()
         try:
             (self.root / "scratch").mkdir(parents=True, exist_ok=True)
             self._check_format()
@@ -49,23 +86,46 @@ class Cache:
             ) from None
 
     @contextlib.contextmanager
-    def entry(self, kind: str, key: str, make: Callable[[Path], object]) -> Iterator[Path]:
-        """Hold an entry's contents, which `make` fills first if nobody has."""
+    def entry(
+        self, kind: str, key: str, make: Callable[[Path], object], sound: Callable[[Path], bool] | None = None
+    ) -> Iterator[Path]:
+        """Hold an entry's contents, which `make` fills first if nobody has, or if they are damaged.
+
+        Damage is looked for at the first use: by the seal or, in contents that may change, by `sound`.
+        """
         folder = self.root / kind / key
-        data = folder / "data"
+        data, ready = folder / "data", folder / "ready"
         with _held(folder):
             with self.lock(folder / "making"):
-                if not ((folder / "ready").exists() and data.is_dir()):
-                    (folder / "ready").unlink(missing_ok=True)
+                if (
+                    ready.exists()
+                    and data.is_dir()
+                    and (data in self._checked or (sound or self._intact)(data))
+                ):
+                    ready.touch()  # the time of last use
+                else:
+                    ready.unlink(missing_ok=True)
                     remove(data)
                     data.mkdir()
                     try:
                         make(data)
+                        ready.write_text("" if sound else fingerprint(data))
                     except BaseException:
                         remove(data)
                         raise
-                (folder / "ready").touch()  # also the time of last use
+                self._checked.add(data)
             yield data
+
+    def seal(self, data: Path) -> str:
+        """The fingerprint that an entry had when it was made; empty if it has been discarded since."""
+        try:
+            return (data.parent / "ready").read_text(errors="replace")
+        except FileNotFoundError:
+            return ""
+
+    def _intact(self, data: Path) -> bool:
+        python = data / "bin" / "python"  # an environment links to an interpreter, which may be gone
+        return self.seal(data) == fingerprint(data) and (python.exists() or not python.is_symlink())
 
     def has(self, kind: str, key: str) -> bool:
         return (self.root / kind / key / "ready").exists()
@@ -77,7 +137,7 @@ class Cache:
     @contextlib.contextmanager
     def scratch(self) -> Iterator[Path]:
         """An empty folder for the length of the block."""
-        folder = Path(tempfile.mkdtemp(dir=self.root / "scratch"))
+        folder = self.root / "scratch" / os.urandom(6).hex()
         with _held(folder):
             try:
                 yield folder
@@ -115,6 +175,8 @@ def delete_unused(folder: Path) -> bool:
         return False
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if not _still_there(descriptor, folder):
+            return False
         (folder / "ready").unlink(missing_ok=True)
         remove(folder)
     except OSError:
@@ -126,6 +188,8 @@ def delete_unused(folder: Path) -> bool:
 
 def remove(folder: Path) -> None:
     """Delete a tree, even one that a script made read-only."""
+    if folder.is_symlink() or folder.is_file():
+        folder.unlink(missing_ok=True)
     shutil.rmtree(folder, ignore_errors=True)
     if folder.exists():
         folder.chmod(stat.S_IRWXU)
@@ -139,18 +203,31 @@ def remove(folder: Path) -> None:
 @contextlib.contextmanager
 def _held(folder: Path) -> Iterator[None]:
     while True:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with contextlib.suppress(FileExistsError):
+            folder.mkdir()
         try:
-            descriptor = os.open(folder, os.O_RDONLY)
+            descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         except FileNotFoundError:
+            continue
+        except NotADirectoryError:
+            folder.unlink(missing_ok=True)
             continue
         try:
             _acquire(descriptor, fcntl.LOCK_SH)
-            if folder.exists() and os.path.samestat(os.fstat(descriptor), folder.stat()):
+            if _still_there(descriptor, folder):
                 yield
                 return
-        finally:  # otherwise it was deleted while we waited
+        finally:
             os.close(descriptor)
+
+
+def _still_there(descriptor: int, folder: Path) -> bool:
+    """It may have been deleted, and even made again, before we got its lock."""
+    try:
+        return os.path.samestat(os.fstat(descriptor), folder.stat())
+    except FileNotFoundError:
+        return False
 
 
 def _acquire(descriptor: int, mode: int) -> None:

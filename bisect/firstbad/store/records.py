@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from firstbad.errors import OutsideError
-from firstbad.store.cache import Cache
+from firstbad.store.cache import Cache, encode
 
 T = TypeVar("T")
 
@@ -38,11 +38,11 @@ class Records:
         )
         try:
             return msgspec.msgpack.decode(rows[0][0], type=shape) if rows else None
-        except (msgspec.DecodeError, UnicodeDecodeError):
+        except (msgspec.DecodeError, UnicodeDecodeError, TypeError):
             return None
 
     def put(self, kind: str, key: str, value: object) -> None:
-        row = kind, key, msgspec.msgpack.encode(value), time.time()
+        row = kind, key, encode(value), time.time()
         self._execute("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)", *row)
 
     def delete(self, kind: str, key: str) -> None:
@@ -58,7 +58,7 @@ class Records:
                 try:
                     return self._connect().execute(sql, values).fetchall()
                 except sqlite3.DatabaseError as error:
-                    if error.sqlite_errorcode & 0xFF not in _DAMAGED:
+                    if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF not in _DAMAGED:
                         raise
                 self._disconnect()
                 for suffix in ("", "-wal", "-shm"):
@@ -72,10 +72,13 @@ class Records:
     def _connect(self) -> sqlite3.Connection:
         if self._connection is None:
             with self._cache.lock("records"):  # two processes cannot both switch a new file to WAL
-                self._connection = sqlite3.connect(
-                    self._path, timeout=60, isolation_level=None, check_same_thread=False
-                )
-                self._connection.executescript(_SCHEMA)
+                fresh = sqlite3.connect(self._path, timeout=60, isolation_level=None, check_same_thread=False)
+                try:
+                    fresh.executescript(_SCHEMA)
+                except BaseException:
+                    fresh.close()
+                    raise
+                self._connection = fresh
         return self._connection
 
     def _disconnect(self) -> None:

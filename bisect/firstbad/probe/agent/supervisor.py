@@ -45,7 +45,8 @@ class Output:
 
     def _watch(self, text: str) -> None:
         if self.pattern and self.pattern.search(text):
-            lines = [line[-1000:] for line in text.splitlines() if self.pattern.search(line)]
+            matches = filter(None, map(self.pattern.search, text.splitlines()))
+            lines = [found.string[max(found.start() - 500, 0) :][:1500] for found in matches]
             self.watched = (self.watched + lines)[-LINES_WATCHED:]
 
     def text(self) -> str:
@@ -167,6 +168,11 @@ def preload(modules: list[str]) -> dict[str, Any]:
     import importlib
     import threading
 
+    watcher = os.fork()
+    if watcher == 0:  # an import may hang, and then only another process notices that firstbad is gone
+        os.close(ANSWERS.fileno())
+        select.select([0], [], [])
+        os.killpg(0, signal.SIGKILL)
     started = time.monotonic()
     for name in modules:
         try:
@@ -174,6 +180,8 @@ def preload(modules: list[str]) -> dict[str, Any]:
         except BaseException:  # it needs the package under test, which is not here
             continue
     sys.stdout.flush()
+    os.kill(watcher, signal.SIGKILL)
+    os.waitpid(watcher, 0)
     # A fork keeps only the calling thread, and locks that another one held stay locked for ever.
     return {"seconds": time.monotonic() - started, "safe": threading.active_count() == 1}
 
@@ -190,8 +198,11 @@ def kill_all(leader: int) -> None:
                 continue
         except ChildProcessError:
             return
-        for orphan in linux_children():
-            os.kill(orphan, signal.SIGKILL)
+        try:
+            for orphan in linux_children():
+                os.kill(orphan, signal.SIGKILL)
+        except PermissionError:  # it became another user, as through sudo
+            return
         time.sleep(0.001)
 
 
