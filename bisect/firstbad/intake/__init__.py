@@ -1,0 +1,5 @@
+"""From a pasted bug report to a case. Nothing in a report is ever run.
+
+text -> `reading` (what it says) -> `fingerprint` (what it ran) -> `picking`, `draft` (what to search)
+-> `script`
+"""

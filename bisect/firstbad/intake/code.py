@@ -1,0 +1,159 @@
+"""The code in a report. It is compiled to see whether it could run, and never run."""
+
+import ast
+import builtins
+import re
+import symtable
+import textwrap
+import warnings
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from firstbad.case import parse_source
+
+_FENCE = re.compile(r"\s*(`{3,}|~{3,})\s*([\w+-]*)\s*")
+_PYTHON = ("python", "python3", "py", "py3", "pycon", "ipython")
+_PROMPT = re.compile(r"\s*(?:>>>|In \[\d*\]:)(?: |$)")
+_CONTINUED = re.compile(r"\s*\.\.\.:?(?: |$)")
+_OPENING = re.compile(
+    r"\s*(?:import [\w.]+(?: as \w+)?(?:, *[\w.]+(?: as \w+)?)*\s*(?:[#;].*)?$|from [\w.]+ import [\w(*]"
+    r"|(?:async )?def \w+\(|class \w+[(:])"
+)
+_STATEMENT = re.compile(
+    r"""\s*(?:[#@)\]}"']|[\w.]+[(\[]|[\w.\[\], ]+[-+*/|]?=(?!=)
+      |(?:return|raise|assert|del|yield|await|pass|break|continue)\b
+      |(?:if|elif|else|for|while|with|try|except|finally|async)\b.*[:(]\s*(?:\#.*)?$)""",
+    re.VERBOSE,
+)
+_GIVEN = frozenset({*dir(builtins), "__file__"})
+
+
+@dataclass(frozen=True)
+class Block:
+    source: str
+    valid: bool  # False where, for one, a page has eaten the indentation
+
+
+def read_code(lines: Sequence[str], taken: Collection[int]) -> tuple[list[Block], set[int]]:
+    """The blocks of Python, and the numbers of their lines. `taken` lines are known to be something else."""
+    blocks: dict[Block, None] = {}
+    used: set[int] = set()
+    for numbers, language in _stretches(lines):
+        rows = [lines[number] for number in numbers]
+        if any(map(_PROMPT.match, rows)):
+            found = [_block(_typed(rows))]
+            used.update(numbers)
+        elif language is not None and (whole := _whole(rows, language, bool(set(numbers) & set(taken)))):
+            found = [whole]
+            used.update(numbers)
+        else:
+            runs = list(_runs(lines, numbers, taken))
+            found = [_block([lines[number] for number in run]) for run in runs]
+            used.update(*runs)
+        blocks.update(dict.fromkeys(block for block in found if block.source))
+    return list(blocks), used
+
+
+def why_unfinished(blocks: Sequence[Block], *, fails_on_import: bool) -> str | None:
+    """What keeps these blocks from being a script whose passing would mean something."""
+    if not blocks:
+        return "the report holds no code"
+    if not all(block.valid for block in blocks):
+        return "some of the report's code is not valid Python as it was pasted"
+    source = "\n".join(block.source for block in blocks)
+    tree = parse_source(source)
+    if tree is None:
+        return "the report's code blocks do not fit together"
+    if missing := _undefined(source, tree):
+        return f"the report's code never defines {', '.join(missing[:5])}"
+    inert = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+    acts = (ast.Call, ast.Assert, ast.Raise, ast.BinOp, ast.Subscript, ast.Attribute)
+    wanted = (*acts, ast.Import, ast.ImportFrom) if fails_on_import else acts
+    run = (
+        node for statement in tree.body if not isinstance(statement, inert) for node in ast.walk(statement)
+    )
+    return None if any(isinstance(node, wanted) for node in run) else "the report's code calls nothing"
+
+
+def compiles(source: str) -> bool:
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            compile(source, "report", "exec", dont_inherit=True)
+        except (SyntaxError, ValueError, RecursionError, MemoryError, OverflowError):
+            return False
+    return True
+
+
+def _stretches(lines: Sequence[str]) -> Iterator[tuple[range, str | None]]:
+    """The text cut at its fences, with each fenced part's language; None outside them."""
+    start, language = 0, None
+    for number, line in enumerate(lines):
+        if fence := _FENCE.fullmatch(line):
+            yield range(start, number), language
+            start, language = number + 1, fence[2].lower() if language is None else None
+    yield range(start, len(lines)), language
+
+
+def _whole(rows: Sequence[str], language: str, holds_output: bool) -> Block | None:
+    """A fenced block, if all of it is Python."""
+    block = _block(rows)
+    if language in _PYTHON:
+        return block if block.valid or not holds_output else None
+    looks_it = any(_OPENING.match(row) or re.search(r"\w\(", row) for row in rows)
+    return block if not language and block.valid and looks_it and not holds_output else None
+
+
+def _runs(lines: Sequence[str], numbers: range, taken: Collection[int]) -> Iterator[list[int]]:
+    """Code amid other text: from an import or a definition to the next line of prose."""
+    run: list[int] = []
+    depth, in_string = 0, False
+    for number in numbers:
+        line = lines[number][:500]
+        inside = depth > 0 or in_string or not line or line[0].isspace()
+        heading = re.match(r"##+ |# [A-Z]\w+$", line)
+        if number not in taken and (
+            _OPENING.match(line) or (run and not heading and (inside or _STATEMENT.match(line)))
+        ):
+            run.append(number)
+            bare = re.sub(r"""'[^']*'|"[^"]*"|#.*""", "", line)
+            depth = max(depth + sum(map(bare.count, "([{")) - sum(map(bare.count, ")]}")), 0) if line else 0
+            in_string ^= line.count('"""') % 2 == 1
+        elif run:
+            yield run
+            run, depth, in_string = [], 0, False
+    if run:
+        yield run
+
+
+def _typed(rows: Sequence[str]) -> list[str]:
+    """What was typed at a prompt, without what came back."""
+    typed, continues = [], False
+    for row in rows:
+        prompt: re.Match[str] | None = _PROMPT.match(row) or (_CONTINUED.match(row) if continues else None)
+        continues = bool(prompt)
+        if prompt:
+            typed.append(row[prompt.end() :])
+    return typed
+
+
+def _block(rows: Sequence[str]) -> Block:
+    magic = re.compile(r"(?=!\w|%%?[a-z]+\b|\$ |pip3? install )")  # for a notebook or a shell
+    source = "\n".join(
+        f"# {row}" if magic.match(row) else row for row in textwrap.dedent("\n".join(rows)).split("\n")
+    )
+    return Block(source.strip("\n"), compiles(source))
+
+
+def _undefined(source: str, tree: ast.Module) -> list[str]:
+    if any(isinstance(node, ast.alias) and node.name == "*" for node in ast.walk(tree)):
+        return []
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            tables = [symtable.symtable(source, "report", "exec")]
+        except SyntaxError:  # a later block has a __future__ import
+            return []
+    for table in tables:
+        tables += table.get_children()
+    symbols = [symbol for table in tables for symbol in table.get_symbols() if symbol.is_global()]
+    defined = {symbol.get_name() for symbol in symbols if symbol.is_assigned() or symbol.is_imported()}
+    return sorted({symbol.get_name() for symbol in symbols if symbol.is_referenced()} - defined - _GIVEN)

@@ -1,0 +1,123 @@
+"""Asking the indexes and the repository. Neither has to answer: what is skipped is said, and no more."""
+
+import bisect
+import contextlib
+import email.parser
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from pathlib import Path, PurePosixPath
+
+from firstbad.errors import OutsideError
+from firstbad.history.addresses import repository_among
+from firstbad.history.catalog import Catalog
+from firstbad.history.git import open_git
+from firstbad.history.releases import Published, as_version, candidates_among
+from firstbad.history.repository import Repository
+from firstbad.indexes import find_indexes
+from firstbad.intake.fingerprint import Matches, matching_commits, matching_releases
+from firstbad.intake.names import NAME, package_named
+from firstbad.intake.tracebacks import Frame
+from firstbad.intake.wheels import LISTING, METADATA, Wheels, handiest
+from firstbad.settings import Settings
+from firstbad.store.cache import Cache
+from firstbad.store.records import Records
+
+_HUGE = 30 * 2**20  # bytes; such a wheel's directory alone takes about a megabyte
+_MOST_READ, _MOST_HUGE_READ = 60, 24
+_DECLARED_NAME = re.compile(rf"""^\s*name\s*=\s*["']?({NAME})["']?,?\s*$""", re.MULTILINE)
+
+
+class Lookup:
+    def __init__(self, settings: Settings, held: contextlib.ExitStack, busy: Callable[[str], None]) -> None:
+        self.skipped: list[str] = []
+        self._offline = settings.offline
+        self._held = held
+        self._busy = busy
+        self._cache = Cache()
+        records = held.enter_context(contextlib.closing(Records(self._cache)))
+        self._catalog = Catalog(find_indexes(settings), records)
+        self._wheels = Wheels(self._catalog, records, offline=settings.offline)
+        self._releases: dict[str, list[Published] | None] = {}
+        self._index_down = False
+
+    def releases(self, package: str) -> list[Published] | None:
+        """Empty if no index has the package; None if there is no telling."""
+        if package not in self._releases:
+            self._releases[package] = None
+            try:
+                if not self._index_down:
+                    self._releases[package] = self._catalog.releases(package)
+            except OutsideError as error:
+                self._index_down = not self._offline  # each further try would wait as long
+                subject = package if self._offline else "names and versions"
+                self.skipped.append(f"Skipped checking {subject} against the index. {error.cause}")
+        return self._releases[package]
+
+    def releases_with(self, frames: Sequence[Frame], package: str, stated: str | None) -> Matches | None:
+        published = self.releases(package)
+        if not published:
+            return None
+        self._busy(f"Comparing the traceback with releases of {package}")
+        number = as_version(stated or "")
+        stable = {release.version for release in candidates_among(published, pre=False)}
+        releases = [each for each in published if each.version in stable or each.number == number]
+        start = bisect.bisect_left([each.number for each in releases], number) if number else None
+        budget = _MOST_HUGE_READ if handiest(releases[-1]).size > _HUGE else _MOST_READ
+        return matching_releases(frames, releases, self._wheels.read, start=start, budget=budget)
+
+    def commits_with(self, frames: Sequence[Frame], repository: Repository) -> list[str] | None:
+        with self._skipping("comparing the traceback with commits"):
+            self._busy("Comparing the traceback with commits")
+            return matching_commits(frames, repository)
+        return None
+
+    def open(self, repo: str) -> Repository | None:
+        with self._skipping("the repository"):
+            self._busy(f"Opening {repo}")
+            git = open_git(repo, Path.cwd(), self._cache, offline=self._offline)
+            return Repository(self._held.enter_context(git))
+        return None
+
+    def repository_of(self, package: str) -> str | None:
+        """The one that its metadata names, unless it is likely to take many minutes to clone."""
+        releases = self.releases(package)
+        if releases and handiest(releases[-1]).size <= _HUGE:
+            metadata = email.parser.BytesHeaderParser().parsebytes(self._newest(package, METADATA))
+            links = [str(link).partition(",")[::2] for link in metadata.get_all("Project-URL", [])]
+            links.append(("home", str(metadata.get("Home-page", ""))))
+            if address := repository_among((label, url.strip()) for label, url in links):
+                return address
+        self.skipped.append(f"Skipped the commits of {package}: give a clone with --repo.")
+        return None
+
+    def has_module_among(self, package: str, words: Collection[str]) -> bool:
+        """Whether one of the package's files is named after one of these words."""
+        paths = self._newest(package, LISTING).decode().lower().split("\n")
+        stems = {PurePosixPath(path).stem for path in paths if path.endswith(".py")}
+        return any(stem in words or stem.partition("_")[0] in words for stem in stems)
+
+    def _newest(self, package: str, path: str) -> bytes:
+        if releases := self.releases(package):
+            with self._skipping(f"the files of {package}"):
+                return self._wheels.read(candidates_among(releases, pre=False)[-1], [path])[path]
+        return b""
+
+    @contextlib.contextmanager
+    def _skipping(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except OutsideError as error:
+            self.skipped.append(f"Skipped {what}. {error.cause}")
+
+
+def declared_package(repository: Repository) -> str | None:
+    """The name in the repository's packaging, if it is spelt out there and a folder bears it out."""
+    head = repository.resolve("HEAD")
+    paths = repository.tree(head) if head else ()
+    folders = {package_named(PurePosixPath(path).parent.name) for path in paths if path.endswith(".py")}
+    for file in ("pyproject.toml", "setup.cfg", "setup.py"):
+        text = repository.git.maybe("cat-file", "blob", f"HEAD:{file}") or ""
+        for name in filter(None, map(package_named, _DECLARED_NAME.findall(text))):
+            if name in folders or name.partition("-")[0] in folders:
+                return name
+    return None

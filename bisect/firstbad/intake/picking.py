@@ -1,0 +1,187 @@
+"""Picking versions: those that the report states, checked against the index and against its traceback."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from firstbad.history.releases import Fit, Published, as_version, candidates_among, find_release
+from firstbad.history.repository import Repository
+from firstbad.intake.fingerprint import Matches
+from firstbad.intake.lookup import Lookup
+from firstbad.intake.reading import Reading
+from firstbad.intake.versions import Mention
+
+_MOST_FINGERPRINTED = 4
+_MOST_SHOWN = 8
+
+
+@dataclass
+class Picker:
+    reading: Reading
+    lookup: Lookup
+    python: str | None
+    findings: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    _matches: dict[str, Matches] = field(default_factory=dict)
+
+    def fingerprint(self, package: str | None) -> None:
+        """Place the frames of the package, and of the few others that have the most."""
+        frames = self.reading.frames
+        ranked = sorted(frames, key=lambda name: (name != package, -len(frames[name])))
+        for name in ranked[:_MOST_FINGERPRINTED]:
+            stated = self.reading.version_of(name)
+            matches = self.lookup.releases_with(frames[name], name, stated.version if stated else None)
+            if matches and matches.trouble:
+                self.doubts.append(f"Skipped some releases of {name}. {matches.trouble}")
+            if matches and matches.read:
+                self._matches[name] = matches
+                fitting = some([each.version for each in matches.releases]) or "no release"
+                self._found(name, f"{fitting} (read {matches.read} of {matches.among} releases)")
+
+    def matched(self, package: str) -> list[Published]:
+        """The releases that the traceback fits; if some of them run on the report's Python, only those."""
+        releases = self._matches[package].releases if package in self._matches else ()
+        return [each for each in releases if self.python and each.fit(self.python) != Fit.NONE] or [*releases]
+
+    def is_namesake(self, package: str) -> bool:
+        """Whether the index's package of this name lacks the very files that the traceback shows."""
+        return package in self._matches and not self._matches[package].has_files
+
+    def ends(
+        self, package: str, repository: Repository | None, *, may_clone: bool
+    ) -> tuple[str | None, str | None]:
+        """The good end and the bad one."""
+        releases = self.lookup.releases(package)
+        if releases == []:
+            self.doubts.append(f"No index has {package}; name its index with --index, or search with --repo.")
+        works, stated = _claims(self.reading, package)
+        passing = {Version(each.version) for each in works}
+        matched = [each for each in self.matched(package) if each.number not in passing]
+        if stated is None:
+            off_index = not matched
+        elif releases is None:
+            off_index = is_development(stated.version)
+        else:  # a checkout goes on calling itself by the last release's number
+            off_index = not release_for(stated, releases) or (package in self._matches and not matched)
+        if may_clone and off_index and package in self._matches and not self.is_namesake(package):
+            address = self.lookup.repository_of(package)
+            repository = self.lookup.open(address) if address else None
+        commit = self._commit(package, repository) if repository else None
+        bad = commit if commit and off_index else self._version(package, stated, matched)
+        if bad is None:
+            self.doubts.append(f"Could not tell which {package} fails, so the search starts at the newest.")
+        limit = as_version(stated.version) if stated and commit and off_index else as_version(bad or "")
+        return self._good(package, works, limit), bad
+
+    def requirement(self, name: str) -> str:
+        stated, matched = self.reading.version_of(name), self.matched(name)
+        if stated and stated.works:
+            self.doubts.append(f"It is said to work with {name} {stated.bound}{stated.version}.")
+            stated = None
+        if stated and stated.bound and not matched:
+            return f"{name}{_specifier(stated)}"
+        version = self._version(name, stated, matched)
+        return f"{name}=={version}" if version else name
+
+    def _found(self, package: str, fitting: str) -> None:
+        count = len(self.reading.frames[package])
+        frames = f"frame in {package} fits" if count == 1 else f"{count} frames in {package} fit"
+        self.findings.append(f"The {frames} {fitting}.")
+
+    def _commit(self, package: str, repository: Repository) -> str | None:
+        """The newest commit that the traceback fits, on the main line if any is."""
+        frames = self.reading.frames.get(package)
+        commits = self.lookup.commits_with(frames, repository) if frames else None
+        if not commits:
+            if commits is not None:
+                self._found(package, "no commit")
+            return None
+        head = repository.resolve("HEAD")
+        mainline = set(repository.first_parents(head)) if head else set()
+        newest = next((sha for sha in reversed(commits) if sha in mainline), commits[-1])
+        count = "one commit" if len(commits) == 1 else f"{len(commits)} commits"
+        self._found(package, f"{count}: {some([sha[:10] for sha in commits])}")
+        return newest
+
+    def _version(self, name: str, stated: Mention | None, matched: Sequence[Published]) -> str | None:
+        """The version to install: what the report states if it can be had, or else the nearest thing."""
+        if stated is None:
+            return matched[-1].version if matched else None
+        releases, said = self.lookup.releases(name), f"{name} {stated.bound}{stated.version}"
+        if not releases:
+            if is_development(stated.version):
+                self.doubts.append(f"{said} is a development build, which may be on no index; see --index.")
+            return None if stated.bound in ("<", ">") else Version(stated.version).public
+        if release := release_for(stated, matched) or release_for(stated, releases):
+            if matched and release not in self._matches[name].releases:
+                self.doubts.append(f"Kept {said} as stated, though the traceback is from another release.")
+            return release.version
+        later = [r for r in candidates_among(releases, pre=False) if r.number > Version(stated.version)]
+        nearest = matched[-1:] or (later[:1] if is_development(stated.version) else [])
+        instead = f"{nearest[0].version} stands in, and may not fail" if nearest else "it is left open"
+        self.doubts.append(f"No index has {said}, so {instead}; see --index.")
+        return nearest[0].version if nearest else None
+
+    def _good(self, package: str, works: Sequence[Mention], bad: Version | None) -> str | None:
+        """The closest that is older than the bad end; or else a newer one, which asks for the fix."""
+        if releases := self.lookup.releases(package):
+            found = (release_for(replace(each, bound=""), releases) for each in works)
+            versions = {each.number: each.version for each in found if each}
+        else:
+            versions = {Version(each.version): Version(each.version).public for each in works}
+        older = [number for number in versions if bad is None or number < Version(bad.public)]
+        newer = [number for number in versions if bad and Version(number.public) > bad]
+        if older or newer:
+            return versions[max(older) if older else min(newer)]
+        self.doubts.append(f"Could not tell which {package} works, so the search steps back until one does.")
+        return None
+
+
+def release_for(mention: Mention, releases: Sequence[Published]) -> Published | None:
+    """People say 1.13 for any 1.13.x. Of a range, the release at its stated edge."""
+    if not mention.bound and (exact := find_release(releases, mention.version)):
+        return exact
+    if not mention.bound and not re.fullmatch(r"\d+(\.\d+)?", mention.version):
+        return None
+    wanted = _specifier(mention)
+    fitting = [each for each in releases if wanted.contains(each.number, prereleases=False)]
+    return fitting[0 if mention.bound.startswith(">") else -1] if fitting else None
+
+
+def is_development(version: str) -> bool:
+    """A nightly, or a build from source, such as 2.1.0a0+gitabc123."""
+    number = Version(version)
+    return number.is_devrelease or (number.is_prerelease and number.local is not None)
+
+
+def some(names: Sequence[str]) -> str:
+    if len(names) <= _MOST_SHOWN:
+        return ", ".join(names)
+    return f"{', '.join(names[: _MOST_SHOWN - 2])}, {len(names) - _MOST_SHOWN + 1} more, and {names[-1]}"
+
+
+def _claims(reading: Reading, package: str) -> tuple[list[Mention], Mention | None]:
+    """The versions said to work, and the one that the reporter saw fail."""
+    first: dict[object, Mention] = {}  # where a thread contradicts itself, the reporter spoke first
+    for each in reading.said:
+        if each.package in (package, None) and each.works is not None:
+            first.setdefault((each.bound, Version(each.version)), each)
+    works = [each for each in first.values() if each.works and each.bound in ("", "<=", ">=")]
+    fails = [each for each in first.values() if not each.works]
+    works += [replace(each, bound="") for each in fails if each.bound == ">"]
+    had = [
+        each for each in (*reading.listed, *reading.said) if each.package == package and each.works is None
+    ]
+    passing = {Version(each.version) for each in works}
+    stated = next((each for each in fails + had if each.bound or Version(each.version) not in passing), None)
+    if stated and stated.bound:
+        works = [each for each in works if each.version not in _specifier(stated)]
+    return works, stated
+
+
+def _specifier(mention: Mention) -> SpecifierSet:
+    public = Version(mention.version).public
+    return SpecifierSet(f"{mention.bound}{public}" if mention.bound else f"=={public}.*")

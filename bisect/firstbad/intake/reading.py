@@ -1,0 +1,130 @@
+"""All that a report says, before anything is looked up."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from firstbad.intake.code import Block, read_code
+from firstbad.intake.failure import reported_error
+from firstbad.intake.names import owner_of, package_named, packages_imported
+from firstbad.intake.tidy import tidy
+from firstbad.intake.tracebacks import Frame, Raised, Traceback, read_tracebacks
+from firstbad.intake.versions import Mention, read_lists, read_prose, read_pythons
+
+_ISSUE = re.compile(
+    r"https://[a-z0-9.-]+/(?:[\w.-]+/)+?([\w.-]+)/(?:-/)?(?:issues|pull|merge_requests)/\d+", re.A
+)
+_HEADING = re.compile(
+    r"(?i)\W*(description|describe the \w+|(bug|issue)( report| description)?|summary|comment)?\W*"
+)
+_LONGEST = 1000  # characters of a line of prose; keeps the patterns' backtracking harmless
+
+
+@dataclass(frozen=True)
+class Reading:
+    title: str
+    raised: Raised | None
+    frames: dict[str, tuple[Frame, ...]]  # by package, with their paths in its wheel
+    listed: tuple[Mention, ...]
+    said: tuple[Mention, ...]
+    pythons: tuple[str, ...]
+    blocks: tuple[Block, ...]
+    imported: tuple[str, ...]
+    issues: dict[str, str | None]  # address -> the package that its repository is named after
+    suspects: tuple[str, ...]  # the packages that it may be about, likeliest first
+    words: frozenset[str]  # those that look like names from code, in lower case
+
+    @property
+    def fails_on_import(self) -> bool:
+        kind = self.raised.kind if self.raised else ""
+        entered = {frames[0].function for frames in self.frames.values()}
+        return kind in ("ImportError", "ModuleNotFoundError") or "<module>" in entered
+
+    def version_of(self, package: str) -> Mention | None:
+        """The version that the reporter had when it failed, as far as the report says."""
+        mentions = [each for each in (*self.listed, *self.said) if each.package == package]
+        return min(mentions, key=lambda each: (bool(each.works), each not in self.listed), default=None)
+
+
+def read_report(text: str, expected: Collection[str] = ()) -> Reading:
+    """`expected` names packages that are known to matter, which helps to recognise their checkouts."""
+    lines = tidy(text)
+    short = [line[:_LONGEST] for line in lines]
+    tracebacks, in_tracebacks = read_tracebacks(lines)
+    listed, in_lists = read_lists(short)
+    blocks, in_code = read_code(lines, in_tracebacks | in_lists)
+    taken = in_tracebacks | in_lists | in_code
+    prose = [line for number, line in enumerate(short) if number not in taken]
+    said = read_prose(prose)
+    imported = packages_imported("\n".join(_imports(blocks)))
+    issues = {found[0]: package_named(found[1]) for line in short for found in _ISSUE.finditer(line)}
+    known = {*expected, *imported, *(each.package for each in (*listed, *said) if each.package)}
+    owned = [_by_package(each, known) for each in tracebacks]
+    # A thread holds the tracebacks of several people, and each had other versions.
+    frames = dict(sorted((item for each in owned for item in each.items()), key=lambda item: len(item[1])))
+    sure = {*expected, *imported, *frames, *(each.package for each in (*listed, *said) if each.sure)}
+    said = [replace(each, sure=each.package in sure) for each in said]
+    said = [each for each in said if each.sure or each.works is not None or each.version.count(".") > 1]
+    reading = Reading(
+        title=next((line.strip("# \t") for line in prose if not _HEADING.fullmatch(line.strip()[:100])), ""),
+        raised=reported_error(tracebacks, short),
+        frames=frames,
+        listed=tuple(listed),
+        said=tuple(said),
+        pythons=tuple(read_pythons(short)),
+        blocks=tuple(blocks),
+        imported=imported,
+        issues=issues,
+        suspects=(),
+        words=frozenset(
+            w.lower() for w in re.findall(r"\w+", " ".join(prose)) if re.search(r"[a-z][A-Z_]", w)
+        ),
+    )
+    return replace(reading, suspects=_suspects(reading, {next(reversed(each)) for each in owned if each}))
+
+
+def _imports(blocks: Sequence[Block]) -> list[str]:
+    """Line by line, since a block that does not compile still says what it needs."""
+    statement = re.compile(
+        r"^[ \t]*(?:import|from(?= [\w.]+ import )) (\w[\w.]*(?:, *\w[\w.]*)*)", re.M | re.A
+    )
+    modules = (
+        name for block in blocks for names in statement.findall(block.source) for name in names.split(",")
+    )
+    tops = dict.fromkeys(module.strip().partition(".")[0] for module in modules)
+    return [f"import {top}" for top in tops if packages_imported(f"import {top}")]
+
+
+def _by_package(traceback: Traceback, known: Collection[str]) -> dict[str, tuple[Frame, ...]]:
+    """The package of the innermost frame comes last."""
+    owned: dict[str, dict[Frame, None]] = {}
+    for frame in traceback.frames:
+        if owner := owner_of(frame.path, known):
+            package, path = owner
+            owned[package] = owned.pop(package, {})
+            owned[package][replace(frame, path=path)] = None
+    return {package: tuple(frames) for package, frames in owned.items()}
+
+
+def _suspects(reading: Reading, innermost: set[str]) -> tuple[str, ...]:
+    works = {each.package for each in reading.said if each.works}
+    fails = {each.package for each in reading.said if each.works is False}
+    had = {each.package for each in (*reading.said, *reading.listed) if not each.works}
+    sure = {each.package for each in reading.said if each.sure}
+    mentioned = [each.package for each in (*reading.said, *reading.listed)]
+    everyone = [*reading.frames, *reading.imported, *mentioned]
+    in_title = set(map(package_named, re.findall(r"[\w-]+", reading.title)))
+    clues: list[tuple[int, Collection[str | None]]] = [
+        (8, works & (had | sure)),
+        (4, innermost),
+        (3, set(reading.issues.values())),
+        (2, in_title),
+        (2, sure),
+        (1, fails),
+        (1, reading.frames),
+        (1, reading.imported),
+        (1, mentioned if len(set(mentioned)) <= 2 else ()),
+    ]
+    scores = Counter({name: sum(n for n, named in clues if name in named) for name in everyone if name})
+    return tuple(name for name, score in scores.most_common() if score)

@@ -1,0 +1,65 @@
+"""A draft as the text of a case. Whatever the report holds stays text in the header and the comments."""
+
+import re
+import textwrap
+
+from firstbad.intake.code import compiles
+from firstbad.intake.draft import Draft
+from firstbad.probe.request import UNTESTABLE_CODE
+from firstbad.report.escape import printable
+
+_WIDTH = 100
+_HEADER_MARK = re.compile(r"^(\s*#\s*)///", re.MULTILINE)
+_FUTURE = re.compile(r"^from __future__ import [\w, ]+$\n?", re.MULTILINE)
+
+
+def header(draft: Draft) -> str:
+    rows = [f"dependencies = {_toml(list(draft.dependencies))}", "", "[tool.firstbad]"]
+    rows += [f"{key} = {_toml(value)}" for key, value in draft.options.items()]
+    return "\n".join(f"# {row}".rstrip() for row in ["/// script", *rows, "///"])
+
+
+def script(draft: Draft) -> str:
+    title = textwrap.shorten(printable(draft.title), _WIDTH - 6, placeholder=" ...") or "A reported bug."
+    docstring = '"""' + re.sub(r'[\\"]', r"\\\g<0>", title) + '"""'
+    notes = [
+        line
+        for note in (*draft.findings, *draft.doubts)
+        for line in textwrap.wrap(printable(note), _WIDTH, initial_indent="# - ", subsequent_indent="#   ")
+    ]
+    code = "\n\n".join(block.source if block.valid else _commented(block.source) for block in draft.blocks)
+    futures = "".join(dict.fromkeys(f"{line.strip()}\n" for line in _FUTURE.findall(code))).strip()
+    guard = _guard(draft.unfinished) if draft.unfinished else ""
+    body = _joined(futures, guard, _FUTURE.sub("", code))
+    if not compiles(body):
+        body = _joined(guard or _guard("the report's code blocks do not fit together"), _commented(code))
+    # A case may have one header only, and a pasted script may bring its own.
+    rest = _HEADER_MARK.sub(r"\1//", _joined(docstring, "\n".join(notes), body))
+    return f"{header(draft)}\n{rest}\n"
+
+
+def _guard(reason: str) -> str:
+    message = f"This case is a draft: {reason}. Finish it, then delete this exit."
+    return f"import sys\n\nprint({message!r}, file=sys.stderr)\nsys.exit({UNTESTABLE_CODE})"
+
+
+def _commented(source: str) -> str:
+    return "\n".join(f"# {printable(line.expandtabs())}".rstrip() for line in source.split("\n"))
+
+
+def _joined(*parts: str) -> str:
+    return "\n\n".join(part.strip("\n") for part in parts if part.strip())
+
+
+def _toml(value: str | list[str]) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_toml, value))}]"
+    if "\\" in value and "'" not in value and value.isprintable():
+        return f"'{value}'"  # a literal string keeps a pattern readable
+    return '"' + "".join(map(_toml_character, value.encode(errors="replace").decode())) + '"'
+
+
+def _toml_character(character: str) -> str:
+    if character in '\\"':
+        return f"\\{character}"
+    return character if character.isprintable() else f"\\U{ord(character):08X}"

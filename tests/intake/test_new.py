@@ -1,0 +1,207 @@
+"""`firstbad new`, from a report to a case."""
+
+import re
+import subprocess
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from firstbad.case import load_case
+from firstbad.cli import new
+from firstbad.errors import InputError
+
+WORKS = "def load(text):\n    return text\n"
+FAILS = "def load(text):\n    text = text.strip()\n    raise ValueError('no length in [header] (v2)')\n"
+SITE = "/venv/lib/python3.11/site-packages"
+TRACEBACK = f"""
+Traceback (most recent call last):
+  File "{SITE}/helper/__init__.py", line 2, in call
+    return work("x")
+  File "{SITE}/acme/__init__.py", line 3, in load
+    raise ValueError('no length in [header] (v2)')
+ValueError: no length in [header] (v2)
+"""
+
+
+@pytest.fixture
+def draft(world, capsys):
+    """Runs the command in this process, and returns the case and what was printed."""
+
+    def run(text, name="report.txt", encoding="utf-8", **options):
+        Path(name).write_bytes(text.encode(encoding))
+        output = Path("cases/draft.py")
+        output.unlink(missing_ok=True)
+        assert new.main(Namespace(report=Path(name), output=output, options=options)) == 0
+        return load_case(output, (), {}), capsys.readouterr().out
+
+    return run
+
+
+@pytest.fixture
+def culprit(library, index):
+    for version, blank in (("1.0", "\n"), ("2.0", ""), ("3.0", "\n\n")):
+        index.publish(
+            "helper", version, {"helper/__init__.py": f'{blank}def call(work):\n    return work("x")\n'}
+        )
+    library.commit(module=WORKS)
+    library.release("1.0", repository=library.url)
+    culprit = library.commit(module=FAILS)
+    library.commit(module=f"\n{FAILS}")
+    library.release("1.1", repository=library.url)
+    return culprit
+
+
+def test_a_piped_report_becomes_a_case_and_is_not_run(culprit, firstbad):
+    report = (
+        "Loading fails\n\nIt works in acme 1.0 but fails in 1.1, see https://forge.example/us/acme/issues/7.\n"
+        "```python\nimport acme\nopen('ran', 'w').close()\nacme.load('x')\n```\n"
+        "ValueError: no length in [header] (v2)"
+    )
+    made = firstbad("new", "-", "--output", "case.py", input=report)
+    assert (made.code, Path("ran").exists()) == (0, False)
+    case = load_case(Path("case.py"), (), {})
+    assert (case.title, case.settings.issue) == ("Loading fails", "https://forge.example/us/acme/issues/7")
+    assert (case.settings.package, case.settings.good, case.settings.bad) == ("acme", "1.0", "1.1")
+    assert re.search(case.settings.match, "no length in [header] (v2)")
+    assert case.source.endswith("\n\nimport acme\nopen('ran', 'w').close()\nacme.load('x')\n")
+
+
+def test_the_traceback_gives_the_pins_and_the_commit(culprit, library, draft):
+    report = f"Überraschung: acme-1.1.dev0 is broken, and 1.0 was fine.\n{TRACEBACK}".replace("\n", "\r\n")
+    for options in ({}, {"repo": str(library.path)}):  # the metadata's repository, then the user's
+        case, said = draft(report, encoding="utf-16", **options)
+        assert case.dependencies == ("acme", "helper==2.0")
+        assert (case.settings.good, case.settings.bad, case.settings.python) == ("1.0", culprit, "3.11")
+        assert f"fits one commit: {culprit[:10]}" in said
+        assert "helper fits 2.0 (read 3 of 3 releases)" in said
+    ran = subprocess.run([sys.executable, "cases/draft.py"], capture_output=True, text=True)
+    assert (ran.returncode, "holds no code" in ran.stderr) == (125, True)
+
+
+def test_versions_that_no_index_has_are_replaced_aloud(culprit, draft):
+    case, said = draft(
+        "import acme, helper, private\n\n[pip3] acme==1.1.dev20240101+cpu\n[pip3] helper==2.0a0+git1234\n",
+        package="acme",
+    )
+    assert (case.settings.bad, case.dependencies) == ("1.1", ("acme", "helper==2.0"))
+    assert "No index has acme 1.1.dev20240101+cpu, so 1.1 stands in" in said
+    assert "no index has them: private" in said
+
+
+def test_ranges_contradictions_and_the_traceback_settle_the_ends(culprit, draft):
+    def ends(text):
+        found = draft(text)[0].settings
+        return found.good, found.bad
+
+    assert ends("It does not work for helper>1.0") == ("1.0", "2.0")
+    assert ends("Broken with helper < 3.0. It was fixed in 3.0") == ("3.0", "2.0")
+    assert ends("It fails with helper 2.0. For me helper 2.0 works. And helper 1.0 is fine.") == (
+        "1.0",
+        "2.0",
+    )
+    assert ends(TRACEBACK.replace("line 3", "line 4")) == (None, "1.1")
+
+
+def test_the_file_name_counts_only_if_the_package_bears_it_out(world, index, draft):
+    index.publish("acme", "1.0", {"acme/fastread_utils.py": ""})
+    index.publish("notes", "1.0", {"notes/book.py": ""})
+    report = "FastRead gives wrong rows"
+    assert draft(report, name="acme_rows.txt")[0].settings.package == "acme"
+    case, said = draft(report, name="notes.txt")
+    assert case.settings.package is None
+    assert "Could not tell the package" in said
+
+
+@pytest.mark.parametrize("offline", [True, False])
+def test_it_works_with_nothing_in_reach(index, draft, offline):
+    index.fail(403)
+    report = f"acme 1.1.dev0 fails and acme 1.0 works\nhelper==2.0\n{TRACEBACK}"
+    case, said = draft(report, offline=offline, repo=Path("gone").absolute().as_uri())
+    assert (case.settings.good, case.settings.bad) == ("1.0", "1.1.dev0")
+    assert case.dependencies == ("acme", "helper==2.0")
+    assert all(words in said for words in ("Skipped checking", "Skipped the repository", "development build"))
+    assert bool(index.requests) != offline
+
+
+def test_nothing_is_overwritten_and_bad_input_is_refused(world):
+    Path("report.txt").write_text("It fails")
+    Path("empty.txt").write_text("\n")
+    Path("link.py").symlink_to("elsewhere.py")
+    for report, output in [
+        ("report.txt", "empty.txt"),
+        ("report.txt", "link.py"),
+        ("report.txt", "results.py"),
+        ("report.txt", "empty.txt/case.py"),
+        ("empty.txt", "case.py"),
+        ("missing.txt", "case.py"),
+    ]:
+        with pytest.raises(InputError):
+            new.main(Namespace(report=Path(report), output=Path(output), options={"offline": True}))
+    assert sorted(path.name for path in world.iterdir()) == ["empty.txt", "link.py", "report.txt"]
+    assert Path("empty.txt").read_text() == "\n"
+
+
+PIECES = [
+    *(
+        "\n",
+        "\n",
+        "\n",
+        " ",
+        '"""',
+        "'",
+        "\\",
+        "\\N{",
+        "```\n",
+        "```python\n",
+        ">>> ",
+        "\x1b[31m",
+        "\u2028",
+        "\x0c",
+    ),
+    *(
+        "# /// script\n",
+        "/// script\n",
+        "# ///\n",
+        "[tool.firstbad]\n",
+        "# coding: nope\n",
+        "::error ",
+        "[[",
+        "(?",
+    ),
+    *(
+        "ValueError: ",
+        "import acme\n",
+        "from __future__ import annotations\n",
+        "acme.f()\n",
+        "def f():\n",
+        "import é",
+    ),
+    *(
+        "acme",
+        "==",
+        "<",
+        "1.0",
+        "1.0.0",
+        "1.0+x",
+        "2.x",
+        ".dev0",
+        " works ",
+        " fails ",
+        "Python 3.99",
+        "\u0661.\u0662",
+        TRACEBACK,
+    ),
+    f'File "{SITE}/a b/é.py", line 0, in f\n',
+]
+
+
+@settings(max_examples=60, suppress_health_check=list(HealthCheck))
+@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=25))
+def test_any_report_gives_a_case_that_loads_and_compiles(draft, pieces):
+    case, said = draft("".join(pieces).replace("\0", "") + "\nx", offline=True)
+    compile(case.source, "case", "exec")
+    assert all(line.isprintable() and not line.lstrip().startswith("::") for line in said.split("\n"))
