@@ -84,6 +84,7 @@ class Change:
     confidence: float | None = None  # of a flaky search
     shift: Shift | None = None
     confirmation: str = ""  # how it was confirmed, as a sentence
+    noticed: str | None = None  # the day on which `check` found it; it may lie beyond the case's ends
 
 
 @dataclass(frozen=True)

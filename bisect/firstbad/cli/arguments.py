@@ -30,6 +30,9 @@ _EXAMPLES = {
     "check": """
   firstbad check                                            every case in repro_cases/
   firstbad check repro_cases/peft_loftq_int_index.py --pre""",
+    "verify": """
+  firstbad verify repro_cases/click_typed_flag.py
+  firstbad verify repro_cases/peft_loftq_int_index.py --repo ~/src/peft --update""",
     "report": """
   firstbad report --html results.html
   firstbad report --markdown peft_loftq_int_index           a comment to paste""",
@@ -96,6 +99,11 @@ def build_parser() -> argparse.ArgumentParser:
     check = action("check", "run cases on the newest releases, and bisect whatever changed")
     _path(check, "cases", nargs="*", metavar="CASE", help="default: every file in repro_cases/")
     _add_search(check, leave_out={"over", "good", "bad", "find"})
+
+    verify = action("verify", "search again, and compare the answer with the stored one")
+    _path(verify, "case", metavar="CASE")
+    verify.add_argument("--update", action="store_true", help="store the new answer")
+    _add_search(verify, leave_out={"over"})
 
     report = action("report", "show stored results")
     report.add_argument("cases", nargs="*", metavar="CASE", help="default: all of them")

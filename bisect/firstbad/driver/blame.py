@@ -10,7 +10,7 @@ from firstbad.driver.prober import UNCLEAR, Prober
 from firstbad.driver.releases import Finding
 from firstbad.driver.subject import Project, Subject
 from firstbad.driver.swap import Pair
-from firstbad.driver.terms import Candidate, Observation, Verdict
+from firstbad.driver.terms import Candidate, Observation, Shortcut, Trial, Verdict
 from firstbad.envs.recipe import Recipe, Release, Untestable
 from firstbad.history.releases import candidates_among, find_release
 from firstbad.outcome import Direction, Outcome, Status
@@ -51,6 +51,8 @@ def _blame(prober: Prober, pair: Pair) -> Iterator[Finding]:
         undone = mixer.undo(failing, name)
         if undone.outcome == Outcome.FAILURE:
             failing = undone
+    if len(changed) > 2 and failing is not pair.failing and not (failing.trial.shortcuts or prober.doubt):
+        failing = replace(failing, confirmed=True)
     for name in _differing(good, failing.recipe.versions):
         if (undone := mixer.undo(failing, name)).outcome == Outcome.PASS:
             members += 1
@@ -146,9 +148,8 @@ def _search_member(prober: Prober, name: str, pair: Pair, chain: tuple[str, ...]
         recipe = replace(held, source=Release(pins.pop(name)), pins=pins, exact=True)
         candidate = replace(subject.candidate(version), recipe=recipe)
         run = replace(observation.run, imported=(), executed={})  # of another package, if of any
-        return replace(
-            observation, candidate=candidate, trial=replace(observation.trial, recipe=recipe, run=run)
-        )
+        trial = Trial(recipe, run, observation.trial.shortcuts - {Shortcut.TRACED})
+        return replace(observation, candidate=candidate, trial=trial)
 
     chosen = {good, bad, *candidates_among(releases, pre=session.settings.pre)}
     names = [release.version for release in releases if release in chosen]

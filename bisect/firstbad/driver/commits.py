@@ -3,22 +3,20 @@
 import functools
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from firstbad.driver.hunt import Hunt, Space, Unexpected
+from firstbad.driver.hunt import Edge, Hunt, Space, Unexpected
 from firstbad.driver.prober import Prober
-from firstbad.driver.subject import Project, Subject
-from firstbad.driver.terms import Candidate, Observation, Shortcut
+from firstbad.driver.sides import Side, place_sides  # noqa: F401 - it lives in sides.py
+from firstbad.driver.subject import Subject
+from firstbad.driver.terms import Candidate, NoCommit, Observation, Shortcut
 from firstbad.driver.unbuilt import Unbuilt
 from firstbad.envs.installed import NATIVE_SUFFIXES
 from firstbad.envs.recipe import Commit, Laid
-from firstbad.errors import UnreachableError
 from firstbad.history.guess import Clues, undoing, weigh
-from firstbad.history.placing import place
-from firstbad.history.repository import Parents, Repository, Tree
+from firstbad.history.repository import Parents
 from firstbad.outcome import Outcome
 from firstbad.result import Origin
-from firstbad.search import Answer
 from firstbad.search.terms import sides
 
 # Rough CPU seconds to compile one file.
@@ -26,41 +24,6 @@ _COMPILING = {".c": 1, ".pyx": 10, ".rs": 3, ".cc": 10, ".cpp": 10, ".cxx": 10, 
 _LONG_BUILD, _TOO_LONG_BUILD = 60, 1800
 _WORTH_A_GUESS = 4  # commits
 _WORTH_A_TRACE = 32
-
-
-class NoCommit(Exception):
-    """The commits cannot answer, and the message says why. The releases' answer stands."""
-
-
-@dataclass(frozen=True)
-class Side:
-    """One side of a boundary, placed in history."""
-
-    observation: Observation
-    sha: str
-    installed: Tree
-
-
-@dataclass(frozen=True)
-class Culprit:
-    answer: Answer
-    observed: dict[str, Observation]
-    origin: Origin | None
-
-
-def place_sides(project: Project, observations: Sequence[Observation]) -> list[Side]:
-    """Open the repository, and find each observation's commit in it."""
-    installed = [project.contents(each.recipe).files for each in observations]
-    refusal: Exception | None = None
-    for repo in [None] if project.repository else project.repos():
-        try:
-            repository = project.open(repo) if repo else project.repository
-            assert repository
-            return [_placed(project, repository, *each) for each in zip(observations, installed, strict=True)]
-        except (NoCommit, UnreachableError) as failure:
-            refusal, project.repository = failure, project.repository if repo is None else None
-    assert refusal
-    raise refusal
 
 
 def search_commits(
@@ -71,7 +34,7 @@ def search_commits(
     *,
     fix: bool,
     earlier: Sequence[Observation] = (),
-) -> Culprit:
+) -> tuple[Edge, Origin | None]:
     """With no `old` side, step back from the new one. `earlier` holds every run of the two sides."""
     _mind_the_build(subject, new)
     search = _CommitSearch(subject, prober, old, new, fix, earlier)
@@ -82,6 +45,8 @@ def search_commits(
         except Unexpected as surprise:
             observation = surprise.observation
         for side in filter(None, (old, new)):
+            if side.sha == observation.name and observation.outcome == Outcome.UNTESTABLE:
+                raise NoCommit(f"Commits were not searched: {observation}. See --build and --patch.")
             if side.sha == observation.name:
                 raise NoCommit(
                     f"A packaging fault: {side.observation}, but its own commit, {observation}. "
@@ -159,7 +124,7 @@ class _CommitSearch:
         older = dict.fromkeys(ancestors[min(stride, len(ancestors) - 1)] for stride in strides)
         return next(([sha] for sha in older if self._is_old(sha)), [])
 
-    def between(self, floor: Sequence[str], tip: str) -> Culprit:
+    def between(self, floor: Sequence[str], tip: str) -> tuple[Edge, Origin | None]:
         graph = self.repository.graph(tip, floor)
         self.session.journal.stage(f"Searching {len(graph):,} commits of {self.subject.project.name}")
         guessing = not self.session.settings.no_shortcuts and len(graph) >= _WORTH_A_GUESS
@@ -169,19 +134,22 @@ class _CommitSearch:
             fix=self.fix,
             weights=weigh(self.repository, tip, floor, self._clues(len(graph))) if guessing else {},
             second_thoughts=functools.cache(functools.partial(self._undoing, graph)),
-            confidence=level_confidence(self.subject, self.new.observation.candidate.level == "release"),
+            levels=2 if any(side.sha != side.observation.name for side in self.sides) else 1,
         )
         hunt = Hunt(self.prober, space)
         for side in self.sides:
             if side.sha == tip or side.sha in floor:
                 self._enter(hunt, side)
         hunt.know(*(each for sha, each in self.seen.items() if sha in graph or sha in floor))
-        answer = hunt.run()
+        edge = hunt.run()
+        if edge is None:
+            raise NoCommit("No commit is named: none that was tried passes.")
+        answer = edge.answer
         origin = self.repository.origin(answer.after, graph) if answer.after else None
         named = (answer.before, answer.after, answer.error_changed_at, *answer.candidates[:100])
         named += (origin.merge, origin.picked_from) if origin else ()
         self.session.journal.commits |= self.repository.describe(sha for sha in named if sha)
-        return Culprit(answer, hunt.observed, origin)
+        return edge, origin
 
     def _enter(self, hunt: Hunt, side: Side) -> None:
         name = side.observation.name
@@ -233,25 +201,6 @@ class _CommitSearch:
     def _undoing(self, graph: Parents, culprit: str) -> list[str]:
         later = undoing(self.repository, culprit, next(reversed(graph)), self.imported)
         return [sha for sha in later if sha in graph]
-
-
-def level_confidence(subject: Subject, two_levels: bool) -> float:
-    """Releases and commits share the chance of error that the user allows."""
-    confidence = subject.session.settings.confidence
-    return float(confidence**0.5) if two_levels else confidence
-
-
-def _placed(project: Project, repository: Repository, observation: Observation, installed: Tree) -> Side:
-    release = project.by_version.get(observation.name)
-    if release is None:
-        return Side(observation, observation.name, installed)
-    label, placed = observation.candidate.label, place(repository, release, installed)
-    if placed is None:
-        raise NoCommit(f"The repository has no tag for {label}, and no commit with its files.")
-    if placed.tag is None:
-        tag = f"does not match its tag {placed.wrong_tag}" if placed.wrong_tag else "has no tag"
-        project.session.journal.note(f"{label} {tag}; its files are those of {placed.sha[:10]}.")
-    return Side(observation, placed.sha, installed)
 
 
 def _mind_the_build(subject: Subject, new: Side) -> None:

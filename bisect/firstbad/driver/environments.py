@@ -5,14 +5,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from firstbad.driver.ends import Ends, check_good_end, run_ends, script_fault
-from firstbad.driver.hunt import Hunt, Space, line
+from firstbad.driver.hunt import NEARLY_REAL, Hunt, Space, line
 from firstbad.driver.interpreter import earliest_moment, fitting_pythons
 from firstbad.driver.package import Findings
 from firstbad.driver.prober import Prober
-from firstbad.driver.releases import NEARLY_REAL, Finding, conclusive
+from firstbad.driver.releases import Finding
 from firstbad.driver.session import Session
 from firstbad.driver.swap import Pair
-from firstbad.driver.terms import Candidate, Observation, Verdict
+from firstbad.driver.terms import Candidate, Verdict
 from firstbad.envs.recipe import Recipe, Untestable
 from firstbad.errors import InputError
 from firstbad.history.pinned import Pinned, is_pinned_file, read_pinned
@@ -163,11 +163,10 @@ def _search_days(
         prober, Space(line([*([ends.good.name] if ends.good else []), *days, ends.bad.name]), candidate)
     )
     hunt.know(*ends.runs)
-    answer = conclusive(hunt.run(trusting=NEARLY_REAL))
-    before: Observation | None = hunt.observed.get(answer.before or "")
-    if before is None or before.outcome != Outcome.PASS:
+    edge = hunt.run(trusting=NEARLY_REAL)
+    if not (edge and edge.before and edge.before.outcome == Outcome.PASS):
         raise NeverPassed(script_fault(ends.bad))
-    return Pair(before, hunt.observed[answer.error_changed_at or answer.after or answer.candidates[-1]])
+    return Pair(edge.before, edge.reworded or edge.after)
 
 
 class NeverPassed(Verdict):

@@ -9,12 +9,15 @@ from dataclasses import dataclass, field
 
 from firstbad import events
 from firstbad.driver.prober import Prober
-from firstbad.driver.terms import Candidate, Observation, Shortcut, Shortcuts
-from firstbad.outcome import Outcome, Status
+from firstbad.driver.terms import Candidate, Observation, Shortcut, Shortcuts, Verdict
+from firstbad.outcome import Direction, Outcome, Status
+from firstbad.result import Boundary
 from firstbad.search import Answer, Flaky, Graph, Search, Seen
 from firstbad.search.terms import sides
 
 DEAR = 2.0  # a cost from which nothing is fetched on a mere chance
+# Runs with these were real installs in fresh processes. That will do where a deeper level is confirmed.
+NEARLY_REAL = frozenset({Shortcut.TRACED, Shortcut.PARALLEL})
 _ROUNDS_IN_DOUBT = 5
 _STRAGGLERS = 0.25  # of a probe's time: how long to wait for the others, to choose the next ones together
 
@@ -30,7 +33,39 @@ class Space:
     costs: Mapping[str, float] = field(default_factory=dict)
     # Given a break, later candidates where the bug may have gone before it came back.
     second_thoughts: Callable[[str], Iterable[str]] = lambda after: ()
-    confidence: float | None = None  # of this level, if it must be surer than the whole answer
+    levels: int = 1  # how many searches, this one included, share the chance of error that is allowed
+
+
+@dataclass(frozen=True)
+class Edge:
+    """A boundary, with the runs around it."""
+
+    answer: Answer
+    direction: Direction
+    before: Observation | None
+    after: Observation  # the first on the new side, even if untestable candidates lie before it
+    reworded: Observation | None = None  # where the error changed
+
+    @property
+    def exact(self) -> bool:
+        return self.answer.after is not None
+
+    @property
+    def boundary(self) -> Boundary:
+        answer = self.answer
+        return Boundary(answer.before, answer.after, answer.candidates, answer.error_changed_at)
+
+    @property
+    def sides(self) -> list[Observation]:
+        return [side for side in (self.before, self.after) if side]
+
+    @property
+    def between_releases(self) -> bool:
+        return all(side.candidate.level == "release" for side in self.sides)
+
+    @property
+    def yanked(self) -> tuple[str, ...]:
+        return tuple(side.name for side in self.sides if side.candidate.yanked)
 
 
 def line(names: Iterable[str]) -> dict[str, tuple[str, ...]]:
@@ -38,11 +73,11 @@ def line(names: Iterable[str]) -> dict[str, tuple[str, ...]]:
     return {name: tuple(listed[max(n - 1, 0) : n]) for n, name in enumerate(listed)}
 
 
-class Unexpected(Exception):
+class Unexpected(Verdict):
     """A real run shows that the boundary lies outside the space."""
 
     def __init__(self, observation: Observation) -> None:
-        super().__init__(observation.name)
+        super().__init__(Status.INCONCLUSIVE, f"Runs contradict each other: unexpectedly, {observation}.")
         self.observation = observation
 
 
@@ -52,13 +87,14 @@ class Hunt:
         self.session = prober.session
         self.space = space
         settings = self.session.settings
-        flaky = Flaky(space.confidence or settings.confidence, settings.max_runs) if settings.flaky else None
+        flaky = (
+            Flaky(settings.confidence ** (1 / space.levels), settings.max_runs) if settings.flaky else None
+        )
         graph = Graph(space.parents)
         self.search = Search(graph, fix=space.fix, weights=space.weights, costs=space.costs, flaky=flaky)
         self.observed: dict[str, Observation] = {}
         self.history: list[Observation] = []
         self._assumed: dict[str, Outcome] = {}
-        self._confirmed: set[str] = set()
 
     def know(self, *observations: Observation) -> None:
         for observation in observations:
@@ -74,8 +110,36 @@ class Hunt:
         self._assumed[name] = seen.outcome
         self.search.record(name, seen)
 
-    def run(self, *, trusting: Shortcuts | None = None) -> Answer:
-        """The confirmed answer. Runs that took only the `trusting` shortcuts are not repeated."""
+    def is_known_commit(self, name: str) -> bool:
+        return name in self.observed and self.observed[name].candidate.level == "commit"
+
+    def whole(self) -> Edge:
+        """The edge between two ends that have nothing between them at this level."""
+        direction = Direction.FIXED if self.space.fix else Direction.BROKE
+        first, last = self.space.parents
+        return self._edge(Answer(Status.FOUND, direction, first, last))
+
+    def run(self, *, trusting: Shortcuts | None = None) -> Edge | None:
+        """The confirmed edge; None if there is no fix. Runs with only `trusting` shortcuts stand."""
+        answer = self._answer(trusting)
+        if answer.status in (Status.INCONCLUSIVE, Status.NOT_REPRODUCED):
+            flaky = "The failure rates on the two sides cannot be told apart; a higher --max-runs may help."
+            steady = "Runs contradict each other. If that is chance, pass --flaky."
+            raise Verdict(Status.INCONCLUSIVE, flaky if self.session.settings.flaky else steady)
+        return None if answer.status == Status.UNFIXED else self._edge(answer)
+
+    def _edge(self, answer: Answer) -> Edge:
+        def observation(name: str) -> Observation:
+            if name not in self.observed:  # a flaky search may have inferred it
+                self.observed[name] = self._observe(name)
+            return self.observed[name]
+
+        assert answer.direction
+        before, reworded = (name and observation(name) for name in (answer.before, answer.error_changed_at))
+        after = observation(answer.after or answer.candidates[-1])
+        return Edge(answer, answer.direction, before or None, after, reworded or None)
+
+    def _answer(self, trusting: Shortcuts | None) -> Answer:
         while True:
             self._explore()
             answer = self.search.answer()
@@ -170,11 +234,10 @@ class Hunt:
                 observation = self.prober.confirm(candidate, self.observed.get(name))
                 self._check_expected(observation, last)
                 self.know(observation)
-            self._confirmed.add(name)
 
     def _needs_confirming(self, name: str, trusting: Shortcuts | None) -> bool:
         earlier = self.observed.get(name)
-        if name in self._confirmed or self._assumed.get(name) == Outcome.UNTESTABLE:
+        if (earlier and earlier.confirmed) or self._assumed.get(name) == Outcome.UNTESTABLE:
             return False
         return trusting is None or earlier is None or not earlier.trial.shortcuts <= trusting
 

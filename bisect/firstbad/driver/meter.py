@@ -59,7 +59,8 @@ class Meter(Prober):
         return shift
 
     def confirm(self, candidate: Candidate, earlier: Observation | None) -> Observation:
-        return earlier or self.observe(candidate)  # every run is real, and `shift` repeats them
+        # Every run is real, and `shift` repeats them.
+        return replace(earlier or self.observe(candidate), confirmed=True)
 
     def _attempt(
         self,

@@ -13,9 +13,9 @@ from firstbad.driver.prober import Prober
 from firstbad.driver.releases import Finding, search_line
 from firstbad.driver.session import Session
 from firstbad.driver.subject import Project, Subject
-from firstbad.driver.swap import Pair
+from firstbad.driver.swap import Pair, passed_when_new
 from firstbad.driver.terms import Candidate, Observation, Verdict
-from firstbad.envs.recipe import Recipe, Untestable
+from firstbad.envs.recipe import Recipe
 from firstbad.errors import InputError, UnreachableError
 from firstbad.history.releases import Published, as_version, candidates_among, find_release, newest_at
 from firstbad.moments import parse_moment, shifted
@@ -44,7 +44,10 @@ def open_project(session: Session, name: str) -> Project:
     # Between two known releases, nothing that was published since can matter.
     closed = len(ends) == 2 and settings.find in (None, "break")
     releases = session.catalog.recent(name, ends) if closed else session.catalog.releases(name)
-    return Project(session, name, releases if releases or settings.repo else session.catalog.require(name))
+    project = Project(session, name, releases)
+    if not project.is_at_hand and not releases:
+        session.catalog.require(name)
+    return project
 
 
 def base_recipe(session: Session, package: str, python: str) -> Recipe:
@@ -64,6 +67,8 @@ def search_package(prober: Prober, package: str) -> Findings:
     project = open_project(session, package)
     bad = read_end(project, settings.bad or _default_bad(project))
     good = read_end(project, settings.good) if settings.good else None
+    if good and good.name == bad.name and not settings.bad and project.is_at_hand:
+        bad = read_end(project, "HEAD")  # the newest release works, so the question is about what came since
     if good and good.name == bad.name:
         raise InputError(
             f"Both ends are {package} {bad.name}.", "Give two different ends with --good and --bad."
@@ -73,7 +78,7 @@ def search_package(prober: Prober, package: str) -> Findings:
     good_for = (lambda recipe: subject.holding(recipe).candidate(good.name)) if good else None
     ends = run_ends(prober, attempts_at(subject, bad, good), good_for)
     subject = subject.holding(ends.bad.recipe)
-    if dependency := _dependency_at_fault(prober, ends):
+    if dependency := _dependency_at_fault(subject, prober, ends):
         return Findings((Finding(follow=dependency),), ends)
     if ends.good:
         check_good_end(prober, ends.good)
@@ -113,7 +118,7 @@ def read_end(project: Project, text: str) -> End:
         return End(release.version)
     like_a_version = as_version(text) is not None and ("." in text or len(text) < 7)
     repository = project.repository
-    if repository is None and (settings.repo or not like_a_version):
+    if repository is None and (project.is_at_hand or not like_a_version):
         try:
             repository = project.open(project.repos()[0])
         except UnreachableError:
@@ -186,9 +191,9 @@ def _default_bad(project: Project) -> str:
 def _line(project: Project, good: End | None, bad: End) -> list[str]:
     """Releases in version order, with each end that is a commit after the newest release of its time."""
     ends = [end.name for end in (good, bad) if end]
-    chosen = {
-        release.version for release in candidates_among(project.releases, pre=project.session.settings.pre)
-    }
+    nightlies = [name for name in ends if (number := as_version(name)) and number.is_prerelease]
+    pre = project.session.settings.pre or len(project.by_version.keys() & nightlies) == 2
+    chosen = {release.version for release in candidates_among(project.releases, pre=pre)}
     names = [version for version in project.by_version if version in chosen or version in ends]
     commits = [name for name in ends if name not in project.by_version]
     if not commits:
@@ -231,27 +236,14 @@ def _date(project: Project, name: str) -> str | None:
     return project.repository.date(name) if project.repository else None
 
 
-def _dependency_at_fault(prober: Prober, ends: Ends) -> Pair | None:
+def _dependency_at_fault(subject: Subject, prober: Prober, ends: Ends) -> Pair | None:
     """An end that passes with the dependencies of its day, and fails with later ones, clears the package."""
     good = ends.good
     if prober.session.settings.flaky or (good and good.outcome == Outcome.PASS):
         return None
     if ends.bad_before and ends.bad.candidate.level == "release":
         return Pair(ends.bad_before, ends.bad)
-    if (
-        good
-        and good.outcome == Outcome.FAILURE
-        and good.candidate.own_day
-        and good.candidate.level == "release"
-    ):
-        try:
-            recipe = prober.runner.resolve(good.candidate.own_day)
-        except Untestable:
-            return None
-        if recipe.pins != good.recipe.pins:
-            then = prober.observe(replace(good.candidate, recipe=recipe, own_day=None), "swap")
-            return Pair(then, good) if then.outcome == Outcome.PASS else None
-    return None
+    return passed_when_new(subject, prober, good) if good else None
 
 
 def _newest(subject: Subject, prober: Prober, ends: Ends, *, run: bool) -> Newest | None:

@@ -73,7 +73,7 @@ class Prober:
         with self.session.journal.busy(candidate.label):
             seen = self._attempt(candidate, recipe, REAL, "confirmation")
             if earlier is None and seen.outcome in UNCLEAR:
-                return self._with_own_day(seen, "confirmation")
+                seen = self._with_own_day(seen, "confirmation")
         if earlier and seen.outcome != earlier.outcome:
             if earlier.trial.shortcuts:
                 raise Misled(earlier.trial.shortcuts, candidate.label)
@@ -82,7 +82,7 @@ class Prober:
                 f"Runs contradict each other: {earlier}, and then {seen}. "
                 "If the failure shows only in some runs, pass --flaky.",
             )
-        return replace(seen, of_own_day=bool(earlier and earlier.of_own_day))
+        return replace(seen, of_own_day=(earlier or seen).of_own_day, confirmed=True)
 
     def real_recipe(self, candidate: Candidate, earlier: Observation | None) -> Recipe:
         return (
@@ -92,7 +92,7 @@ class Prober:
     def traced(self, observation: Observation) -> Observation:
         """The observation with the lines that the script executed, which may take another run."""
         usable = Shortcut.TRACED in self.session.shortcuts and observation.recipe.package
-        if observation.run.executed or observation.run.imported or not usable:
+        if observation.trial.traced or not usable:
             return observation
         allowed = frozenset({Shortcut.TRACED, Shortcut.HURRIED})
         return self._attempt(observation.candidate, observation.recipe, allowed, "end", reuse=False)
@@ -152,7 +152,10 @@ class Prober:
     def _judged(self, candidate: Candidate, trial: Trial, purpose: Purpose, seconds: float) -> Observation:
         self.learn_pace(trial.run)
         observation = Observation(candidate, trial, *self.judge(trial.run))
-        self.session.journal.record(observation, purpose, seconds)
+        reused = Shortcut.STORED in trial.shortcuts  # the ends run ahead of time, side by side
+        self.session.journal.record(
+            observation, purpose, seconds if reused else max(seconds, trial.run.seconds)
+        )
         return observation
 
     def _next_repetition(self, recipe: Recipe) -> int:
@@ -185,7 +188,9 @@ class Prober:
         again = replace(self._attempt(seen.candidate, recipe, REAL, purpose), of_own_day=True)
         if again.outcome not in UNCLEAR or seen.outcome == Outcome.UNTESTABLE:
             return again
-        if again.seen == seen.seen and seen.candidate.level == "commit":
+        # Neighbouring commits fail alike, and so do releases that lack a name which the script uses.
+        lacking = seen.run.raised and seen.run.raised.in_script
+        if again.seen == seen.seen and (lacking or seen.candidate.level == "commit"):
             self._stubborn_errors.add(seen.seen.error)
         return again if again.seen.kin and not seen.seen.kin else seen
 

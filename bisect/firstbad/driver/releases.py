@@ -1,22 +1,20 @@
 """Searching one package: its releases, then the commits at the boundary."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from firstbad.driver.commits import Culprit, NoCommit, level_confidence, place_sides, search_commits
-from firstbad.driver.hunt import DEAR, Hunt, Space, Unexpected, line
+from firstbad.driver.commits import search_commits
+from firstbad.driver.hunt import DEAR, NEARLY_REAL, Edge, Hunt, Space, line
 from firstbad.driver.prober import Prober
+from firstbad.driver.sides import Side, place_sides
 from firstbad.driver.subject import Subject
-from firstbad.driver.swap import Pair, swap
-from firstbad.driver.terms import Observation, Shortcut, Verdict
+from firstbad.driver.suspects import with_leads
+from firstbad.driver.swap import Pair, passed_when_new, swap
+from firstbad.driver.terms import NoCommit, Observation, Verdict
 from firstbad.errors import UnreachableError
 from firstbad.outcome import Direction, Outcome, Status
-from firstbad.result import Boundary, Change
-from firstbad.search import Answer, Seen
-
-# Runs with these were real installs in fresh processes. That is enough where commits get confirmed next.
-NEARLY_REAL = frozenset({Shortcut.TRACED, Shortcut.PARALLEL})
+from firstbad.result import Change
+from firstbad.search import Seen
 
 
 @dataclass(frozen=True)
@@ -33,177 +31,131 @@ def search_line(
     subject: Subject, prober: Prober, names: Sequence[str], known: Sequence[Observation], *, fix: bool
 ) -> Finding | None:
     """The boundary on a line of releases, where a commit may be an end. None if there is no fix."""
-    session, project = subject.session, subject.project
     hunt = _hunt(subject, prober, names, known, fix)
-    deeper = session.settings.stop_at != "release"
-    answer = _answered(hunt, trusting=NEARLY_REAL)
-    if answer.status == Status.UNFIXED:
+    only_commits = len(names) == 2 and all(hunt.is_known_commit(name) for name in names)
+    edge = hunt.whole() if only_commits else hunt.run(trusting=NEARLY_REAL)
+    if edge is None:
         return None
-    before, after = _sides(hunt, answer)
-    if before and answer.after and answer.direction != Direction.APPEARED:
-        guilty, follow = swap(prober, before, after)
-        if not guilty:
-            return Finding(follow=follow)
-    else:
-        follow = None
-    assert answer.direction
-    change, unreachable = Change(project.name, answer.direction), False
-    if not deeper:
-        session.journal.note("Commits were not searched (--stop-at release).")
-    elif before is None and after.candidate.level == "release":
-        session.journal.note("No older release works; to search the commits before them, give --good REF.")
-    else:
-        try:
-            change = _with_commit(change, subject, hunt, answer)
-        except (NoCommit, UnreachableError) as failure:
-            unreachable = isinstance(failure, UnreachableError)
-            reason = " ".join(str(failure).split("\n"))
-            session.journal.note(f"Commits were not searched. {reason}" if unreachable else reason)
-    if change.commit is None:
-        if _answered(hunt) != answer:
-            raise Verdict(Status.INCONCLUSIVE, "Runs contradict each other. Try --flaky.")
-        change = _confirmed(change, prober, answer, hunt.observed, "installed")
-    if change.commit is None or all(each.candidate.level == "release" for each in (before, after) if each):
-        named = [
-            hunt.observed[name].candidate for name in (answer.before, after.name) if name in hunt.observed
-        ]
-        change = replace(change, release=_boundary(answer), yanked=tuple(c.name for c in named if c.yanked))
-    elif len(names) > 2 or (before and before.candidate.level != after.candidate.level):
-        session.journal.note(
-            f"No two releases enclose this change: {before or 'nothing older passes'}, and {after}."
-        )
-    passing = after if fix else before
-    works = passing and passing.outcome == Outcome.PASS and passing.candidate.level == "release"
-    return Finding(change, follow, passing if works else None, unreachable)
+    guilty, follow = _who_is_to_blame(subject, prober, edge, known)
+    if not guilty:
+        return Finding(follow=follow)
+    change, unreachable = None, False
+    try:
+        change = _commit_at(edge, subject, hunt)
+    except NoCommit as reason:
+        subject.session.journal.note(str(reason))
+    except UnreachableError as error:
+        subject.session.journal.note(f"Commits were not searched. {error.cause} {error.advice}")
+        unreachable = True
+    if change is None:
+        change = _confirmed_release(edge, subject, hunt)
+    elif edge.between_releases:
+        change = replace(change, release=edge.boundary, yanked=edge.yanked)
+    elif edge.before and not only_commits:
+        subject.session.journal.note(f"No two releases enclose this change: {edge.before}, and {edge.after}.")
+    passing = (side for side in edge.sides if side.outcome == Outcome.PASS)
+    return Finding(
+        change, follow, next((p for p in passing if p.candidate.level == "release"), None), unreachable
+    )
 
 
 def _hunt(
     subject: Subject, prober: Prober, names: Sequence[str], known: Sequence[Observation], fix: bool
 ) -> Hunt:
-    session = subject.session
+    journal = subject.session.journal
     costs = {name: subject.cost(name) for name in names}
 
     def later(after: str) -> list[str]:
-        rest = names[names.index(after) + 1 :]
-        strides = (rest[2**n - 1] for n in range(len(rest).bit_length()))
-        return [name for name in strides if costs[name] < DEAR]
+        """The next few releases, where most fixes come, and then ever fewer."""
+        rest = enumerate(names[names.index(after) + 1 :], 1)
+        return [name for n, name in rest if (n <= 4 or n.bit_count() == 1) and costs[name] < DEAR]
 
-    confidence = level_confidence(subject, session.settings.stop_at != "release")
-    hunt = Hunt(prober, Space(line(names), subject.candidate, fix, {}, costs, later, confidence))
+    levels = 1 if subject.session.settings.stop_at == "release" else 2
+    space = Space(line(names), subject.candidate, fix, costs=costs, second_thoughts=later, levels=levels)
+    hunt = Hunt(prober, space)
     hunt.know(*(each for each in known if each.name in names))
-    unfit = [name for name in names if name in subject.project.by_version and subject.candidate(name).unfit]
+    unfit = [name for name in names if subject.unfit(name)]
     for name in unfit:
         hunt.assume(name, Seen(Outcome.UNTESTABLE, error="no file"))
     if unfit:
-        listed = (
-            ", ".join(unfit) if len(unfit) <= 4 else f"{len(unfit)} releases from {unfit[0]} to {unfit[-1]}"
-        )
-        session.journal.note(f"No file for Python {subject.held.python} on this platform: {listed}.")
+        listed = ", ".join(unfit) if len(unfit) <= 4 else f"{len(unfit)} from {unfit[0]} to {unfit[-1]}"
+        journal.note(f"No file for Python {subject.held.python} on this platform: {subject.name} {listed}.")
     if len(names) > 2:
-        goal = "the fix" if fix else "the break"
-        session.journal.stage(f"Searching {len(names)} releases of {subject.project.name} for {goal}")
+        journal.stage(
+            f"Searching {len(names)} releases of {subject.name} for the {'fix' if fix else 'break'}"
+        )
     return hunt
 
 
-def _answered(hunt: Hunt, trusting: frozenset[Shortcut] | None = None) -> Answer:
-    if hunt.session.settings.flaky and len(hunt.space.parents) == 2 and trusting and _all_commits(hunt):
-        before, after = hunt.space.parents  # two commits as ends: the search between them will weigh the runs
-        return Answer(Status.FOUND, Direction.FIXED if hunt.space.fix else Direction.BROKE, before, after)
-    try:
-        return conclusive(hunt.run(trusting=trusting))
-    except Unexpected as surprise:
-        raise Verdict(Status.INCONCLUSIVE, f"Runs contradict each other: {surprise.observation}.") from None
+def _who_is_to_blame(
+    subject: Subject, prober: Prober, edge: Edge, ends: Sequence[Observation]
+) -> tuple[bool, Pair | None]:
+    """Whether the package has a part in it, and the environments to follow if a dependency has."""
+    if edge.direction == Direction.APPEARED:
+        failing = {each.name: each for each in (edge.after, *ends)}.values()
+        cleared = next(filter(None, (passed_when_new(subject, prober, each) for each in failing)), None)
+        return cleared is None, cleared
+    if edge.before and edge.exact and edge.between_releases:
+        return swap(prober, edge.before, edge.after)
+    return True, None
 
 
-def _all_commits(hunt: Hunt) -> bool:
-    return [each.candidate.level for each in hunt.observed.values()] == ["commit", "commit"]
+def _confirmed_release(edge: Edge, subject: Subject, hunt: Hunt) -> Change:
+    confirmed = hunt.run()
+    if confirmed is None or confirmed.boundary != edge.boundary:
+        raise Verdict(Status.INCONCLUSIVE, "Runs contradict each other. If that is chance, pass --flaky.")
+    change = replace(_change(subject, hunt.prober, confirmed), release=edge.boundary, yanked=edge.yanked)
+    if not (edge.before and edge.exact and edge.between_releases):
+        return change
+    # Whoever asked for releases alone does not want to wait for runs that only trace.
+    if subject.session.settings.stop_at == "release" and not any(s.trial.traced for s in edge.sides):
+        return change
+    return with_leads(change, subject, hunt.prober, edge.before, edge.after)
 
 
-def conclusive(answer: Answer) -> Answer:
-    if answer.status in (Status.INCONCLUSIVE, Status.NOT_REPRODUCED):
-        reason = "The failure rates on the two sides cannot be told apart. More runs (--max-runs) may help."
-        raise Verdict(Status.INCONCLUSIVE, reason)
-    return answer
-
-
-def _sides(hunt: Hunt, answer: Answer) -> tuple[Observation | None, Observation]:
-    """The runs that enclose the boundary. A flaky search may have inferred them."""
-    names = (answer.before, answer.after or answer.candidates[-1])
-    for name in names:
-        if name and name not in hunt.observed:
-            hunt.know(hunt.prober.observe(hunt.space.candidate(name)))
-    return hunt.observed[names[0]] if names[0] else None, hunt.observed[names[1]]
-
-
-def _with_commit(change: Change, subject: Subject, hunt: Hunt, answer: Answer) -> Change:
-    prober, fix = hunt.prober, hunt.space.fix
-    before, after = _sides(hunt, answer)
-    changed = [hunt.observed[answer.error_changed_at]] if answer.error_changed_at and not fix else []
-    new, *others = place_sides(subject.project, [after, *changed, *filter(None, [before])])
-    old = others.pop() if before else None
+def _commit_at(edge: Edge, subject: Subject, releases: Hunt) -> Change:
+    prober, fix = releases.prober, releases.space.fix
+    if subject.session.settings.stop_at == "release":
+        raise NoCommit("Commits were not searched (--stop-at release).")
+    if edge.before is None and edge.after.candidate.level == "release":
+        raise NoCommit("No older release works; to search the commits before them, give --good REF.")
+    *older, new = place_sides(subject.project, edge.sides)
+    old = older[0] if older else None
     # Where the error changed on the way, the commits here show the error that their releases show.
-    focus = prober
-    if answer.error_changed_at and old:
-        failing = old if fix else new
-        focus = prober.looking_for(failing.observation.signature)
-        same = replace(failing, observation=replace(failing.observation, seen=Seen(Outcome.FAILURE)))
-        old, tip = (same, new) if fix else (old, same)
-    else:
-        tip = new
-    culprit = search_commits(subject, focus, old, tip, fix=fix, earlier=hunt.history)
-    found = conclusive(culprit.answer)
-    _check_dependencies(focus, culprit)
-    commit = _boundary(found)
-    if others and found.after:
-        unlike = replace(new, observation=replace(after, seen=replace(after.seen, kin=False)))
-        later = search_commits(subject, prober, unlike, others[0], fix=False).answer
-        commit = replace(
-            commit, error_changed_at=later.error_changed_at or later.after or later.candidates[-1]
-        )
-    if answer.confidence and found.confidence:
-        found = replace(found, confidence=math.prod((answer.confidence, found.confidence)))
-    direction = (
-        found.direction if before is None or change.direction == Direction.APPEARED else change.direction
-    )
-    change = replace(
-        change,
-        direction=direction or change.direction,
-        commit=commit,
-        origin=culprit.origin,
-        repository=subject.project.web_page(),
-    )
-    return _confirmed(change, prober, found, culprit.observed, "built and installed")
+    if edge.reworded and old:
+        prober = prober.looking_for((old if fix else new).observation.signature)
+        old, new = (old.seen_as(Outcome.FAILURE), new) if fix else (old, new.seen_as(Outcome.FAILURE))
+    found, origin = search_commits(subject, prober, old, new, fix=fix, earlier=releases.history)
+    _check_culprit(prober, found, old)
+    commit = found.boundary
+    if edge.reworded and not fix and found.exact:
+        (later,) = place_sides(subject.project, [edge.reworded])
+        then, _ = search_commits(subject, releases.prober, new.seen_as(Outcome.ANOTHER), later, fix=False)
+        commit = replace(commit, error_changed_at=(then.reworded or then.after).name)
+    change = _change(subject, prober, found)
+    confidence = change.confidence and change.confidence * (edge.answer.confidence or 1)
+    repository = subject.project.web_page()
+    return replace(change, commit=commit, origin=origin, repository=repository, confidence=confidence)
 
 
-def _check_dependencies(prober: Prober, culprit: Culprit) -> None:
-    """A commit answers for what it requires, but not for dependencies that only its date brought."""
-    answer = culprit.answer
-    pair = [culprit.observed.get(name or "") for name in (answer.before, answer.after)]
-    if (
-        pair[0]
-        and pair[1]
-        and (pair[0].of_own_day or pair[1].of_own_day)
-        and not swap(prober, pair[0], pair[1])[0]
-    ):
-        raise NoCommit(
-            f"No commit is named: at {pair[1].candidate.label} it is the dependencies that differ."
-        )
+def _check_culprit(prober: Prober, found: Edge, old: Side | None) -> None:
+    if found.direction == Direction.APPEARED and old and old.observation.outcome == Outcome.PASS:
+        raise NoCommit(f"No commit is named: {old.observation}, but no commit that was tried does.")
+    # A commit answers for what it requires, but not for dependencies that only its date brought.
+    dated = any(side.of_own_day for side in found.sides)
+    if found.before and found.exact and dated and not swap(prober, found.before, found.after)[0]:
+        raise NoCommit(f"No commit is named: at {found.after.candidate.label} the dependencies differ too.")
 
 
-def _confirmed(
-    change: Change, prober: Prober, answer: Answer, observed: dict[str, Observation], how: str
-) -> Change:
-    if prober.session.settings.flaky:
-        return replace(
-            change, confidence=answer.confidence, confirmation="Real runs were repeated until it was sure."
-        )
-    if not (answer.before and answer.after):
-        edges = "The first release was" if answer.after else "Its edges were"
-        return replace(change, confirmation=f"{edges} {how}, and run again in a fresh process.")
-    shift = prober.shift(observed[answer.before], observed[answer.after])
+def _change(subject: Subject, prober: Prober, edge: Edge) -> Change:
+    """A change that says how its edge was confirmed."""
+    change = Change(subject.name, edge.direction, confidence=edge.answer.confidence)
+    how = "installed" if edge.between_releases else "built and installed"
+    if subject.session.settings.flaky:
+        return replace(change, confirmation="Real runs were repeated until the answer was sure enough.")
+    if not (edge.before and edge.exact):
+        what = "The first one was" if edge.exact else "Its edges were"
+        return replace(change, confirmation=f"{what} {how}, and run again in a fresh process.")
+    shift = prober.shift(edge.before, edge.after)
     ran = "measured again in turns" if shift else "run again, each alone in a fresh process"
     return replace(change, shift=shift, confirmation=f"Both sides were {how}, and {ran}.")
-
-
-def _boundary(answer: Answer) -> Boundary:
-    return Boundary(answer.before, answer.after, answer.candidates, answer.error_changed_at)

@@ -42,7 +42,7 @@ class Session:
         self.records = held.enter_context(contextlib.closing(Records(self.cache)))
         self.catalog = Catalog(self.indexes, self.records)
         self.workdir = snapshot(case, {self.cache.root, *([results.absolute()] if results else [])})
-        self.machine: Machine = held.enter_context(contextlib.closing(LocalMachine(self.cache)))
+        self.machine: Machine = held.enter_context(contextlib.closing(self._open_machine()))
         self.description = self.machine.describe()
         self.sharing = Sharing.FLAT if settings.no_shortcuts else Sharing.LAYERED
         self.shortcuts = self._usable_shortcuts()
@@ -82,6 +82,13 @@ class Session:
     def finish(self) -> None:
         """The next search of this case starts afresh, and runs its ends again."""
         self.records.delete("search", self._question)
+
+    def _open_machine(self) -> Machine:
+        if self.settings.scheduler is None:
+            return LocalMachine(self.cache)
+        from firstbad.cluster import connect
+
+        return connect(self.settings.scheduler, self.settings.resource, self.journal.notice)
 
     def _usable_shortcuts(self) -> Shortcuts:
         settings, remote = self.settings, self.description.remote

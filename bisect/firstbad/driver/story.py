@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from firstbad.case import parse_source
 from firstbad.driver.blame import follow
@@ -19,7 +20,9 @@ from firstbad.driver.terms import Candidate, Misled, Verdict
 from firstbad.envs.recipe import Recipe
 from firstbad.errors import InputError
 from firstbad.history.addresses import is_remote
+from firstbad.history.checkouts import project_name
 from firstbad.history.git import local_git_folder
+from firstbad.indexes import pip_only_index
 from firstbad.outcome import Direction, Outcome, Status
 from firstbad.requirements import exact_version, name_of, pinned, without
 from firstbad.result import Change, Result
@@ -33,6 +36,8 @@ def investigate(session: Session, stored: Result | None = None) -> Result:
     """`stored` is this case's last result, whose commits still stand if the repository is out of reach."""
     _check_paths(session)
     prober, journal = new_prober(session), session.journal
+    if warning := pip_only_index():
+        journal.notice(warning)
     lessons: list[str] = []
     while True:
         try:
@@ -58,7 +63,7 @@ def _search(prober: Prober) -> Findings:
     whole = [option for option in given if names_an_environment(session, option)]
     requirements = _requirements(session)
     if given != whole or (settings.package and not given):
-        return search_package(prober, settings.package or _sole_package(requirements))
+        return search_package(prober, settings.package or _likely_package(session, requirements))
     try:
         return search_environments(prober, requirements)
     except NeverPassed:
@@ -73,12 +78,10 @@ def _result(prober: Prober, findings: Findings, stored: Result | None) -> Result
     deepest = [change.commit or change.release for change in changes]
     if any(boundary and boundary.after is None for boundary in deepest):
         status = Status.NARROWED
+    elif findings.unfixed and (not changes or prober.session.settings.find == "fix"):
+        status = Status.UNFIXED
     else:
-        status = (
-            Status.UNFIXED
-            if findings.unfixed and (not changes or prober.session.settings.find == "fix")
-            else Status.FOUND
-        )
+        status = Status.FOUND
     if findings.unfixed:
         prober.session.journal.note("No later release passes.")
     followed = any(finding.follow for finding in findings.found)
@@ -152,6 +155,17 @@ def _requirements(session: Session) -> tuple[str, ...]:
             f"The script declares no requirements; from its imports: {', '.join(guessed)}."
         )
     return guessed
+
+
+def _likely_package(session: Session, requirements: Sequence[str]) -> str:
+    """The one whose checkout is at hand, or else the only one that is free to move."""
+    repo = session.settings.repo
+    checkout = project_name(session.case.folder_of("repo") / repo if repo else Path.cwd())
+    if checkout and (
+        repo or session.case.command or checkout in map(name_of, requirements) or not requirements
+    ):
+        return checkout
+    return _sole_package(requirements)
 
 
 def _sole_package(requirements: Sequence[str]) -> str:

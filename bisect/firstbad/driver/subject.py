@@ -13,6 +13,7 @@ from firstbad.envs.layers import Sharing
 from firstbad.envs.recipe import Commit, Recipe, Release, Untestable
 from firstbad.errors import InputError, UnreachableError
 from firstbad.history.addresses import is_remote, repository_among, web_address
+from firstbad.history.checkouts import project_name
 from firstbad.history.git import open_git
 from firstbad.history.releases import Fit, Published, last_moment
 from firstbad.history.repository import Repository
@@ -40,11 +41,21 @@ class Project:
         self._links = self._links or contents.urls
         return contents
 
+    @property
+    def is_at_hand(self) -> bool:
+        """Whether a repository was given, or the working folder is the package's own checkout."""
+        here = Path.cwd()
+        return bool(self.session.settings.repo) or (
+            (here / ".git").exists() and project_name(here) == self.name
+        )
+
     def repos(self) -> list[str]:
         """Where its history may be, best first. `--repo` may be meant for whichever package is found."""
         settings = self.session.settings
         given = [settings.repo] if settings.repo else []
-        if given and settings.package == self.name:
+        if not given and self.is_at_hand:
+            return [str(Path.cwd())]  # a maintainer's own checkout, whose HEAD is not the server's
+        if given and (settings.package == self.name or not self.releases):
             return given
         if not self._links and self.releases:
             self._read_links()
@@ -93,6 +104,10 @@ class Subject:
     def session(self) -> Session:
         return self.project.session
 
+    @property
+    def name(self) -> str:
+        return self.project.name
+
     def holding(self, recipe: Recipe) -> "Subject":
         """The same package, with the pins, the date and the Python of an exact recipe held."""
         return replace(
@@ -115,11 +130,15 @@ class Subject:
             day = end_of_day(self.project.repository.date(name))
         return day and max(day, self._earliest)
 
+    def unfit(self, name: str) -> bool:
+        """Whether it is a release with no file for the Python that is held."""
+        return name in self.project.by_version and not self.project.by_version[name].fit(self.held.python)
+
     def cost(self, name: str) -> float:
         release = self.project.by_version.get(name)
         if not release or release.fit(self.held.python) == Fit.NONE:
             return 1
-        fetched = self.session.cache.root.glob(f"uv/wheels-*/**/{self.project.name}/{release.version}-*")
+        fetched = self.session.cache.root.glob(f"uv/wheels-*/**/{self.project.name}/{release.version}-*.http")
         size = release.size(self.held.python)
         return 1 if size < _BYTES_PER_PROBE / 10 or any(fetched) else 1 + size / _BYTES_PER_PROBE
 

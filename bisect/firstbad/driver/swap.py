@@ -2,8 +2,12 @@
 
 from dataclasses import dataclass, replace
 
+from firstbad.driver.interpreter import earliest_moment
 from firstbad.driver.prober import Prober
+from firstbad.driver.subject import Subject
 from firstbad.driver.terms import Observation
+from firstbad.envs.recipe import Untestable
+from firstbad.moments import end_of_day
 from firstbad.outcome import Outcome
 
 
@@ -58,3 +62,22 @@ def swap(prober: Prober, before: Observation, after: Observation) -> tuple[bool,
     if with_them.outcome != before.outcome:
         journal.note(f"{undecided}; neither runs with the other's, so these were not ruled out.")
     return True, None
+
+
+def passed_when_new(subject: Subject, prober: Prober, failing: Observation) -> Pair | None:
+    """A release that fails with what is held, but passed on the day that it came out, is cleared."""
+    candidate, release = failing.candidate, subject.project.by_version.get(failing.name)
+    if prober.session.settings.flaky or not (release and release.uploaded and candidate.level == "release"):
+        return None
+    own_day = subject.candidate(failing.name).own_day
+    if own_day is None or failing.outcome != Outcome.FAILURE:
+        return None
+    day = max(end_of_day(release.uploaded), earliest_moment(prober.session))
+    try:
+        recipe = prober.runner.resolve(replace(own_day, as_of=day))
+    except Untestable:
+        return None
+    if recipe.pins == failing.recipe.pins:
+        return None
+    then = prober.observe(replace(candidate, recipe=recipe, own_day=None), "swap")
+    return Pair(then, failing) if then.outcome == Outcome.PASS else None

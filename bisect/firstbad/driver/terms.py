@@ -51,6 +51,10 @@ class Trial:
     run: Run
     shortcuts: Shortcuts = REAL
 
+    @property
+    def traced(self) -> bool:
+        return Shortcut.TRACED in self.shortcuts
+
 
 @dataclass(frozen=True)
 class Observation:
@@ -61,6 +65,7 @@ class Observation:
     seen: Seen
     signature: Signature | None = None
     of_own_day: bool = False
+    confirmed: bool = False  # a real run that bore out what earlier runs had pointed to
 
     @property
     def name(self) -> str:
@@ -90,6 +95,10 @@ class Verdict(Exception):
         super().__init__(status, reason)
         self.status = status
         self.reason = reason
+
+
+class NoCommit(Exception):
+    """The commits cannot answer, and the message says why. The releases' answer stands."""
 
 
 class Misled(Exception):

@@ -20,9 +20,10 @@ from firstbad.envs.checkout import check_out, project_folder
 from firstbad.envs.installed import code_files, recorded_files
 from firstbad.envs.pythons import find_python
 from firstbad.envs.recipe import Commit, Recipe, Untestable
-from firstbad.envs.uv import FULL_DISK, Uv, full_disk, last_error
+from firstbad.envs.uv import Uv, last_error
 from firstbad.envs.venvs import make_venv, site_of
 from firstbad.moments import end_of_day
+from firstbad.redact import redact
 from firstbad.requirements import pinned
 from firstbad.store.cache import digest, remove
 
@@ -53,11 +54,16 @@ def built(recipe: Recipe, commit: Commit, uv: Uv, *, share: bool) -> Iterator[Bu
         project = project_folder(data / "tree", package, commit.subdirectory)
         if not project.is_dir():
             raise Untestable(f"has no folder {commit.subdirectory}")
-        env = _compiler_cache(uv, data / "tree")
-        if commit.build:
-            _run_command(recipe, commit, project, data, uv, env)
-        elif _has_packaging(project):
-            _build_wheel(recipe.python, commit, project, data, uv, env, share=share)
+        with uv.cache.entry("compiler", digest(package), lambda empty: None) as kept:
+            env = _compiler_cache(kept, data / "tree")
+            if commit.build:
+                _run_command(recipe, commit, project, data, uv, env)
+            elif _has_packaging(project):
+                try:
+                    _build_wheel(recipe.python, commit, project, data, uv, env, share=share)
+                except Untestable:
+                    if _mentions(project, package):  # or else it would have built something else anyway
+                        raise
         if wheel := next(data.glob("*.whl"), None):
             if canonicalize_name(wheel.name.partition("-")[0]) == package:
                 return remove(data / "tree")
@@ -81,7 +87,7 @@ def _build_wheel(
         def make(venv: Path) -> None:
             make_venv(venv, python, (), uv)
             if requires:
-                uv.cached_first("pip", "install", "--quiet", "--python", venv, "--", *requires)
+                uv.install(venv, "--", *requires)
 
         key = digest("build", python, uv.indexes.key, sorted(requires))
         with contextlib.suppress(Untestable), uv.cache.entry("envs", key, make) as venv:
@@ -109,14 +115,14 @@ def _run_command(
         venv = folder / "venv"
         make_venv(venv, recipe.python, pinned(commit.build_with), uv)
         if tools:
-            uv.cached_first("pip", "install", "--quiet", "--python", venv, "--", *tools)
+            uv.install(venv, "--", *tools)
         (venv / "bin" / "uv").unlink(missing_ok=True)
         (venv / "bin" / "uv").symlink_to(find_uv_bin())
         done = processes.call(["sh", "-c", commit.build], uv.environment() | env | _activated(venv), project)
-        if FULL_DISK.search(done.output):
-            raise full_disk(uv.cache)
         if done.code != 0:
-            raise Untestable(f"does not build: {last_error(done.output) or f'exit {done.code}'}", done.output)
+            uv.raise_if_outside(done)
+            log = redact(done.output)
+            raise Untestable(f"does not build: {last_error(log) or f'exit {done.code}'}", log)
         site = site_of(venv, recipe.python)
         if wheel := next(project.glob("dist/*.whl"), None):
             shutil.move(wheel, out)
@@ -137,6 +143,13 @@ def _pyproject(project: Path) -> dict[str, Any]:
 
 def _has_packaging(project: Path) -> bool:
     return (project / "setup.py").exists() or bool(_pyproject(project).keys() & {"build-system", "project"})
+
+
+def _mentions(project: Path, package: str) -> bool:
+    """Whether the packaging, or a module that it may take its facts from, has the package's name."""
+    files = [project / name for name in ("setup.py", "setup.cfg", "pyproject.toml")]
+    files += [file for file in project.glob("**/*.py") if re.search(r"about|info|meta", file.name)]
+    return any(package in canonicalize_name(f.read_text(errors="replace")) for f in files if f.is_file())
 
 
 def _build_requires(project: Path) -> list[str]:
@@ -161,10 +174,8 @@ def _activated(venv: Path) -> dict[str, str]:
     return {"VIRTUAL_ENV": str(venv), "PATH": os.pathsep.join([str(venv / "bin"), *os.get_exec_path()])}
 
 
-def _compiler_cache(uv: Uv, tree: Path) -> dict[str, str]:
+def _compiler_cache(kept: Path, tree: Path) -> dict[str, str]:
     """A folder that outlives the build, and ccache pointed at it if it is installed."""
-    kept = uv.cache.root / "compiler"
-    kept.mkdir(exist_ok=True)
     env = {"FIRSTBAD_BUILD_CACHE": str(kept), "CCACHE_DIR": str(kept / "ccache")}
     # Each commit has its own folder, which must not count as a difference.
     env |= {"CCACHE_BASEDIR": str(tree), "CCACHE_NOHASHDIR": "1", "CCACHE_MAXSIZE": "5G"}

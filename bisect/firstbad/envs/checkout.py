@@ -7,6 +7,7 @@ from firstbad import processes
 from firstbad.envs.recipe import Commit
 from firstbad.envs.uv import FULL_DISK, last_error
 from firstbad.errors import OutsideError
+from firstbad.history.git import access
 from firstbad.redact import redact
 
 _PACKAGING = ("pyproject.toml", "setup.py", "setup.cfg")
@@ -46,7 +47,8 @@ def _add_submodules(commit: Commit, folder: Path) -> None:
     _must(folder, "config", "remote.origin.url", origin)  # relative addresses start from there
     # Only a repository on this machine may name other folders of this machine.
     local = ["-c", "protocol.file.allow=always"] if origin.startswith(("/", "file:")) else []
-    _git(folder, *local, "submodule", "update", "--init", "--recursive")  # one for the docs may be long gone
+    update = (*local, "submodule", "update", "--init", "--recursive")
+    _git(folder, *update, **access(Path(commit.repository)))  # one for the docs may be long gone
 
 
 def _must(folder: Path, *arguments: str | Path, unless: str | None = None) -> None:
@@ -59,7 +61,7 @@ def _must(folder: Path, *arguments: str | Path, unless: str | None = None) -> No
         )
 
 
-def _git(folder: Path, *arguments: str | Path) -> processes.Finished:
+def _git(folder: Path, *arguments: str | Path, **variables: str) -> processes.Finished:
     plain = ["-c", "core.autocrlf=false", "-c", "core.hooksPath=/dev/null", "-c", "gc.auto=0"]
     env = processes.inherited() | {"GIT_TERMINAL_PROMPT": "0", "GIT_LFS_SKIP_SMUDGE": "1", "LC_ALL": "C"}
-    return processes.call(["git", *plain, *arguments], env, folder)
+    return processes.call(["git", *plain, *arguments], env | variables, folder)

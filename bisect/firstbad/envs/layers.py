@@ -7,7 +7,6 @@ looks like one ordinary install: compiled libraries find their neighbours, and t
 import contextlib
 import os
 import shutil
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -18,11 +17,10 @@ from firstbad.envs.installed import code_files
 from firstbad.envs.laying import Bytecode, lay
 from firstbad.envs.recipe import Commit, Laid, Recipe, Release
 from firstbad.envs.uv import Uv
-from firstbad.envs.venvs import SEAL, fingerprint, link_tree, make_venv, site_of
+from firstbad.envs.venvs import link_tree, make_venv, site_of
 from firstbad.requirements import pin, pinned
-from firstbad.store.cache import digest
+from firstbad.store.cache import digest, fingerprint
 
-_STARTED = time.time()
 _NOT_THE_PACKAGE = {"test", "tests", "docs", "examples", "tools", "scripts", "setup", "conftest", "noxfile"}
 
 
@@ -75,11 +73,10 @@ def environment(recipe: Recipe, sharing: Sharing, uv: Uv, bytecode: Bytecode) ->
 
 
 def repair(damaged: list[Path], recipe: Recipe, uv: Uv) -> None:
-    """Installed files are hard links into uv's cache, so the damage is there too, and in all made from it."""
+    """Installed files are hard links into uv's cache, so the damage is there too."""
     if recipe.versions or recipe.package:
         uv("cache", "clean", "--", *recipe.pins, *filter(None, [recipe.package]))
-    seals = (uv.cache.root / "envs").glob(f"*/data/{SEAL}")
-    for data in (*damaged, *(seal.parent for seal in seals if seal.stat().st_mtime >= _STARTED)):
+    for data in damaged:
         uv.cache.discard(data)
 
 
@@ -95,7 +92,7 @@ def _install(recipe: Recipe, sharing: Sharing, uv: Uv, held: contextlib.ExitStac
         tree = shutil.copytree(tree, held.enter_context(uv.cache.scratch()) / "tree", symlinks=True)
     elif tree:
         data = next(p for p in tree.parents if p.parent.parent == uv.cache.root / "builds")
-        seals[data] = _seal(data)
+        seals[data] = uv.cache.seal(data)
 
     def fill(venv: Path, install: list[str], *, copy: bool = False) -> None:
         make_venv(venv, recipe.python, install, uv, copy=copy)
@@ -103,12 +100,8 @@ def _install(recipe: Recipe, sharing: Sharing, uv: Uv, held: contextlib.ExitStac
             (site_of(venv, recipe.python) / "firstbad-tree.pth").write_text(f"{tree}\n")
 
     def shared(key: str, make: Callable[[Path], None]) -> Path:
-        def make_sealed(venv: Path) -> None:
-            make(venv)
-            _seal(venv)
-
-        venv = held.enter_context(uv.cache.entry("envs", key, make_sealed))
-        seals[venv] = _seal(venv)
+        venv = held.enter_context(uv.cache.entry("envs", key, make))
+        seals[venv] = uv.cache.seal(venv)
         return venv
 
     everything, venv, base = [*pinned(recipe.pins), *package], None, None
@@ -136,13 +129,6 @@ def _install(recipe: Recipe, sharing: Sharing, uv: Uv, held: contextlib.ExitStac
     return Environment(venv, site, tree or site, tuple(files), base, seals)
 
 
-def _seal(data: Path) -> str:
-    seal = data / SEAL
-    if not seal.exists():
-        seal.write_text(fingerprint(data))
-    return seal.read_text()
-
-
 def _link_base(base: Path, layer: Path, python: str) -> None:
     site = site_of(layer, python)
     for entry in site_of(base, python).iterdir():
@@ -154,7 +140,7 @@ def _link_base(base: Path, layer: Path, python: str) -> None:
     for folder in ("", "lib", "bin"):
         for entry in (base / folder).iterdir():
             target = layer / folder / entry.name
-            if entry.name == SEAL or os.path.lexists(target):
+            if os.path.lexists(target):
                 continue
             if folder == "bin" and entry.is_file():
                 target.hardlink_to(entry)  # a script looks for Python beside its real path

@@ -1,6 +1,5 @@
-"""Making one virtual environment, and noticing when something has written into it."""
+"""Making one virtual environment."""
 
-import hashlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +7,6 @@ from pathlib import Path
 from firstbad.envs.pythons import find_python
 from firstbad.envs.uv import Uv
 
-SEAL = ".seal"  # holds the fingerprint that a shared folder had when it was made
 HOOK_VARIABLE = "FIRSTBAD_HOOK"
 _HOOK = f"import os; exec(os.environ.pop({HOOK_VARIABLE!r}, ''), {{}})\n"
 
@@ -24,26 +22,7 @@ def make_venv(venv: Path, python: str, install: Sequence[str], uv: Uv, *, copy: 
     (site_of(venv, python) / "firstbad.pth").write_text(_HOOK)
     if install:
         mode = ["--link-mode", "copy"] if copy else []
-        uv.cached_first("pip", "install", "--quiet", "--no-deps", "--python", venv, *mode, "--", *install)
-
-
-def fingerprint(folder: Path) -> str:
-    """Changes when any file below the folder does. Bytecode and the targets of links do not count."""
-    hashed, waiting = hashlib.sha256(), [str(folder)]
-    while waiting:
-        try:
-            entries = sorted(os.scandir(waiting.pop()), key=lambda entry: entry.name)
-            for entry in entries:
-                if entry.name in ("__pycache__", ".git", SEAL):
-                    continue
-                if entry.is_dir(follow_symlinks=False):
-                    waiting.append(entry.path)
-                else:
-                    found = entry.stat(follow_symlinks=False)
-                    hashed.update(os.fsencode(f"{entry.path} {found.st_size} {found.st_mtime_ns}"))
-        except OSError:
-            hashed.update(b"missing")
-    return hashed.hexdigest()
+        uv.install(venv, "--no-deps", *mode, "--", *install)
 
 
 def link_tree(source: Path, target: Path) -> None:

@@ -48,7 +48,7 @@ def weigh(repository: Repository, tip: str, floor: Iterable[str], clues: Clues) 
     for header, changes in repository.changes(*revisions):
         weight = ANY_COMMIT
         for change in changes:
-            installed = _installed_path(change.path, tops)
+            installed = installed_path(change.path, tops)
             if native and NATIVE_SOURCE.search(change.path):
                 weight = max(weight, IN_LOADED_NATIVE_CODE)
             elif installed in clues.imported or installed in ran:
@@ -71,7 +71,7 @@ def undoing(repository: Repository, culprit: str, tip: str, imported: Iterable[s
     """Later commits that take back much of the culprit, newest first. The bug may have gone there."""
     tops = {path.split("/")[0] for path in imported}
     changed = (change for _, changes in repository.changes("-1", culprit) for change in changes)
-    paths = {change.path for change in changed if not tops or _installed_path(change.path, tops)}
+    paths = {change.path for change in changed if not tops or installed_path(change.path, tops)}
     if not paths or culprit == tip:
         return []
     later = ("--ancestry-path", f"{culprit}..{tip}")
@@ -102,7 +102,7 @@ class _Score:
         }
         self.raising = {(file, name) for file, name, _ in clues.frames}
         self.raising_lines = {line for _, _, line in clues.frames if len(line) >= _SHORTEST_LINE}
-        self.named = _telling_words(clues.message)
+        self.named = telling_words(clues.message)
 
     def __call__(self, diffs: list[Diff]) -> float:
         added, removed = _net(diffs)
@@ -121,7 +121,7 @@ class _Score:
         )
 
 
-def _telling_words(message: str) -> re.Pattern[str] | None:
+def telling_words(message: str) -> re.Pattern[str] | None:
     """The names that an error quotes, and its longest run of plain words."""
     names = re.findall(r"['\"`](\w{5,})['\"`]", message)
     phrases = sorted(re.findall(r"[A-Za-z]+(?: [A-Za-z]+){2,}", message), key=len)[-1:]
@@ -143,7 +143,7 @@ def _net(diffs: Iterable[Diff]) -> tuple[set[str], set[str]]:
     return added - removed - {""}, removed - added - {""}
 
 
-def _installed_path(path: str, tops: set[str]) -> str:
+def installed_path(path: str, tops: set[str]) -> str:
     """`src/acme/io.py` is installed as `acme/io.py`. Empty for a file outside the package."""
     parts = path.split("/")
     starts = [n for n, part in enumerate(parts) if part in tops]

@@ -26,6 +26,7 @@ class File:
     yanked: bool = False
     size: int = 0
     requires_python: str = ""
+    url: str = ""  # absolute, and without credentials
 
     def fit(self, python: str) -> Fit:
         if not _allows(self.requires_python, python):

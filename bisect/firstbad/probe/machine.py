@@ -26,6 +26,7 @@ from firstbad.probe.testimony import with_testimony, witness_code
 from firstbad.probe.workdir import files_read, unpack
 from firstbad.redact import is_secret, redact
 from firstbad.requirements import applicable
+from firstbad.store.budget import Budget
 from firstbad.store.cache import Cache, digest
 
 _GRACE_SECONDS = 60
@@ -72,6 +73,7 @@ class LocalMachine:
         self.cache = cache
         self._bytecode: Bytecode = {}
         self._forks = Forks()
+        self._budget = Budget(cache)
 
     def describe(self) -> Description:
         variables = {
@@ -129,8 +131,11 @@ class LocalMachine:
                 env = held.enter_context(environment(recipe, sharing, uv, self._bytecode))
             yield env
 
-    def _busy(self) -> contextlib.AbstractContextManager[None]:
-        return self.cache.lock("busy", shared=True)
+    @contextlib.contextmanager
+    def _busy(self) -> Iterator[None]:
+        """For work that may fetch or build: it keeps clear of timed runs, and within the disk budget."""
+        with self.cache.lock("busy", shared=True), self._budget.room():
+            yield
 
     def _run_in(self, env: Environment, probe: Probe) -> Run:
         with self.cache.scratch() as scratch, contextlib.ExitStack() as held:

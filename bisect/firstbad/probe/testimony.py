@@ -12,6 +12,7 @@ from typing import Any
 from firstbad.envs.layers import Environment
 from firstbad.probe.request import Raised, Run
 from firstbad.probe.supervised import AGENT
+from firstbad.redact import redact
 
 LineReader = Callable[[str, int], str]
 _WITNESS = (AGENT / "witness.py").read_text()
@@ -74,7 +75,7 @@ def _raised(error: dict[str, Any], script: Path, home: str, own: set[str], line_
     inside = [(file.removeprefix(home), line, name) for file, line, name in frames]
     return Raised(
         kinds=tuple(error["kinds"]),
-        message=error["message"].encode(errors="replace").decode(),
+        message=redact(error["message"].encode(errors="replace").decode()),
         lines=tuple(line for file, line, _ in frames if file == str(script))[:20],
         in_script=bool(frames) and frames[-1][0] == str(script),
         in_import="ImportError" in error["kinds"]

@@ -30,8 +30,8 @@ def watch(folder: str, traced_root: str, traced_modules: "list[str]") -> "Callab
     was_loaded = "atexit" in sys.modules
     import atexit
 
-    atexit.register(lambda _keep_alive: report(), atexit)
-    if not was_loaded:
+    atexit.register(report)
+    if not was_loaded and sys.version_info >= (3, 10):  # before that, the callbacks die with the module
         del sys.modules["atexit"]
     if traced_root:
         _trace(folder, traced_root, traced_modules)

@@ -1,0 +1,60 @@
+"""Flaky failures and drifting numbers. Chance comes from a counter on disk, so a test never varies."""
+
+import pytest
+
+from scenes import WORKS, culprit, noted, plant, publish, releases, search
+
+
+@pytest.fixture
+def chance(tmp_path):
+    """The start of a script, which sets `chance` to a seeded random generator."""
+    return (
+        "import random, acme\n"
+        f"with open({str(tmp_path / 'runs')!r}, 'a') as runs:\n"
+        "    runs.write('.')\n"
+        "    chance = random.Random(runs.tell())\n"
+    )
+
+
+def test_a_flaky_failure_is_searched_until_sure(library, chance):
+    planted = plant(library, 2, 2, bug=WORKS + "RATE = 0.7\n")
+    result = search(chance + "assert chance.random() >= getattr(acme, 'RATE', 0)", good="1.0", flaky=True)
+    assert culprit(result) == planted
+    assert result.changes[0].confidence >= 0.95
+
+
+def test_without_the_flag_contradictions_are_reported(index, world, chance):
+    publish(index, {"1.0": "", "1.1": "", "1.2": ""})
+    result = search(chance + "assert chance.random() > 0.5", stop_at="release")
+    assert (result.status, result.changes) == ("inconclusive", ())
+    assert noted(result, "--flaky")
+
+
+def test_equal_rates_name_no_culprit(index, world, chance):
+    publish(index, {"1.0": "", "1.1": "", "1.2": ""})
+    result = search(
+        chance + "assert chance.random() > 0.5", good="1.0", stop_at="release", flaky=True, max_runs=20
+    )
+    assert (result.status, result.changes) == ("inconclusive", ())
+
+
+def test_a_printed_number(library, chance):
+    planted = plant(library, 2, 2, bug="SCORE = 0.65\n")
+    source = chance + "print(f\"accuracy: {getattr(acme, 'SCORE', 0.9) + chance.gauss(0, 0.005)}\")"
+    result = search(source, good="1.0", metric="accuracy")
+    shift = result.changes[0].shift
+    assert culprit(result) == planted
+    assert (shift.before.median, shift.after.median) == pytest.approx((0.9, 0.65), abs=0.02)
+
+
+def test_a_shift_within_the_noise_is_refused(index, world, chance):
+    publish(index, {"1.0": "", "2.0": ""})
+    noisy = search(chance + "print('loss=', chance.gauss(1, 0.1))", good="1.0", metric="loss")
+    assert (noisy.status, noted(noisy, "within the noise")) == ("inconclusive", True)
+    assert noted(search("import acme", good="1.0", metric="loss"), "printed no line")
+
+
+def test_memory(index, world):
+    publish(index, {"1.0": "", "1.1": "", "1.2": "ballast = b'x' * 60_000_000"})
+    result = search("import acme", good="1.0", metric="memory", stop_at="release")
+    assert releases(result) == [("acme", "broke", "1.1", "1.2")]

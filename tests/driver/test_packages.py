@@ -1,0 +1,85 @@
+"""Which package broke it? Days, pinned files, and following a dependency."""
+
+import functools
+
+import pytest
+
+from scenes import BROKEN, SCRIPT, WORKS, culprit, noted, plant, publish, releases
+from scenes import search as search_acme
+
+search = functools.partial(search_acme, package=None)
+pytestmark = pytest.mark.usefixtures("world")
+APP = "import app\nassert app.total([1, 2]) == 3\n"
+
+
+def freeze(path, **versions):
+    path.write_text("".join(f"{name}=={version}\n" for name, version in versions.items()))
+    return path.name
+
+
+def test_from_days_files_or_nothing_to_the_dependencys_commit(library, index, world):
+    publish(index, {"1": ""}, "other", uploaded="2023-06-01")
+    publish(
+        index, {"5.0": "from acme import total"}, "app", requires=["acme", "other"], uploaded="2023-07-01"
+    )
+    planted = plant(library, 2, 2)
+    publish(index, {"2": "", "3": ""}, "other")
+    library.release("2.1", repository=library.url)
+    files = {
+        "good": freeze(world / "old.txt", app="5.0", acme="1.0", other="1"),
+        "bad": freeze(world / "new.txt", app="5.0", acme="2.1", other="3"),
+    }
+    day = next(iter(library.git("log", "-1", "--format=%cs", "v1.0").split()))
+    for ends in ({}, {"good": day, "bad": "2024-03-01", "with_": "app==5.0"}, files):
+        result = search(APP, **ends)
+        assert (releases(result), culprit(result)) == ([("acme", "broke", "1.0", "2.0")], planted)
+        assert (result.changes[0].required_by, result.workaround) == (("app 5.0",), "acme<2.0")
+
+
+def test_two_packages_that_fail_only_together(index, world):
+    publish(index, {"1": "N = 0", "2": "N = 1", "3": "N = 1"}, "left")
+    publish(index, {"1": "N = 1", "2": "N = 0"}, "right")
+    publish(index, {"1": "", "2": ""}, "idle")
+    good = freeze(world / "good.txt", left=1, right=2, idle=1)
+    bad = freeze(world / "bad.txt", left=3, right=1, idle=2)
+    result = search("import left, right\nassert not left.N * right.N", good=good, bad=bad, stop_at="release")
+    assert releases(result) == [("left", "broke", "1", "2"), ("right", "fixed", "1", "2")]
+
+
+def test_one_culprit_among_100_takes_12_runs(index, world):
+    names = [f"p{n}" for n in range(100)]
+    for name in names:
+        publish(index, {"1": "N = 0", "2": f"N = {int(name == 'p61')}"}, name)
+    good, bad = (freeze(world / f"{version}.txt", **dict.fromkeys(names, version)) for version in "12")
+    result = search("import p61\nassert not p61.N", good=good, bad=bad, stop_at="release")
+    assert releases(result) == [("p61", "broke", "1", "2")]
+    assert result.runs <= 12
+
+
+def test_an_added_package_and_entries_that_no_index_has(index, world):
+    publish(index, {"1.0": "try:\n    from turbo import total\nexcept ImportError:\n    total = sum"})
+    publish(index, {"1": BROKEN}, "turbo")
+    good, bad = freeze(world / "good.txt", acme="1.0"), freeze(world / "bad.txt", acme="1.0", turbo=1, mine=9)
+    result = search(good=good, bad=bad)
+    assert releases(result) == [("turbo", "broke", "absent", "1")]
+    assert noted(result, "no index has mine 9")
+
+
+def test_a_package_that_only_brings_the_culprit_along_is_cleared(index, world):
+    publish(index, {"1": WORKS, "2": WORKS, "3": BROKEN}, "dep")
+    publish(index, {"1.0": "from dep import total"}, requires=["dep<2"])
+    publish(index, {"2.0": "from dep import total"}, requires=["dep>=3"])
+    swapped = search_acme(good="1.0", stop_at="release")
+    assert releases(swapped) == [("dep", "broke", "2", "3")]
+    assert swapped.changes[0].required_by
+    good, bad = freeze(world / "good.txt", acme="1.0", dep=1), freeze(world / "bad.txt", acme="2.0", dep=3)
+    assert releases(search(good=good, bad=bad, stop_at="release")) == [("dep", "broke", "2", "3")]
+
+
+def test_a_release_that_passed_on_its_day_is_cleared(index):
+    publish(index, {"1": WORKS}, "dep")
+    publish(index, dict.fromkeys(("1.0", "1.1"), "from dep import total"), requires=["dep"])
+    publish(index, {"2": BROKEN}, "dep")
+    for ends in ({"bad": "1.0"}, {"good": "1.0", "bad": "1.1"}, {}):
+        result = search_acme(SCRIPT, stop_at="release", **ends)
+        assert (releases(result), result.workaround) == ([("dep", "broke", "1", "2")], "dep<2")
