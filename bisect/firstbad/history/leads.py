@@ -61,7 +61,7 @@ def with_commits(suspects: Sequence[Suspect], repository: Repository, old: str, 
         (header.split()[0], file, change)
         for header, changes in (repository.changes(new, "--not", old) if files else ())
         for change in changes
-        if (file := guess._installed_path(change.path, tops)) in files
+        if (file := guess.installed_path(change.path, tops)) in files
     ][-_MOST_REVISIONS:]
     blobs = repository.blobs(blob for _, _, change in revisions for blob in (change.old, change.new) if blob)
 
@@ -129,8 +129,8 @@ class _Judge:
     def __init__(self, works: Witnessed, fails: Witnessed, message: str, script: str) -> None:
         self.works, self.fails = _Side(works), _Side(fails)
         self.files = works.files, fails.files
-        self.named = guess._telling_words(message)
-        self.quoted = set(re.findall(r"['\"`](\w+)['\"`]", message))
+        self.named = guess.telling_words(message)
+        self.quoted = set(re.findall(r"['\"`]((?!__)\w+)['\"`]", message))  # any class may have a `__call__`
         self.script_words = _words(re.sub(r"(?m)^#.*", "", script))
 
     def cares_for(self, path: str) -> bool:
