@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from firstbad.driver.commits import NoCommit, place_sides
 from firstbad.driver.prober import Prober
+from firstbad.driver.sides import place_sides
 from firstbad.driver.subject import Project, Subject
-from firstbad.driver.terms import Observation, Shortcut
+from firstbad.driver.terms import NoCommit, Observation
 from firstbad.envs.recipe import Untestable
 from firstbad.errors import FirstbadError
 from firstbad.history.addresses import is_remote, repository_among, web_address
@@ -55,7 +55,8 @@ def _optional(project: Project, otherwise: str) -> Iterator[None]:
     try:
         yield
     except (FirstbadError, NoCommit, Untestable, OSError, RecursionError) as failure:
-        project.session.journal.note(f"{otherwise} {getattr(failure, 'cause', None) or failure.args[0]}")
+        reason = getattr(failure, "cause", None) or getattr(failure, "reason", failure)
+        project.session.journal.note(f"{otherwise} {reason}")
 
 
 def _suspects(project: Project, works: Observation, fails: Observation) -> list[Suspect]:
@@ -69,7 +70,7 @@ def _suspects(project: Project, works: Observation, fails: Observation) -> list[
         fails.seen.error.partition(": ")[2],
         project.session.case.source,
     )
-    if not any(Shortcut.TRACED in side.trial.shortcuts for side in sides):
+    if not any(side.trial.traced for side in sides):
         journal.note("The script was not traced, so the list of suspects may lack functions that it ran.")
     elif all(suspect.function == MODULE for suspect in suspects):
         where = "module-level code, compiled code or data" if suspects else "compiled code or data"
