@@ -7,11 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from firstbad.case import Case, load_case
+from firstbad.driver.check import Checked, check_case
 from firstbad.driver.session import open_session
 from firstbad.driver.story import investigate
+from firstbad.driver.sweep import sweep_case, was_searched, with_sweep
+from firstbad.errors import FirstbadError, InputError, UnreachableError
 from firstbad.events import Listener
+from firstbad.outcome import Status
 from firstbad.report import folder
 from firstbad.result import Result
+from firstbad.settings import parse_options
 from firstbad.store.details import save_details
 
 PathLike = str | os.PathLike[str]
@@ -33,6 +38,66 @@ def run(
     """
     case = load_case(None if script is None else Path(script), command, options)
     return run_case(case, None if results is None else Path(results), listener)
+
+
+def sweep(
+    script: PathLike,
+    *,
+    results: PathLike | None = "results",
+    listener: Listener | None = None,
+    **options: Any,
+) -> Result:
+    """Do what `firstbad sweep` does, as in `over=["peft>=0.6,<0.9"]`. The new sweep is `sweeps[-1]`."""
+    case = load_case(Path(script), (), options)
+    store = None if results is None else Path(results)
+    if store:
+        folder.load(store, case.name)  # a result that cannot be read should not wait for the sweep
+    with open_session(case, store, listener) as session:
+        result = sweep_case(session)
+        if store:
+            result = with_sweep(folder.load(store, case.name), result)
+            folder.save(store, result)
+        session.finish()
+    return result
+
+
+def check(
+    *scripts: PathLike, results: PathLike = "results", listener: Listener | None = None, **options: Any
+) -> list[Checked]:
+    """Do what `firstbad check` does. A case's own errors are not raised: they make it `broken`."""
+    parse_options(options, "--{}")
+    paths = list(map(Path, scripts)) or sorted(Path("repro_cases").glob("[!._]*.py"))
+    if not paths:
+        raise InputError("There are no cases in repro_cases/.", "Name the case files to check.")
+    checked = []
+    for path in paths:
+        try:
+            checked.append(_check_one(load_case(path, (), options), Path(results), listener))
+        except UnreachableError as failure:
+            checked.append(Checked(path.stem, "skipped", " ".join(str(failure).split())))
+        except FirstbadError as failure:
+            checked.append(Checked(path.stem, "broken", str(failure), error=failure))
+    return checked
+
+
+def _check_one(case: Case, results: Path, listener: Listener | None) -> Checked:
+    stored = folder.load(results, case.name)
+    new = not (stored and was_searched(stored) and stored.status != Status.INCONCLUSIVE)
+    if new or stored is None:
+        stored = run_case(case, results, listener)
+    if stored.status == Status.INCONCLUSIVE:
+        raise InputError(" ".join(["Its search is inconclusive.", *stored.notes[:1]]))
+    # The case's ends and `find` were for the first search. From here on the stored result leads.
+    case = replace(case, settings=replace(case.settings, good=None, bad=None, find=None))
+    with open_session(case, results, listener) as session:
+        checked = check_case(session, stored)
+        save_details(session.records, session.journal.details())
+        if checked.result and checked.result != stored:
+            folder.save(results, checked.result)
+        session.finish()
+    if new and checked.result:
+        return replace(checked, state="new", changes=checked.result.changes)
+    return checked
 
 
 def run_case(case: Case, results: Path | None, listener: Listener | None) -> Result:

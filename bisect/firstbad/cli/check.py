@@ -1,0 +1,36 @@
+"""`firstbad check`."""
+
+import sys
+from argparse import Namespace
+
+from firstbad import api
+from firstbad.cli.progress import progress
+from firstbad.driver.check import Checked
+from firstbad.redact import redact
+from firstbad.report import words
+from firstbad.report.escape import printable_lines
+from firstbad.report.folder import to_json
+from firstbad.report.phrase import to_plain
+
+
+def main(arguments: Namespace) -> int:
+    with progress() as listener:
+        cases = api.check(*arguments.cases, results=arguments.results, listener=listener, **arguments.options)
+    for each in cases:
+        print(_told(each), file=sys.stderr if arguments.json or each.error else sys.stdout)
+    if arguments.json:
+        print("[" + ",\n".join(to_json(each.result) for each in cases if each.result) + "]")
+    if any(each.state == "changed" for each in cases):
+        return 1
+    return max((each.error.exit_code for each in cases if each.error), default=0)
+
+
+def _told(checked: Checked) -> str:
+    lines = [f"{checked.case}: {checked.state}. {checked.reason}"]
+    for change in checked.changes:
+        commit = change.release and change.commit and words.commit_after(change, change.commit)
+        lines.append(
+            f"  {to_plain(words.what_happened(change))}" + (f", at {to_plain(commit)}" if commit else "")
+        )
+        lines += (f"  {to_plain(inference)}" for inference in words.inferences(change))
+    return printable_lines(redact("\n".join(lines)))

@@ -1,0 +1,170 @@
+"""The axes of a sweep, and the candidate at each of its cells."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+
+from firstbad.driver.holding import Held
+from firstbad.driver.interpreter import exact_pins
+from firstbad.driver.session import Session
+from firstbad.driver.terms import Candidate
+from firstbad.envs.pythons import OLDEST, may_download, minor, released
+from firstbad.envs.recipe import Recipe, Release
+from firstbad.errors import InputError
+from firstbad.history.releases import Fit, Published, candidates_among, find_release, last_moment
+from firstbad.moments import now, shifted
+from firstbad.requirements import exact_version, name_of, without
+
+PYTHON = "python"
+_DAYS_UNTIL_ALL_WHEELS = 365  # after a Python comes out
+
+
+@dataclass(frozen=True)
+class Axis:
+    name: str
+    versions: tuple[str, ...]  # oldest first
+    published: Mapping[str, Published] = field(default_factory=dict)  # all of a package's, by version
+
+    def weight(self, python: str) -> float:
+        """How much is fetched when this axis moves on. Another Python replaces everything."""
+        if self.name == PYTHON:
+            return math.inf
+        return max(self.published[version].size(python) for version in self.versions)
+
+
+def read_axes(session: Session, package: str | None) -> list[Axis]:
+    over = session.settings.over or tuple(filter(None, [package]))
+    names = list(map(name_of, over))
+    if not over:
+        raise InputError(f"{session.case.name} names no package to sweep.", "Give one with --over.")
+    if len(names) > 2 or len(set(names)) < len(names):
+        raise InputError(
+            f"A sweep cannot go over {' and '.join(names)}.",
+            "Give one axis or two different ones, as in --over 'peft>=0.6,<0.9' --over torch.",
+        )
+    if not session.settings.over:
+        return [_releases(session, names[0], _within_ends(session, names[0]))]
+    return [
+        _pythons(session, wanted) if name == PYTHON else _releases(session, name, wanted)
+        for name, wanted in zip(names, (Requirement(line).specifier for line in over), strict=True)
+    ]
+
+
+def candidate_at(session: Session, held: Held, axes: Sequence[Axis], versions: Sequence[str]) -> Candidate:
+    """The bad end with each axis moved, and all else held as far as that allows."""
+    place = dict(zip((axis.name for axis in axes), versions, strict=True))
+    releases = {axis.name: axis.published[place[axis.name]] for axis in axes if axis.name != PYTHON}
+    candidate = _starting_point(held, place)
+    recipe = candidate.recipe
+    needed = dict(releases)
+    if held.subject and isinstance(recipe.source, Release):
+        needed[held.subject.project.name] = held.subject.project.by_version[recipe.source.version]
+    python = place.get(PYTHON) or _nearest_python(session, recipe, needed)
+    moved = [axis for axis in axes if axis.name not in (PYTHON, recipe.package)]
+    # No resolution may be dated before what it must install, or before this Python had wheels.
+    days = [last_moment(releases[axis.name], list(axis.published.values())) for axis in moved]
+    if python != recipe.python:
+        days.append(shifted(released(python), days=_DAYS_UNTIL_ALL_WHEELS))
+
+    def placed(recipe: Recipe) -> Recipe:
+        moments = [recipe.as_of, *([] if session.settings.as_of else days)]
+        requirements = without(recipe.requirements, [axis.name for axis in moved])
+        requirements += tuple(_pinned_at(recipe, axis.name, place[axis.name]) for axis in moved)
+        return replace(
+            recipe,
+            python=python,
+            requirements=requirements,
+            pins=recipe.pins if python == recipe.python else _with_wheels(session, recipe, python),
+            as_of=max(filter(None, moments)) if all(moments) else None,
+            exact=False,
+        )
+
+    fileless = [f"{name} {release.version}" for name, release in needed.items() if not release.fit(python)]
+    beside = [f"{name} {version}" for name, version in place.items() if name != recipe.package]
+    return Candidate(
+        name=", ".join([candidate.name, *beside] if recipe.package else beside),
+        level="packages" if beside else "release",
+        recipe=placed(recipe),
+        own_day=candidate.own_day and placed(candidate.own_day),
+        unfit=f"{fileless[0]} has no file for Python {python} on this platform" if fileless else "",
+        yanked=any(release.yanked for release in releases.values()),
+    )
+
+
+def _starting_point(held: Held, place: Mapping[str, str]) -> Candidate:
+    subject, bad = held.subject, held.bad
+    if subject and subject.project.name in place:
+        return subject.candidate(place[subject.project.name])
+    if subject and bad.recipe.package:
+        return subject.candidate(bad.name)
+    return replace(bad, own_day=replace(bad.recipe, pins={}))
+
+
+def _pinned_at(recipe: Recipe, name: str, version: str) -> str:
+    own = (Requirement(line) for line in recipe.requirements if name_of(line) == name)
+    extras = ",".join(sorted({extra for requirement in own for extra in requirement.extras}))
+    return f"{name}[{extras}]=={version}" if extras else f"{name}=={version}"
+
+
+def _nearest_python(session: Session, recipe: Recipe, needed: Mapping[str, Published]) -> str:
+    if all(release.fit(recipe.python) for release in needed.values()):
+        return recipe.python
+    fitting = [p for p in session.description.pythons if all(each.fit(p) for each in needed.values())]
+    overridden = {exact_version(line) for line in session.case.dependencies if name_of(line) in needed}
+    pins = [release for release in exact_pins(session) if release.version not in overridden]
+
+    def distance(python: str) -> tuple[int, int]:
+        return sum(not release.fit(python) for release in pins), abs(minor(python) - minor(recipe.python))
+
+    return min(fitting, key=distance, default=recipe.python)
+
+
+def _with_wheels(session: Session, recipe: Recipe, python: str) -> dict[str, str]:
+    """The pins that another Python can keep. The rest would have to be compiled, so they may move."""
+    pages = session.catalog.read_all(name for name, version in recipe.pins.items() if version[0] != "@")
+    found = {name: find_release(pages[name], recipe.pins[name]) for name in pages}
+    lost = {name for name, release in found.items() if release and release.fit(python) != Fit.WHEEL}
+    return {name: version for name, version in recipe.pins.items() if name not in lost}
+
+
+def _releases(session: Session, name: str, wanted: SpecifierSet) -> Axis:
+    published = session.catalog.require(name)
+    pre = session.settings.pre or bool(wanted.prereleases)
+    chosen = [r.version for r in candidates_among(published, pre=pre) if wanted.contains(r.number, True)]
+    if not chosen:
+        raise InputError(
+            f"No release of {name} is {wanted}.",
+            f"They go from {published[0].version} to {published[-1].version}.",
+        )
+    return Axis(name, tuple(chosen), {release.version: release for release in published})
+
+
+def _within_ends(session: Session, name: str) -> SpecifierSet:
+    """Two releases as ends close the range, except on the side where `find` looks beyond them."""
+    settings, published = session.settings, session.catalog.require(name)
+    good, bad = (find_release(published, end or "") for end in (settings.good, settings.bad))
+    if not (good and bad):
+        return SpecifierSet()
+    if good.number < bad.number:
+        low, high, open_ended = f">={good.number.public}", f"<={bad.number.public}", ("fix", "both")
+        return SpecifierSet(low if settings.find in open_ended else f"{low},{high}")
+    low, high = f">={bad.number.public}", f"<={good.number.public}"
+    return SpecifierSet(high if settings.find in ("break", "both") else f"{low},{high}")
+
+
+def _pythons(session: Session, wanted: SpecifierSet) -> Axis:
+    declared = SpecifierSet("" if wanted else session.case.requires_python)
+    every = (f"3.{n}" for n in range(OLDEST + 1, 99))
+    downloadable = [python for python in every if released(python) < now()] if may_download() else []
+    available = sorted({*session.description.pythons, *downloadable}, key=minor)
+    chosen = [
+        python
+        for python in available
+        if python in wanted and (python in declared or f"{python}.99" in declared)
+    ]
+    if not chosen:
+        raise InputError(f"No Python here is {wanted or declared}.", f"There are: {', '.join(available)}.")
+    return Axis(PYTHON, tuple(chosen))

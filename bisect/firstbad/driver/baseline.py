@@ -1,0 +1,56 @@
+"""What a stored result says about a package's latest releases: the thing that `check` compares with."""
+
+from dataclasses import dataclass
+
+from packaging.version import Version
+
+from firstbad.history.releases import as_version
+from firstbad.outcome import Direction, Outcome, Status
+from firstbad.requirements import Pins
+from firstbad.result import Result, Step
+
+
+@dataclass(frozen=True)
+class Baseline:
+    name: str | None  # a release or a git ref
+    outcome: Outcome
+    python: str = ""
+    pins: Pins | None = None  # what it was run with, where that is recorded
+
+
+def baseline_of(stored: Result, package: str, newest: Version) -> Baseline:
+    """The highest release up to `newest` whose outcome is known, else what the last boundary implies.
+
+    A higher one may be known: it was a pre-release, or has been yanked since.
+    """
+    known = [_of_step(stored, step) for step in stored.steps if _speaks_for(step, package)]
+    if last := stored.newest:
+        same = [each for each in known if (each.name, each.outcome) == (last.version, last.outcome)]
+        known.append(same[-1] if same else Baseline(last.version, last.outcome))
+    by_version = {as_version(each.name or ""): each for each in known if each.outcome != Outcome.UNTESTABLE}
+    if versions := [version for version in by_version if version and version <= newest]:
+        return by_version[max(versions)]
+    return _implied(stored, package)
+
+
+def _speaks_for(step: Step, package: str) -> bool:
+    """A swap mixes environments on purpose."""
+    return (step.package, step.level) == (package, "release") and step.purpose != "swap"
+
+
+def _of_step(stored: Result, step: Step) -> Baseline:
+    versions = {**stored.pins, **step.moved, step.package: None}
+    pins = {name: version for name, version in versions.items() if version and as_version(version)}
+    return Baseline(step.candidate, step.outcome, step.python, pins)
+
+
+def _implied(stored: Result, package: str) -> Baseline:
+    for change in reversed(stored.changes):
+        boundary = change.release or change.commit
+        if change.package == package and boundary:
+            outcome = Outcome.PASS if change.direction == Direction.FIXED else Outcome.FAILURE
+            return Baseline(boundary.after or next(reversed(boundary.candidates), None), outcome)
+    if stored.status != Status.NOT_REPRODUCED:
+        return Baseline(stored.bad, Outcome.FAILURE)
+    ends = [step.outcome for step in stored.steps if step.outcome != Outcome.UNTESTABLE]
+    return Baseline(stored.bad, ends[-1] if ends else Outcome.PASS)

@@ -1,0 +1,111 @@
+"""A private copy of a probe's environment and working folder, for a person to look around in."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from firstbad import processes
+from firstbad.case import Case
+from firstbad.driver.environments import TODAY, Snapshot, _candidate, _read
+from firstbad.driver.holding import ends_are_environments, hold, package_of, project_of
+from firstbad.driver.interpreter import earliest_moment
+from firstbad.driver.package import _default_bad, on_a_fitting_python, read_end
+from firstbad.driver.prober import Prober
+from firstbad.driver.session import Session, open_session
+from firstbad.driver.story import _likely_package, _requirements
+from firstbad.driver.terms import Candidate, Observation, Shortcut, Shortcuts
+from firstbad.envs.layers import Sharing
+from firstbad.envs.recipe import Untestable
+from firstbad.errors import InputError
+from firstbad.events import Listener
+from firstbad.history.pinned import is_pinned_file
+from firstbad.moments import parse_moment
+from firstbad.probe.machine import LocalMachine, _check_command, script_variables
+from firstbad.probe.workdir import unpack
+from firstbad.result import Purpose
+
+
+@dataclass(frozen=True)
+class Workplace:
+    folder: Path
+    variables: dict[str, str]
+    seen: Observation  # what a probe shows here
+
+
+class _Remembering(Prober):
+    """Runs only choose among environments here, so those of an earlier search will do."""
+
+    def shortcuts_for(self, candidate: Candidate, purpose: Purpose) -> Shortcuts:
+        return self.session.shortcuts & {Shortcut.STORED, Shortcut.TRACED, Shortcut.PARALLEL}
+
+
+@contextlib.contextmanager
+def workplace(case: Case, end: str, program: str | None, listener: Listener | None) -> Iterator[Workplace]:
+    """All of it is deleted afterwards. `program` is what will be run there, unless that is a shell."""
+    with open_session(_for_shell(case, end), None, listener) as session:
+        seen = _probe(_Remembering(session), end)
+        session.finish()
+        machine = session.machine
+        assert isinstance(machine, LocalMachine)
+        try:
+            if not seen.recipe.exact:
+                raise Untestable(seen.run.untestable)
+            with session.journal.busy(f"a copy of {seen.candidate.label}"):
+                env = session.held.enter_context(machine.environment(seen.recipe, Sharing.PRIVATE))
+            folder = session.held.enter_context(session.cache.scratch()) / "work"
+            unpack(session.workdir, folder, env.modules, case.script)
+            variables = script_variables(env, case.settings.env, folder) | processes.mark()
+            if program:
+                _check_command(program, folder, variables["PATH"], env)
+        except Untestable as failure:
+            raise InputError(f"{seen.candidate.label} cannot be used: {failure.reason}") from None
+        yield Workplace(folder, variables, seen)
+
+
+def _for_shell(case: Case, end: str) -> Case:
+    """The case on this machine, run once. A pinned file that is not its good end stands as its bad one."""
+    settings = replace(case.settings, scheduler=None, resource=(), metric=None, flaky=False)
+    if not is_pinned_file(end, Path.cwd()) or _is_end(case, "good", end):
+        return replace(case, settings=settings)
+    settings = replace(settings, bad=end, good=settings.good if _is_end(case, "bad", end) else None)
+    return replace(case, settings=settings, overrides=case.overrides | {"bad": end})
+
+
+def _is_end(case: Case, option: str, end: str) -> bool:
+    own = getattr(case.settings, option)
+    return bool(own) and (case.folder_of(option) / own).resolve() == Path(end).resolve()
+
+
+def _probe(prober: Prober, end: str) -> Observation:
+    session = prober.session
+    package = package_of(session)
+    of_one_package = package and not ends_are_environments(session)
+    dated = end == TODAY or parse_moment(end)
+    if is_pinned_file(end, Path.cwd()) or end == TODAY or (dated and not of_one_package):
+        return prober.observe(_whole_environment(prober, end), "end")
+    project = project_of(session, package or _likely_package(session, _requirements(session)))
+    name = read_end(project, end).name
+    held = hold(prober, project, stand_in=_default_bad(project) if project.releases else name)
+    assert held.subject
+    if release := project.by_version.get(name):
+        return prober.observe(on_a_fitting_python(held.subject, release), "end")
+    return prober.observe(held.subject.candidate(name), "end")
+
+
+def _whole_environment(prober: Prober, end: str) -> Candidate:
+    session = prober.session
+    package = None if ends_are_environments(session) else package_of(session)
+    project = project_of(session, package) if package else None
+    bad = hold(prober, project, _default_bad(project) if project else None).bad
+    if _is_end(session.case, "bad", end):
+        return bad
+    snapshot = _snapshot(session, end, bad.recipe.python)
+    requirements = _requirements(session) or tuple(snapshot.pins)
+    return _candidate(prober, snapshot, requirements, bad.recipe.python, bad.recipe.pins)
+
+
+def _snapshot(session: Session, end: str, python: str) -> Snapshot:
+    if moment := parse_moment(end):
+        return Snapshot(end, max(moment, earliest_moment(session)))
+    return Snapshot(TODAY) if end == TODAY else _read(session, "good", python)
