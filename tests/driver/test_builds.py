@@ -44,7 +44,7 @@ def test_a_data_file(library):
     result = search(**ends)
     assert culprit(result) == planted
     assert all("laid" in step.shortcuts for step in probed(result))
-    assert not any(step.shortcuts for step in probed(result, purpose="confirmation"))
+    assert all({*step.shortcuts} <= {"parallel"} for step in probed(result, purpose="confirmation"))
 
 
 def test_a_module_constant(library):

@@ -165,7 +165,7 @@ def _whole_package(prober: Prober, name: str, pair: Pair, chain: tuple[str, ...]
     good, bad = (side.recipe.versions.get(name) for side in (pair.passing, pair.failing))
     states = [f"with {name} {version}" if version else f"without {name}" for version in (good, bad)]
     prober.session.journal.note(f"The script passes {states[0]}, and fails {states[1]}.")
-    confirmation = "Both sides were installed, and run again, each alone in a fresh process."
+    confirmation = "Both sides were installed, and run again in fresh processes."
     release = Boundary(good or "absent", bad or "absent")
     return Finding(Change(name, Direction.BROKE, release, required_by=chain, confirmation=confirmation))
 

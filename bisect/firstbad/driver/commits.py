@@ -5,9 +5,10 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
-from firstbad.driver.hunt import Edge, Hunt, Space, Unexpected
+from firstbad.driver.hunt import Hunt, Unexpected
 from firstbad.driver.prober import Prober
 from firstbad.driver.sides import Side, place_sides  # noqa: F401 - it lives in sides.py
+from firstbad.driver.space import Edge, Space
 from firstbad.driver.subject import Subject
 from firstbad.driver.terms import Candidate, NoCommit, Observation, Shortcut
 from firstbad.driver.unbuilt import Unbuilt

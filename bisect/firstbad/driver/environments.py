@@ -5,12 +5,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from firstbad.driver.ends import Ends, check_good_end, run_ends, script_fault
-from firstbad.driver.hunt import NEARLY_REAL, Hunt, Space, line
+from firstbad.driver.hunt import NEARLY_REAL, Hunt
 from firstbad.driver.interpreter import earliest_moment, fitting_pythons
 from firstbad.driver.package import Findings
 from firstbad.driver.prober import Prober
 from firstbad.driver.releases import Finding
 from firstbad.driver.session import Session
+from firstbad.driver.space import Space, line
 from firstbad.driver.swap import Pair
 from firstbad.driver.terms import Candidate, Verdict
 from firstbad.envs.recipe import Recipe, Untestable

@@ -1,76 +1,22 @@
 """One search for one boundary, among days, releases or commits alike: explore, then confirm."""
 
 import math
-import os
 import time
-from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass, field
 
 from firstbad import events
+from firstbad.driver.lookahead import Lookahead
 from firstbad.driver.prober import Prober
-from firstbad.driver.terms import Candidate, Observation, Shortcut, Shortcuts, Verdict
+from firstbad.driver.space import Edge, Space
+from firstbad.driver.terms import Observation, Shortcut, Shortcuts, Verdict
 from firstbad.outcome import Direction, Outcome, Status
-from firstbad.result import Boundary
 from firstbad.search import Answer, Flaky, Graph, Search, Seen
 from firstbad.search.terms import sides
 
-DEAR = 2.0  # a cost from which nothing is fetched on a mere chance
 # Runs with these were real installs in fresh processes. That will do where a deeper level is confirmed.
 NEARLY_REAL = frozenset({Shortcut.TRACED, Shortcut.PARALLEL})
 _ROUNDS_IN_DOUBT = 5
 _STRAGGLERS = 0.25  # of a probe's time: how long to wait for the others, to choose the next ones together
-
-
-@dataclass(frozen=True)
-class Space:
-    """Where a boundary is looked for."""
-
-    parents: Mapping[str, tuple[str, ...]]  # oldest first
-    candidate: Callable[[str], Candidate]
-    fix: bool = False
-    weights: Mapping[str, float] = field(default_factory=dict)
-    costs: Mapping[str, float] = field(default_factory=dict)
-    # Given a break, later candidates where the bug may have gone before it came back.
-    second_thoughts: Callable[[str], Iterable[str]] = lambda after: ()
-    levels: int = 1  # how many searches, this one included, share the chance of error that is allowed
-
-
-@dataclass(frozen=True)
-class Edge:
-    """A boundary, with the runs around it."""
-
-    answer: Answer
-    direction: Direction
-    before: Observation | None
-    after: Observation  # the first on the new side, even if untestable candidates lie before it
-    reworded: Observation | None = None  # where the error changed
-
-    @property
-    def exact(self) -> bool:
-        return self.answer.after is not None
-
-    @property
-    def boundary(self) -> Boundary:
-        answer = self.answer
-        return Boundary(answer.before, answer.after, answer.candidates, answer.error_changed_at)
-
-    @property
-    def sides(self) -> list[Observation]:
-        return [side for side in (self.before, self.after) if side]
-
-    @property
-    def between_releases(self) -> bool:
-        return all(side.candidate.level == "release" for side in self.sides)
-
-    @property
-    def yanked(self) -> tuple[str, ...]:
-        return tuple(side.name for side in self.sides if side.candidate.yanked)
-
-
-def line(names: Iterable[str]) -> dict[str, tuple[str, ...]]:
-    listed = list(names)
-    return {name: tuple(listed[max(n - 1, 0) : n]) for n, name in enumerate(listed)}
 
 
 class Unexpected(Verdict):
@@ -95,6 +41,7 @@ class Hunt:
         self.observed: dict[str, Observation] = {}
         self.history: list[Observation] = []
         self._assumed: dict[str, Outcome] = {}
+        self._lookahead = Lookahead(prober, space, self.search)
 
     def know(self, *observations: Observation) -> None:
         for observation in observations:
@@ -121,7 +68,10 @@ class Hunt:
 
     def run(self, *, trusting: Shortcuts | None = None) -> Edge | None:
         """The confirmed edge; None if there is no fix. Runs with only `trusting` shortcuts stand."""
-        answer = self._answer(trusting)
+        try:
+            answer = self._answer(trusting)
+        finally:
+            self._lookahead.keep_only(())
         if answer.status in (Status.INCONCLUSIVE, Status.NOT_REPRODUCED):
             flaky = "The failure rates on the two sides cannot be told apart; a higher --max-runs may help."
             steady = "Runs contradict each other. If that is chance, pass --flaky."
@@ -152,19 +102,17 @@ class Hunt:
 
     def _explore(self) -> None:
         running: dict[Future[Observation], str] = {}
-        ahead: dict[str, Future[None]] = {}
         try:
             while True:
                 jobs, started = self.session.jobs, time.monotonic()
-                for name in (
-                    self.search.propose(jobs - len(running), running.values()) if len(running) < jobs else ()
-                ):
-                    running[self.session.start(self._observe, name)] = name
+                if free := max(0, jobs - len(running)):
+                    proposed = self.search.propose(free, running.values())
+                    running |= {self.session.start(self._observe, name): name for name in proposed}
                 if not running:
                     return
                 rounds = math.ceil(self.search.probes_left() / math.log2(jobs + 1))
                 self.session.journal.emit(events.Remaining(self.search.remaining(), rounds))
-                self._prepare_ahead(ahead, running.values())
+                self._lookahead.advance(list(running.values()), self.history)
                 wait(running, return_when=FIRST_COMPLETED)
                 done, _ = wait(running, timeout=_STRAGGLERS * (time.monotonic() - started))
                 for future in [future for future in running if future in done]:
@@ -174,42 +122,27 @@ class Hunt:
                     self.session.cancel(future)
                     del running[future]
         finally:
-            self.session.cancel(*running, *ahead.values())
+            self.session.cancel(*running)
 
     def _observe(self, name: str) -> Observation:
         return self.prober.observe(self.space.candidate(name))
-
-    def _prepare_ahead(self, ahead: dict[str, Future[None]], running: Iterable[str]) -> None:
-        """Spare cores build or install what is likely to be asked for next."""
-        session = self.session
-        for name in [name for name in ahead if not self.search.wanted(name)]:
-            session.cancel(ahead.pop(name))
-        spare = min(2, (os.cpu_count() or 1) - session.jobs) - sum(not task.done() for task in ahead.values())
-        if spare <= 0 or Shortcut.PARALLEL not in session.shortcuts or session.description.remote:
-            return
-        for name in self.search.propose(spare, running):
-            if name not in ahead and self.space.costs.get(name, 1) < DEAR:
-                ahead[name] = session.start(self._prepare, name)
-
-    def _prepare(self, name: str) -> None:
-        candidate = self.space.candidate(name)
-        laid = Shortcut.LAID in self.session.shortcuts and candidate.laid and candidate.laid()
-        if not laid and candidate.recipe.package:  # a day's environment may hold a torch of its own
-            self.prober.runner.prepare(candidate.recipe)
 
     def _came_back(self, answer: Answer) -> bool:
         """A break counts only if no pass follows it."""
         if self.space.fix or not answer.after:
             return False
-        for name in self.space.second_thoughts(answer.error_changed_at or answer.after):
-            if name not in self.observed and name not in self._assumed:
-                self.know(observation := self._observe(name))
-                if observation.outcome == Outcome.PASS:
-                    self.session.journal.note(
-                        f"The failure came, went and came back: {self.space.candidate(answer.after).label} "
-                        f"has it, and {observation}. The answer is its last coming."
-                    )
-                    return True
+        later = self.space.second_thoughts(answer.error_changed_at or answer.after)
+        names = [name for name in later if name not in self.observed and name not in self._assumed]
+        while names:
+            batch, names = names[: self.session.jobs], names[self.session.jobs :]
+            observations = [task.result() for task in [self.session.start(self._observe, n) for n in batch]]
+            self.know(*observations)
+            if passing := [each for each in observations if each.outcome == Outcome.PASS]:
+                self.session.journal.note(
+                    f"The failure came, went and came back: {self.space.candidate(answer.after).label} "
+                    f"has it, and {passing[-1]}. The answer is its last coming."
+                )
+                return True
         return False
 
     def _confirm(self, answer: Answer, trusting: Shortcuts | None) -> None:
@@ -222,18 +155,29 @@ class Hunt:
         if not due:
             return
         self.session.journal.stage("Confirming the boundary")
-        recipes = {name: self.prober.real_recipe(due[name], self.observed.get(name)) for name in due}
-        together = not self.session.settings.no_shortcuts and not self.session.settings.metric
-        ready = {
-            name: self.session.start(self.prober.runner.prepare, recipes[name]) for name in due if together
-        }
-        for name, candidate in due.items():
-            if together:
-                ready[name].result()
-            for _ in range(_ROUNDS_IN_DOUBT if self.prober.doubt else 1):
-                observation = self.prober.confirm(candidate, self.observed.get(name))
+        self._lookahead.keep_only(due)
+        shortcuts, settings = self.session.shortcuts, self.session.settings
+        rounds = _ROUNDS_IN_DOUBT if self.prober.doubt else 1
+
+        def confirm(name: str) -> Observation:
+            earlier, expected = self.observed.get(name), sides(self.space.fix)[name == last]
+            # Company can make a run fail, so a failure must have been seen alone before.
+            sociable = expected == Outcome.PASS or bool(earlier and not earlier.trial.crowded)
+            company = sociable and Shortcut.PARALLEL in shortcuts and not self.prober.doubt
+            for _ in range(rounds):
+                earlier = self.prober.confirm(due[name], earlier, company=company)
+            assert earlier
+            return earlier
+
+        together = not (settings.no_shortcuts or settings.metric)
+        tasks = {name: self.session.start(confirm, name) for name in due if together}
+        try:
+            for name in due:
+                observation = tasks[name].result() if together else confirm(name)
                 self._check_expected(observation, last)
                 self.know(observation)
+        finally:
+            self.session.cancel(*tasks.values())
 
     def _needs_confirming(self, name: str, trusting: Shortcuts | None) -> bool:
         earlier = self.observed.get(name)

@@ -58,7 +58,9 @@ class Meter(Prober):
             )
         return shift
 
-    def confirm(self, candidate: Candidate, earlier: Observation | None) -> Observation:
+    def confirm(
+        self, candidate: Candidate, earlier: Observation | None, *, company: bool = False
+    ) -> Observation:
         # Every run is real, and `shift` repeats them.
         return replace(earlier or self.observe(candidate), confirmed=True)
 

@@ -67,11 +67,16 @@ class Prober:
             allowed.discard(Shortcut.TRACED)
         return frozenset(allowed)
 
-    def confirm(self, candidate: Candidate, earlier: Observation | None) -> Observation:
-        """Run it for real: built, installed, in a fresh process, untraced and alone."""
+    def confirm(
+        self, candidate: Candidate, earlier: Observation | None, *, company: bool = False
+    ) -> Observation:
+        """A real run: built, installed, untraced, in a fresh process. A surprise is checked alone."""
         recipe = self.real_recipe(candidate, earlier)
         with self.session.journal.busy(candidate.label):
-            seen = self._attempt(candidate, recipe, REAL, "confirmation")
+            allowed = frozenset({Shortcut.PARALLEL}) if company else REAL
+            seen = self._attempt(candidate, recipe, allowed, "confirmation")
+            if seen.trial.crowded and seen.outcome != (earlier.outcome if earlier else Outcome.PASS):
+                seen = self._attempt(candidate, recipe, REAL, "confirmation")
             if earlier is None and seen.outcome in UNCLEAR:
                 seen = self._with_own_day(seen, "confirmation")
         if earlier and seen.outcome != earlier.outcome:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from firstbad.driver.commits import search_commits
-from firstbad.driver.hunt import DEAR, NEARLY_REAL, Edge, Hunt, Space, line
+from firstbad.driver.hunt import NEARLY_REAL, Hunt
 from firstbad.driver.prober import Prober
 from firstbad.driver.sides import Side, place_sides
+from firstbad.driver.space import DEAR, Edge, Space, line
 from firstbad.driver.subject import Subject
 from firstbad.driver.suspects import with_leads
 from firstbad.driver.swap import Pair, passed_when_new, swap
@@ -157,5 +158,5 @@ def _change(subject: Subject, prober: Prober, edge: Edge) -> Change:
         what = "The first one was" if edge.exact else "Its edges were"
         return replace(change, confirmation=f"{what} {how}, and run again in a fresh process.")
     shift = prober.shift(edge.before, edge.after)
-    ran = "measured again in turns" if shift else "run again, each alone in a fresh process"
+    ran = "measured again in turns" if shift else "run again in fresh processes"
     return replace(change, shift=shift, confirmation=f"Both sides were {how}, and {ran}.")

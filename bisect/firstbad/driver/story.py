@@ -36,7 +36,7 @@ def investigate(session: Session, stored: Result | None = None) -> Result:
     """`stored` is this case's last result, whose commits still stand if the repository is out of reach."""
     _check_paths(session)
     prober, journal = new_prober(session), session.journal
-    if warning := pip_only_index():
+    if not session.indexes.extra and (warning := pip_only_index()):
         journal.notice(warning)
     lessons: list[str] = []
     while True:

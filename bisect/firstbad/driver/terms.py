@@ -52,6 +52,10 @@ class Trial:
     shortcuts: Shortcuts = REAL
 
     @property
+    def crowded(self) -> bool:
+        return Shortcut.PARALLEL in self.shortcuts
+
+    @property
     def traced(self) -> bool:
         return Shortcut.TRACED in self.shortcuts
 

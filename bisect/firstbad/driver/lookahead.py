@@ -1,0 +1,54 @@
+"""Putting spare cores to work on what is likely to be needed next."""
+
+import os
+from collections.abc import Collection, Sequence
+from concurrent.futures import Future
+
+from firstbad.driver.prober import Prober
+from firstbad.driver.space import DEAR, Space
+from firstbad.driver.terms import Observation, Shortcut
+from firstbad.search import Search
+from firstbad.search.terms import sides
+
+_MOST_AT_ONCE = 2
+
+
+class Lookahead:
+    def __init__(self, prober: Prober, space: Space, search: Search) -> None:
+        self._prober = prober
+        self._session = prober.session
+        self._space = space
+        self._search = search
+        self._tasks: dict[str, Future[None]] = {}
+
+    def advance(self, running: Sequence[str], history: Sequence[Observation]) -> None:
+        """Prepare the next probes or, while probes need no build, the builds that would confirm the guess."""
+        session = self._session
+        if Shortcut.PARALLEL not in session.shortcuts or session.description.remote:
+            return
+        probes = [each for each in history if each.candidate.laid]
+        unbuilt = self._space.weights and Shortcut.LAID in session.shortcuts
+        if not (unbuilt := unbuilt and (not probes or Shortcut.LAID in probes[-1].trial.shortcuts)):
+            self.keep_only([name for name in self._tasks if self._search.wanted(name)])
+        busy = sum(not task.done() for task in self._tasks.values())
+        spare = min(_MOST_AT_ONCE, (os.cpu_count() or 1) - session.jobs) - busy
+        if spare <= 0:
+            return
+        likely = self._likeliest_pair(probes) if unbuilt else self._search.propose(spare, running)
+        cheap = [name for name in likely if name not in self._tasks and self._space.costs.get(name, 1) < DEAR]
+        self._tasks |= {name: session.start(self._prepare, name) for name in cheap[:spare]}
+
+    def keep_only(self, names: Collection[str]) -> None:
+        for name in self._tasks.keys() - set(names):
+            self._session.cancel(self._tasks.pop(name))
+
+    def _likeliest_pair(self, probes: Sequence[Observation]) -> list[str]:
+        shown = [each.name for each in probes if each.outcome == sides(self._space.fix)[1]]
+        suspects = [*shown[-1:], *filter(self._search.wanted, self._space.parents)]
+        likeliest = max(suspects, key=lambda name: self._space.weights.get(name, 0), default=None)
+        return [likeliest, *self._space.parents.get(likeliest, ())[:1]] if likeliest else []
+
+    def _prepare(self, name: str) -> None:
+        recipe = self._space.candidate(name).recipe
+        if recipe.package:  # a day's environment may hold a torch of its own
+            self._prober.runner.prepare(recipe)
