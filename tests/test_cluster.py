@@ -1,6 +1,7 @@
 """Probes on a real Dask scheduler and real workers. The tests share one cluster, and use it up in order."""
 
 import contextlib
+import gc
 import socket
 import sys
 import threading
@@ -54,8 +55,10 @@ def test_bad_input_is_explained(monkeypatch):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
-        with pytest.raises(OutsideError, match="Cannot reach a Dask scheduler"):
-            connect(address, (), print)
+        for unreachable in (address, address.replace("tcp", "tls")):  # the second lacks certificates too
+            with pytest.raises(OutsideError, match="Cannot reach a Dask scheduler"):
+                connect(unreachable, (), print)
+        gc.collect()  # a client that never connected must go without complaint
         for resource in ("GPU", "GPU=x", "GPU=0", "GPU=nan", "=1"):
             with pytest.raises(InputError, match="positive number"):
                 connect(address, [resource], print)

@@ -1,6 +1,7 @@
 """A case: a script or a command, and its settings."""
 
 import ast
+import difflib
 import re
 import tomllib
 import warnings
@@ -16,6 +17,8 @@ from firstbad.text import read_source
 
 # Users name these relative to the header's folder in a header, and to their own folder elsewhere.
 _PATH_OPTIONS = ("repo", "patch", "good", "bad")
+_HEADER_KEYS = ("dependencies", "requires-python", "tool")
+_UNQUOTED = re.compile(r"""^[^"']+""")
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,8 @@ def _load(script: Path | None, command: Sequence[str], options: Mapping[str, Any
     if script.stem in ("results", "") or not script.name:
         raise InputError(f"{script} cannot name a case.", "Give a Python file, not named results.py.")
     source = read_source(script)
+    if not source.strip():
+        raise InputError(f"{script} is empty.", "Write in it the code that fails.")
     header = _read_header(source, script)
     table = header.get("tool", {}).get("firstbad", {})
     declared = parse_options(table, f"In {_literal(script)}, the key {{}}")
@@ -105,7 +110,9 @@ def _read_header(source: str, script: Path) -> dict[str, Any]:
             return _parse_header("\n".join(toml), script)
         if line and not line.lstrip().startswith("#"):
             break
-        toml.append(line.lstrip()[1:].removeprefix(" "))
+        # Text copied from a web page may have no-break spaces, which TOML allows only within quotes.
+        spaced = _UNQUOTED.sub(lambda found: found[0].replace("\xa0", " "), line.lstrip()[1:])
+        toml.append(spaced.removeprefix(" "))
     raise InputError(
         f"The header of {script} is never closed.",
         "Start each of its lines with '#', and end it with '# ///'.",
@@ -123,12 +130,17 @@ def _parse_header(toml: str, script: Path) -> dict[str, Any]:
     tool = header.get("tool", {})
     if not isinstance(tool, dict) or not isinstance(tool.get("firstbad", {}), dict):
         raise InputError(f"In {script}, tool.firstbad is not a table.", "Write it as [tool.firstbad].")
-    if stray := sorted(header.keys() - {"dependencies", "requires-python", "tool"}):
+    if stray := sorted(header.keys() - _HEADER_KEYS):
+        close = difflib.get_close_matches(stray[0].lower(), _HEADER_KEYS, n=1, cutoff=0.7)
         raise InputError(
             f"In {script}, the key {stray[0]} is out of place.",
-            "A header takes dependencies and requires-python; options go below [tool.firstbad].",
+            f"Did you mean {close[0]}?"
+            if close
+            else "A header takes dependencies and requires-python; options go below [tool.firstbad].",
         )
-    if misspelt := [name for name in tool if name != "firstbad" and re.match(r"(?i)f.{2,5}ba?d$", name)]:
+    if misspelt := [
+        n for n in tool if n != "firstbad" and difflib.get_close_matches(n.lower(), ["firstbad"], cutoff=0.75)
+    ]:
         raise InputError(f"In {script}, [tool.{misspelt[0]}] is not read.", "Did you mean [tool.firstbad]?")
     return header
 

@@ -76,7 +76,7 @@ def test_the_traceback_gives_the_pins_and_the_commit(culprit, library, draft):
         case, said = draft(report, encoding="utf-16", **options)
         assert case.dependencies == ("acme", "helper==2.0")
         assert (case.settings.good, case.settings.bad, case.settings.python) == ("1.0", culprit, "3.11")
-        assert f"fits one commit: {culprit[:10]}" in said
+        assert f"fits 1 commit on the main line ({culprit[:10]})" in said
         assert "helper fits 2.0 (read 3 of 3 releases)" in said
     ran = subprocess.run([sys.executable, "cases/draft.py"], capture_output=True, text=True)
     assert (ran.returncode, "holds no code" in ran.stderr) == (125, True)

@@ -44,7 +44,7 @@ PASTES = {
     "chained": "KeyError: 'n'\n\nDuring handling of the above exception, another occurred:\n\n" + PLAIN,
     "pytest": f"{SITE}/acme/io.py:12: in load\n    return parse(text, strict=True)\n"
     "E   ValueError: the header has no length",
-    "notebook": f"ValueError      Traceback (most recent call last)\nFile {SITE}/acme/io.py:12, in load(path)\n"
+    "notebook": f"ValueError   Traceback (most recent call last)\nFile {SITE}/acme/io.py:12, in load(path)\n"
     "     11     text = read(path)\n---> 12     return parse(text, strict=True)\n\n"
     "ValueError: the header has no length",
     "old notebook": f"{SITE}/acme/io.py in load(path)\n---> 12     return parse(text, strict=True)\n"

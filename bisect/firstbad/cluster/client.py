@@ -22,6 +22,11 @@ INSTALL_ADVICE = "Install the same firstbad[dask] for the scheduler, on every wo
 _SILENCED = ("distributed", "tornado", "asyncio")
 
 
+class _Client(Client):
+    def __del__(self) -> None:
+        """Dask's would close a client that never connected, hang for 20 s, and print a traceback."""
+
+
 @contextlib.contextmanager
 def open_client(address: str) -> Iterator[Any]:
     with _silence(), dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
@@ -50,7 +55,7 @@ def _connect(address: str) -> Any:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of every package whose version differs, numpy included
             get_address_host_port(address, strict=True)
-            return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
+            return _Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except ValueError as error:
         raise InputError(
             f"{address} is not a scheduler's address: {error}.", "Give one such as tcp://HOST:8786."

@@ -105,7 +105,7 @@ def _doubt_about(package: str | None, picker: Picker) -> str:
         )
     rivals = [name for name in reading.frames if name != package and not picker.is_namesake(name)]
     if rivals:
-        return f"The package could also be one of: {some(rivals)}; --package chooses."
+        return f"The package could also be {some(rivals)}; --package chooses."
     if package not in (*reading.frames, *reading.imported):
         return f"Only the report's words point to {package}; --package chooses another."
     return ""

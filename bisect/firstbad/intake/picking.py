@@ -47,8 +47,9 @@ class Picker:
         return [each for each in releases if self.python and each.fit(self.python) != Fit.NONE] or [*releases]
 
     def is_namesake(self, package: str) -> bool:
-        """Whether the index's package of this name lacks the very files that the traceback shows."""
-        return package in self._matches and not self._matches[package].has_files
+        """Whether the name is only a folder's, and the index's package of that name lacks its files."""
+        matches = self._matches.get(package)
+        return bool(matches and not matches.has_files and not self.reading.version_of(package))
 
     def ends(
         self, package: str, repository: Repository | None, *, may_clone: bool
@@ -101,10 +102,10 @@ class Picker:
             return None
         head = repository.resolve("HEAD")
         mainline = set(repository.first_parents(head)) if head else set()
-        newest = next((sha for sha in reversed(commits) if sha in mainline), commits[-1])
-        count = "one commit" if len(commits) == 1 else f"{len(commits)} commits"
-        self._found(package, f"{count}: {some([sha[:10] for sha in commits])}")
-        return newest
+        on, off = [sha for sha in commits if sha in mainline], [sha for sha in commits if sha not in mainline]
+        places = (("on the main line", on), ("on other refs", off))
+        self._found(package, ", and ".join(_commits(shas, where) for where, shas in places if shas))
+        return (on or off)[-1]
 
     def _version(self, name: str, stated: Mention | None, matched: Sequence[Published]) -> str | None:
         """The version to install: what the report states if it can be had, or else the nearest thing."""
@@ -161,6 +162,10 @@ def some(names: Sequence[str]) -> str:
     if len(names) <= _MOST_SHOWN:
         return ", ".join(names)
     return f"{', '.join(names[: _MOST_SHOWN - 2])}, {len(names) - _MOST_SHOWN + 1} more, and {names[-1]}"
+
+
+def _commits(shas: Sequence[str], where: str) -> str:
+    return f"{len(shas)} commit{'s' * (len(shas) > 1)} {where} ({some([sha[:10] for sha in shas])})"
 
 
 def _claims(reading: Reading, package: str) -> tuple[list[Mention], Mention | None]:
