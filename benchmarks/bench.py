@@ -24,8 +24,8 @@ from tabulate import tabulate
 
 from firstbad.case import Case, load_case
 from firstbad.cli.arguments import parse_arguments
-from firstbad.driver.package import open_project, read_end
-from firstbad.driver.session import open_session
+from firstbad.driver.lineup import read_end
+from firstbad.driver.package import open_project
 from firstbad.driver.subject import Project
 from firstbad.envs.recipe import Recipe, Release
 from firstbad.errors import FirstbadError, InputError
@@ -33,6 +33,7 @@ from firstbad.history.addresses import is_remote
 from firstbad.history.git import Git
 from firstbad.history.placing import place
 from firstbad.history.repository import Repository
+from firstbad.observe.session import open_session
 from firstbad.requirements import pinned
 from firstbad.result import Change, Result
 from firstbad.store.cache import Cache, remove

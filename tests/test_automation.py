@@ -14,9 +14,9 @@ import yaml
 
 from firstbad.cli import verify
 from firstbad.cli.arguments import parse_arguments
-from firstbad.driver.verify import disagreements
 from firstbad.outcome import Direction, Status
 from firstbad.result import Boundary, Change, Result
+from firstbad.tasks.verify import disagreements
 
 ROOT = Path(__file__).parent.parent
 BROKE = Change("acme", Direction.BROKE, Boundary("1.0", "1.1"), Boundary("a", "b"))

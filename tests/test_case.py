@@ -130,7 +130,8 @@ def test_a_release_may_be_spelt_as_its_tag(library, script, firstbad):
     done = firstbad(
         "run", case, "--package=ACME", "--good=v0.7", "--bad=v0.7.1", "--stop-at=release", "--json"
     )
-    assert done.json["changes"][0]["release"] == {"before": "0.7.0", "after": "0.7.1"}
+    release = done.json["changes"][0]["release"]
+    assert (release["before"], release["after"]) == ("0.7.0", "0.7.1")
 
 
 @given(st.text().filter(lambda text: text.strip() and "\0" not in text))

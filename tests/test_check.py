@@ -6,10 +6,10 @@ import pytest
 from packaging.version import Version
 
 from firstbad import InputError, check, run
-from firstbad.driver.baseline import Baseline, baseline_of
 from firstbad.outcome import Direction, Outcome, Status
 from firstbad.report import folder
 from firstbad.result import Boundary, Change, Newest, Result, Step
+from firstbad.tasks.baseline import Baseline, baseline_of
 
 WORKS, FAILS = "def f(): pass", "def f(): raise ValueError('boom')"
 

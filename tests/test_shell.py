@@ -9,7 +9,7 @@ import pytest
 
 from firstbad import InputError, sweep
 from firstbad.case import load_case
-from firstbad.driver.shell import workplace
+from firstbad.tasks.shell import workplace
 
 CASE = """
     # /// script

@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 from packaging.requirements import Requirement
 
 from firstbad import InputError, run, sweep
-from firstbad.driver.axes import Axis
-from firstbad.driver.sweep import probing_order
 from firstbad.envs.pythons import installed_pythons
 from firstbad.history.releases import File, Published
 from firstbad.outcome import Outcome, Status
 from firstbad.report import folder
 from firstbad.search.avoid import avoiding
+from firstbad.tasks.axes import Axis
+from firstbad.tasks.sweep import probing_order
 
 OUTCOMES = {".": Outcome.PASS, "F": Outcome.FAILURE, "a": Outcome.ANOTHER, "?": Outcome.UNTESTABLE}
 MARKS = {outcome: mark for mark, outcome in OUTCOMES.items()}

@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from firstbad.case import Case, load_case
-from firstbad.driver.check import Checked, check_case
-from firstbad.driver.session import open_session
 from firstbad.driver.story import investigate
-from firstbad.driver.sweep import sweep_case, was_searched, with_sweep
 from firstbad.errors import FirstbadError, InputError, UnreachableError
 from firstbad.events import Listener
+from firstbad.observe.session import open_session
 from firstbad.outcome import Status
 from firstbad.report import folder
 from firstbad.result import Result
 from firstbad.settings import parse_options
 from firstbad.store.details import save_details
+from firstbad.tasks.check import Checked, check_case
+from firstbad.tasks.sweep import sweep_case, was_searched, with_sweep
 
 PathLike = str | os.PathLike[str]
 

@@ -23,10 +23,12 @@ def test_a_flaky_failure_is_searched_until_sure(library, chance):
     assert result.changes[0].confidence >= 0.95
 
 
-def test_without_the_flag_contradictions_are_reported(index, world, chance):
+@pytest.mark.parametrize("plain, status", [(True, "inconclusive"), (False, "not-reproduced")])
+def test_without_the_flag_contradictions_are_reported(index, world, tmp_path, plain, status):
     publish(index, {"1.0": "", "1.1": "", "1.2": ""})
-    result = search(chance + "assert chance.random() > 0.5", stop_at="release")
-    assert (result.status, result.changes) == ("inconclusive", ())
+    fails_once = f"import os, acme\ntry: os.mkdir({str(tmp_path / 'ran')!r})\nexcept OSError: exit()\n1 / 0"
+    result = search(fails_once, stop_at="release", no_shortcuts=plain)
+    assert (result.status, result.changes) == (status, ())
     assert noted(result, "--flaky")
 
 

@@ -107,7 +107,7 @@ def test_crashes_and_hangs_are_signatures(index, bug, error):
 
 
 def test_a_slow_good_run_is_no_hang(index, monkeypatch):
-    monkeypatch.setattr("firstbad.driver.prober._HURRY", (1, 0.3))
+    monkeypatch.setattr("firstbad.observe.prober._HURRY", (1, 0.3))
     slow, hang = (f"import time\ntime.sleep({seconds})\n{WORKS}" for seconds in (0.7, 1000))
     publish(index, {"1.0": WORKS, "1.1": slow, "1.2": hang})
     result = search(good="1.0", timeout=2.5)

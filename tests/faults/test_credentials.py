@@ -105,6 +105,7 @@ def test_a_private_repository_is_cloned_and_updated(way, library, cache, tmp_pat
             library.git("update-server-info")
             with open_git(with_login(url) if way == "address" else url, Path(), cache, offline=False) as git:
                 assert git("rev-parse", "main") == newest
+                assert git.maybe("config", "remote.origin.promisor") is None  # or the next fetch never ends
     finally:
         server.stop()
     assert files_with_the_password(cache.root) == []

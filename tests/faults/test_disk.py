@@ -12,12 +12,12 @@ from pathlib import Path
 
 import pytest
 
-from firstbad.driver.runner import _Resolution, _Stored
 from firstbad.envs.venvs import make_venv, site_of
 from firstbad.errors import InputError
 from firstbad.history.git import open_git
 from firstbad.history.releases import Published
 from firstbad.history.repository import Repository
+from firstbad.observe.runner import _Resolution, _Stored
 from firstbad.report import folder
 from firstbad.store.cache import Cache
 from firstbad.store.details import load_details

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from firstbad.case import load_case
 from firstbad.cli.progress import progress
-from firstbad.driver.shell import workplace
 from firstbad.report.escape import printable
+from firstbad.tasks.shell import workplace
 
 # Start-up files tend to put another Python first on PATH.
 _WITHOUT_START_UP_FILES = {"bash": ["--norc"], "zsh": ["-f"], "fish": ["--no-config"], "tcsh": ["-f"]}

@@ -6,8 +6,6 @@ from argparse import Namespace
 from firstbad.api import run_case
 from firstbad.case import load_case
 from firstbad.cli.progress import progress
-from firstbad.driver.sweep import was_searched
-from firstbad.driver.verify import disagreements
 from firstbad.errors import UnreachableError
 from firstbad.outcome import Status
 from firstbad.redact import redact
@@ -15,6 +13,8 @@ from firstbad.report import folder
 from firstbad.report.escape import printable_lines
 from firstbad.report.terminal import summary
 from firstbad.store.details import load_details
+from firstbad.tasks.sweep import was_searched
+from firstbad.tasks.verify import disagreements
 
 
 def main(arguments: Namespace) -> int:

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from firstbad.driver.ends import Ends
 from firstbad.driver.package import search_from
-from firstbad.driver.prober import UNCLEAR, Prober
 from firstbad.driver.releases import Finding
 from firstbad.driver.subject import Project, Subject
 from firstbad.driver.swap import Pair
-from firstbad.driver.terms import Candidate, Observation, Shortcut, Trial, Verdict
 from firstbad.envs.recipe import Recipe, Release, Untestable
 from firstbad.history.releases import candidates_among, find_release
+from firstbad.observe.prober import UNCLEAR, Prober
+from firstbad.observe.terms import Candidate, Observation, Shortcut, Trial, Verdict
 from firstbad.outcome import Direction, Outcome, Status
 from firstbad.requirements import Pins, pin
 from firstbad.result import Boundary, Change

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from firstbad.driver.hunt import Hunt, Unexpected
-from firstbad.driver.prober import Prober
-from firstbad.driver.sides import Side, place_sides  # noqa: F401 - it lives in sides.py
+from firstbad.driver.sides import Side
 from firstbad.driver.space import Edge, Space
 from firstbad.driver.subject import Subject
-from firstbad.driver.terms import Candidate, NoCommit, Observation, Shortcut
 from firstbad.driver.unbuilt import Unbuilt
 from firstbad.envs.installed import NATIVE_SUFFIXES
 from firstbad.envs.recipe import Commit, Laid
 from firstbad.history.guess import Clues, undoing, weigh
 from firstbad.history.repository import Parents
+from firstbad.observe.prober import Prober
+from firstbad.observe.terms import Candidate, NoCommit, Observation, Shortcut
 from firstbad.outcome import Outcome
 from firstbad.result import Origin
 from firstbad.search.terms import sides

@@ -3,16 +3,16 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
-from firstbad.driver.meter import Meter
-from firstbad.driver.prober import Prober
-from firstbad.driver.terms import Candidate, Observation, Shortcut, Verdict
 from firstbad.envs.recipe import Recipe, Untestable
 from firstbad.errors import InputError
+from firstbad.observe.meter import Meter
+from firstbad.observe.prober import Prober
+from firstbad.observe.terms import Candidate, Observation, Shortcut, Verdict
 from firstbad.outcome import Outcome, Status
 from firstbad.probe.request import Run
 from firstbad.probe.signature import denoise
 
-_FLAKY_TRIES = 60  # a failure in one run of twenty still shows, 19 times out of 20
+FLAKY_TRIES = 60  # a failure in one run of twenty still shows, 19 times out of 20
 _FIRST_WAIT = 30.0
 
 
@@ -94,7 +94,7 @@ def script_fault(failing: Observation) -> str | None:
 def _run_bad_end(prober: Prober, bad: Candidate, good: Candidate | None) -> list[Observation]:
     session, settings = prober.session, prober.session.settings
     if settings.flaky:
-        tries = (prober.observe(bad, "end") for _ in range(min(_FLAKY_TRIES, settings.max_runs)))
+        tries = (prober.observe(bad, "end") for _ in range(min(FLAKY_TRIES, settings.max_runs)))
         runs = [next(tries)]
         while runs[-1].outcome in (Outcome.PASS, Outcome.ANOTHER) and (again := next(tries, None)):
             runs.append(again)

@@ -6,9 +6,9 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 from firstbad import events
 from firstbad.driver.lookahead import Lookahead
-from firstbad.driver.prober import Prober
 from firstbad.driver.space import Edge, Space
-from firstbad.driver.terms import Observation, Shortcut, Shortcuts, Verdict
+from firstbad.observe.prober import Prober
+from firstbad.observe.terms import Observation, Shortcut, Shortcuts, Verdict
 from firstbad.outcome import Direction, Outcome, Status
 from firstbad.search import Answer, Flaky, Graph, Search, Seen
 from firstbad.search.terms import sides

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 from packaging.specifiers import SpecifierSet
 
-from firstbad.driver.session import Session
-from firstbad.envs.pythons import OLDEST, may_download, minor, released
+from firstbad.envs.pythons import downloadable_pythons
 from firstbad.errors import InputError
 from firstbad.history.releases import Fit, Published, find_release
-from firstbad.moments import now, shifted
+from firstbad.moments import shifted
+from firstbad.observe.session import Session
+from firstbad.pythons import minor, released
 from firstbad.requirements import exact_version, name_of
 
 _DAYS_UNTIL_WHEELS = 90  # after a Python comes out
@@ -26,10 +27,8 @@ def fitting_pythons(
     if session.settings.python:
         return [session.settings.python]
     installed = session.description.pythons
-    every = (f"3.{n}" for n in range(OLDEST + 1, 99))
-    downloadable = [python for python in every if released(python) < now()] if may_download() else []
     wanted = SpecifierSet(session.case.requires_python) & SpecifierSet(allowed)
-    choices = [p for p in {*installed, *downloadable} if f"{p}.99" in wanted or f"{p}.0" in wanted]
+    choices = [p for p in {*installed, *downloadable_pythons()} if f"{p}.99" in wanted or f"{p}.0" in wanted]
     if not choices:
         raise InputError(
             f"No installed Python satisfies {wanted}.", "Install one, or choose one with --python."

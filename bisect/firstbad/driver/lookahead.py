@@ -4,9 +4,9 @@ import os
 from collections.abc import Collection, Sequence
 from concurrent.futures import Future
 
-from firstbad.driver.prober import Prober
 from firstbad.driver.space import DEAR, Space
-from firstbad.driver.terms import Observation, Shortcut
+from firstbad.observe.prober import Prober
+from firstbad.observe.terms import Observation, Shortcut
 from firstbad.search import Search
 from firstbad.search.terms import sides
 

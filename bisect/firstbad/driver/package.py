@@ -1,6 +1,5 @@
 """The way in when the package is known: ends that are releases or commits, and the line between them."""
 
-import difflib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,18 +8,19 @@ from packaging.requirements import Requirement
 
 from firstbad.driver.ends import Ends, check_good_end, run_ends, script_fault
 from firstbad.driver.interpreter import fitting_pythons
-from firstbad.driver.prober import Prober
+from firstbad.driver.lineup import End, date_of, default_bad, line_up, read_end, release_at
 from firstbad.driver.releases import Finding, search_line
-from firstbad.driver.session import Session
 from firstbad.driver.subject import Project, Subject
 from firstbad.driver.swap import Pair, passed_when_new
-from firstbad.driver.terms import Candidate, Observation, Verdict
 from firstbad.envs.recipe import Recipe
-from firstbad.errors import InputError, UnreachableError
-from firstbad.history.releases import Published, as_version, candidates_among, find_release, newest_at
-from firstbad.moments import parse_moment, shifted
+from firstbad.errors import InputError
+from firstbad.history.releases import Published, candidates_among
+from firstbad.moments import shifted
+from firstbad.observe.prober import Prober
+from firstbad.observe.session import Session
+from firstbad.observe.terms import Candidate, Observation, Verdict
 from firstbad.outcome import Direction, Outcome, Status
-from firstbad.requirements import exact_version, name_of, without
+from firstbad.requirements import name_of, without
 from firstbad.result import Newest
 
 
@@ -30,12 +30,6 @@ class Findings:
     ends: Ends
     unfixed: bool = False
     newest: Newest | None = None
-
-
-@dataclass(frozen=True)
-class End:
-    name: str  # a version or a commit hash
-    moving: bool = False  # a branch, so its day is today
 
 
 def open_project(session: Session, name: str) -> Project:
@@ -65,7 +59,7 @@ def base_recipe(session: Session, package: str, python: str) -> Recipe:
 def search_package(prober: Prober, package: str) -> Findings:
     session, settings = prober.session, prober.session.settings
     project = open_project(session, package)
-    bad = read_end(project, settings.bad or _default_bad(project))
+    bad = read_end(project, settings.bad or default_bad(project))
     good = read_end(project, settings.good) if settings.good else None
     if good and good.name == bad.name and not settings.bad and project.is_at_hand:
         bad = read_end(project, "HEAD")  # the newest release works, so the question is about what came since
@@ -73,7 +67,7 @@ def search_package(prober: Prober, package: str) -> Findings:
         raise InputError(
             f"Both ends are {package} {bad.name}.", "Give two different ends with --good and --bad."
         )
-    names = _line(project, good, bad)
+    names = line_up(project, good, bad)
     subject = Subject(project, base_recipe(session, package, ""))
     good_for = (lambda recipe: subject.holding(recipe).candidate(good.name)) if good else None
     ends = run_ends(prober, attempts_at(subject, bad, good), good_for)
@@ -107,41 +101,15 @@ def search_from(subject: Subject, prober: Prober, names: Sequence[str], ends: En
     return Findings(tuple(filter(None, found)), ends, unfixed, newest)
 
 
-def read_end(project: Project, text: str) -> End:
-    """A release if there is one of that name, else a git ref."""
-    settings = project.session.settings
-    if moment := parse_moment(text):
-        if release := newest_at(candidates_among(project.releases, pre=settings.pre), moment):
-            return End(release.version)
-        raise InputError(f"{project.name} had no release on {text}.", "Give a later date.")
-    if release := find_release(project.releases, text):
-        return End(release.version)
-    like_a_version = as_version(text) is not None and ("." in text or len(text) < 7)
-    repository = project.repository
-    if repository is None and (project.is_at_hand or not like_a_version):
-        try:
-            repository = project.open(project.repos()[0])
-        except UnreachableError:
-            if not like_a_version:
-                raise
-    if repository and (sha := repository.resolve(text)):
-        return End(sha, moving=repository.is_branch(text))
-    versions = list(project.by_version)
-    close = difflib.get_close_matches(text.lstrip("v"), versions, n=3) or versions[-3:]
-    what = "release, and its repository no tag, branch or commit," if repository else "release"
-    advice = f"Nearest releases: {', '.join(close)}." if close else "Check the spelling."
-    raise InputError(f"{project.name} has no {what} named {text}.", advice)
-
-
 def attempts_at(subject: Subject, bad: End, good: End | None) -> Iterator[Candidate]:
     """Ways to install the bad end: as of its day, then today, then the same with other Pythons."""
     project, session = subject.project, subject.session
     ends = [end.name for end in (bad, good) if end]
-    dates = [date for name in ends if (date := _date(project, name))]
+    dates = [date for name in ends if (date := date_of(project, name))]
     since = min(dates, default=None)
     if since and not good and session.settings.find != "fix":
         since = shifted(since, days=-365)  # the search will step back
-    needed = [release for name in ends if (release := _release_at(project, name))]
+    needed = [release for name in ends if (release := release_at(project, name))]
     day = None if bad.moving and not session.settings.as_of else subject.own_day(bad.name)
     pythons = fitting_pythons(session, needed, since)
     if all(_with(subject, python=python).candidate(bad.name).unfit for python in pythons):
@@ -170,70 +138,6 @@ def on_a_fitting_python(subject: Subject, release: Published) -> Candidate:
 
 def _with(subject: Subject, **changes: str | None) -> Subject:
     return replace(subject, held=replace(subject.held, **changes))  # type: ignore[arg-type]
-
-
-def _default_bad(project: Project) -> str:
-    """The version that the script pins, else the newest that it allows."""
-    session = project.session
-    own = [line for line in session.case.dependencies if name_of(line) == project.name]
-    if pinned := next(filter(None, map(exact_version, own)), None):
-        return pinned
-    releases = candidates_among(project.releases, pre=session.settings.pre)
-    allowed = [
-        r for r in releases if all(Requirement(line).specifier.contains(r.number, True) for line in own)
-    ]
-    if session.settings.as_of and (then := newest_at(allowed, parse_moment(session.settings.as_of) or "")):
-        return then.version
-    current = [release for release in allowed if not release.yanked] or allowed or releases
-    return current[-1].version if current else "HEAD"
-
-
-def _line(project: Project, good: End | None, bad: End) -> list[str]:
-    """Releases in version order, with each end that is a commit after the newest release of its time."""
-    ends = [end.name for end in (good, bad) if end]
-    nightlies = [name for name in ends if (number := as_version(name)) and number.is_prerelease]
-    pre = project.session.settings.pre or len(project.by_version.keys() & nightlies) == 2
-    chosen = {release.version for release in candidates_among(project.releases, pre=pre)}
-    names = [version for version in project.by_version if version in chosen or version in ends]
-    commits = [name for name in ends if name not in project.by_version]
-    if not commits:
-        return names
-    repository = project.repository
-    assert repository
-    if len(commits) == 2 and project.session.settings.stop_at == "release":
-        raise InputError("Both ends are commits, so there is no release to stop at.", "Leave out --stop-at.")
-    if len(commits) == 2 and repository.is_ancestor(commits[1], commits[0]):
-        commits.reverse()
-    elif len(commits) == 2 and not repository.is_ancestor(*commits):
-        commits.sort(key=repository.date)
-    places = [_place_after(project, names, sha) for sha in commits]
-    # Ends that are both commits ask about history, not about the releases between them.
-    names[places[0] : max(places)] = commits
-    if names[-1] == bad.name and (head := repository.resolve("HEAD")) not in (None, *names):
-        names += [head] if head and repository.is_ancestor(bad.name, head) else []
-    return names
-
-
-def _place_after(project: Project, names: Sequence[str], sha: str) -> int:
-    """A release is uploaded after its commit, so a commit comes after the releases that it is newer than."""
-    release = _release_at(project, sha)
-    older = [
-        n for n, name in enumerate(names) if release and project.by_version[name].number <= release.number
-    ]
-    return older[-1] + 1 if older else 0
-
-
-def _release_at(project: Project, name: str) -> Published | None:
-    if name in project.by_version:
-        return project.by_version[name]
-    stable = candidates_among(project.releases, pre=False)
-    return newest_at(stable, _date(project, name) or "")
-
-
-def _date(project: Project, name: str) -> str | None:
-    if name in project.by_version:
-        return project.by_version[name].uploaded
-    return project.repository.date(name) if project.repository else None
 
 
 def _dependency_at_fault(subject: Subject, prober: Prober, ends: Ends) -> Pair | None:

@@ -4,10 +4,10 @@ import shlex
 from pathlib import Path
 
 from firstbad.case import Case
-from firstbad.driver.journal import storable
-from firstbad.driver.prober import Prober
 from firstbad.history.addresses import web_address
 from firstbad.moments import now
+from firstbad.observe.journal import storable
+from firstbad.observe.prober import Prober
 from firstbad.outcome import Status
 from firstbad.redact import is_secret, redact
 from firstbad.result import Result

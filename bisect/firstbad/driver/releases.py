@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 from firstbad.driver.commits import search_commits
 from firstbad.driver.hunt import NEARLY_REAL, Hunt
-from firstbad.driver.prober import Prober
 from firstbad.driver.sides import Side, place_sides
 from firstbad.driver.space import DEAR, Edge, Space, line
 from firstbad.driver.subject import Subject
 from firstbad.driver.suspects import with_leads
 from firstbad.driver.swap import Pair, passed_when_new, swap
-from firstbad.driver.terms import NoCommit, Observation, Verdict
 from firstbad.errors import UnreachableError
+from firstbad.observe.prober import Prober
+from firstbad.observe.terms import NoCommit, Observation, Verdict
 from firstbad.outcome import Direction, Outcome, Status
 from firstbad.result import Change
 from firstbad.search import Seen

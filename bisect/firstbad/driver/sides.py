@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from firstbad.driver.subject import Project
-from firstbad.driver.terms import NoCommit, Observation
 from firstbad.errors import UnreachableError
 from firstbad.history.placing import place
 from firstbad.history.repository import Repository, Tree
 from firstbad.history.stamps import stamp_files, stamped_commit
+from firstbad.observe.terms import NoCommit, Observation
 from firstbad.outcome import Outcome
 from firstbad.search import Seen
 

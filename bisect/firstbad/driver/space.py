@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from firstbad.driver.terms import Candidate, Observation
+from firstbad.observe.terms import Candidate, Observation
 from firstbad.outcome import Direction
 from firstbad.result import Boundary
 from firstbad.search import Answer

@@ -1,41 +1,33 @@
 """A whole search: ends -> package -> release -> commit -> confirmation -> result."""
 
-import ast
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
-from firstbad.case import parse_source
 from firstbad.driver.blame import follow
-from firstbad.driver.environments import NeverPassed, names_an_environment, search_environments
-from firstbad.driver.imports import imported_packages
-from firstbad.driver.meter import Meter
+from firstbad.driver.environments import NeverPassed, search_environments
 from firstbad.driver.package import Findings, search_package
-from firstbad.driver.prober import Prober, likeliest
+from firstbad.driver.question import ends_are_environments, package_of, requirements_of
 from firstbad.driver.record import blank_result
 from firstbad.driver.releases import Finding
-from firstbad.driver.session import Session
 from firstbad.driver.subject import read_patches
-from firstbad.driver.terms import Candidate, Misled, Verdict
 from firstbad.envs.recipe import Recipe
-from firstbad.errors import InputError
 from firstbad.history.addresses import is_remote
-from firstbad.history.checkouts import project_name
 from firstbad.history.git import local_git_folder
 from firstbad.indexes import pip_only_index
+from firstbad.observe.meter import Meter
+from firstbad.observe.prober import Prober
+from firstbad.observe.session import Session
+from firstbad.observe.terms import Candidate, Misled, Verdict
 from firstbad.outcome import Direction, Outcome, Status
 from firstbad.requirements import exact_version, name_of, pinned, without
 from firstbad.result import Change, Result
 
 
-def new_prober(session: Session) -> Prober:
-    return Meter(session, session.settings.metric) if session.settings.metric else Prober(session)
-
-
 def investigate(session: Session, stored: Result | None = None) -> Result:
     """`stored` is this case's last result, whose commits still stand if the repository is out of reach."""
     _check_paths(session)
-    prober, journal = new_prober(session), session.journal
+    metric, journal = session.settings.metric, session.journal
+    prober = Meter(session, metric) if metric else Prober(session)
     if not session.indexes.extra and (warning := pip_only_index()):
         journal.notice(warning)
     lessons: list[str] = []
@@ -43,31 +35,27 @@ def investigate(session: Session, stored: Result | None = None) -> Result:
         try:
             return _result(prober, _search(prober), stored)
         except Misled as mistake:
-            dropped = likeliest(mistake.shortcuts)
-            session.shortcuts -= dropped
-            prober.doubt = True
-            lessons.append(
-                f"A real run of {mistake.label} disagreed with a {' and '.join(sorted(dropped))} one."
-            )
+            dropped = " and ".join(sorted(prober.distrust(mistake)))
+            lessons.append(f"A real run of {mistake.label} disagreed with a {dropped} one.")
             journal.notice(f"{lessons[-1]} Searching again without that shortcut.")
             journal.notes[:] = lessons
         except Verdict as verdict:
             journal.notes.insert(0, verdict.reason)
+            if lessons and "--flaky" not in verdict.reason:
+                journal.note("If the failure shows only in some runs, pass --flaky.")
             return blank_result(prober, verdict.status)
 
 
 def _search(prober: Prober) -> Findings:
     """Releases and commits as ends mean one package. Days, pinned files or nothing at all mean any."""
     session, settings = prober.session, prober.session.settings
-    given = [option for option in ("good", "bad") if getattr(settings, option)]
-    whole = [option for option in given if names_an_environment(session, option)]
-    requirements = _requirements(session)
-    if given != whole or (settings.package and not given):
-        return search_package(prober, settings.package or _likely_package(session, requirements))
+    requirements = requirements_of(session)
+    if not ends_are_environments(session) and (package := package_of(session)):
+        return search_package(prober, package)
     try:
         return search_environments(prober, requirements)
     except NeverPassed:
-        if given or len(requirements) != 1:
+        if settings.good or settings.bad or len(requirements) != 1:
             raise
         return search_package(prober, name_of(requirements[0]))  # where did it appear, then?
 
@@ -135,47 +123,6 @@ def _tried_workaround(prober: Prober, findings: Findings, changes: Sequence[Chan
         if prober.observe(Candidate(requirement, "packages", recipe), "workaround").outcome == Outcome.PASS:
             return requirement
     return None
-
-
-def _requirements(session: Session) -> tuple[str, ...]:
-    case, package = session.case, session.settings.package
-    if package and package not in map(name_of, case.dependencies):
-        return (*case.dependencies, package)
-    if case.dependencies or not case.script:
-        return case.dependencies
-    if parse_source(case.source) is None:
-        try:
-            ast.parse(case.source)
-        except (SyntaxError, ValueError) as error:
-            raise Verdict(
-                Status.INCONCLUSIVE, f"The script itself is broken: SyntaxError: {error}."
-            ) from None
-    if guessed := imported_packages(case):
-        session.journal.notice(
-            f"The script declares no requirements; from its imports: {', '.join(guessed)}."
-        )
-    return guessed
-
-
-def _likely_package(session: Session, requirements: Sequence[str]) -> str:
-    """The one whose checkout is at hand, or else the only one that is free to move."""
-    repo = session.settings.repo
-    checkout = project_name(session.case.folder_of("repo") / repo if repo else Path.cwd())
-    if checkout and (
-        repo or session.case.command or checkout in map(name_of, requirements) or not requirements
-    ):
-        return checkout
-    return _sole_package(requirements)
-
-
-def _sole_package(requirements: Sequence[str]) -> str:
-    free = [line for line in requirements if not exact_version(line)] or requirements
-    if len(names := set(map(name_of, free))) != 1:
-        raise InputError(
-            "An end is a release or a commit, but of which package?",
-            "Name it with --package, or give dates or pinned files as both ends.",
-        )
-    return names.pop()
 
 
 def _check_paths(session: Session) -> None:

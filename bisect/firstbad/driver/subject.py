@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from firstbad.driver.interpreter import earliest_moment
-from firstbad.driver.session import Session
-from firstbad.driver.terms import Candidate
 from firstbad.envs.installed import Contents
 from firstbad.envs.layers import Sharing
 from firstbad.envs.recipe import Commit, Recipe, Release, Untestable
@@ -18,6 +16,8 @@ from firstbad.history.git import open_git
 from firstbad.history.releases import Fit, Published, last_moment
 from firstbad.history.repository import Repository
 from firstbad.moments import end_of_day, parse_moment
+from firstbad.observe.session import Session
+from firstbad.observe.terms import Candidate
 from firstbad.requirements import without
 
 _BYTES_PER_PROBE = 50e6  # a download of this size costs about as much as a probe

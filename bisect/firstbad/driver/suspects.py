@@ -4,16 +4,15 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from firstbad.driver.prober import Prober
-from firstbad.driver.sides import place_sides
+from firstbad.driver.sides import place_sides, stamp_of
 from firstbad.driver.subject import Project, Subject
-from firstbad.driver.terms import NoCommit, Observation
 from firstbad.envs.recipe import Untestable
 from firstbad.errors import FirstbadError
 from firstbad.history.addresses import is_remote, repository_among, web_address
 from firstbad.history.functions import MODULE
 from firstbad.history.leads import Witnessed, rank, with_commits
-from firstbad.history.stamps import stamp_files, stamped_commit
+from firstbad.observe.prober import Prober
+from firstbad.observe.terms import NoCommit, Observation
 from firstbad.outcome import Direction
 from firstbad.result import Change, Suspect
 
@@ -38,15 +37,6 @@ def with_leads(
         if change.commit_range and not change.repository:
             change = replace(change, repository=_web_page(project, after))
     return change
-
-
-def stamp_of(project: Project, observation: Observation) -> str | None:
-    """The commit that a side says it was built from."""
-    if observation.candidate.level == "commit":
-        return observation.name
-    paths = stamp_files(project.name, observation.run.imported)
-    files = _read(project, observation, paths)
-    return stamped_commit(observation.name, (files[path] for path in paths if path in files))
 
 
 @contextlib.contextmanager

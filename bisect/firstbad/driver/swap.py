@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 
 from firstbad.driver.interpreter import earliest_moment
-from firstbad.driver.prober import Prober
 from firstbad.driver.subject import Subject
-from firstbad.driver.terms import Observation
 from firstbad.envs.recipe import Untestable
 from firstbad.moments import end_of_day
+from firstbad.observe.prober import Prober
+from firstbad.observe.terms import Observation
 from firstbad.outcome import Outcome
 
 

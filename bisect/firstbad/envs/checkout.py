@@ -5,10 +5,11 @@ from pathlib import Path
 
 from firstbad import processes
 from firstbad.envs.recipe import Commit
-from firstbad.envs.uv import FULL_DISK, last_error
+from firstbad.envs.uv import last_error
 from firstbad.errors import OutsideError
 from firstbad.history.git import access
 from firstbad.redact import redact
+from firstbad.store.disk import FULL_DISK
 
 _PACKAGING = ("pyproject.toml", "setup.py", "setup.cfg")
 

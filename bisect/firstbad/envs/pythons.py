@@ -12,17 +12,8 @@ from firstbad import processes
 from firstbad.envs.recipe import Untestable
 from firstbad.envs.uv import Uv
 from firstbad.errors import InputError, OutsideError
-
-OLDEST = 7
-
-
-def minor(python: str) -> int:
-    return int(python.split(".")[1])
-
-
-def released(python: str) -> str:
-    """About when Python X.Y came out: every October since 3.8."""
-    return "2018-06-27" if minor(python) <= OLDEST else f"{2011 + minor(python)}-10-15"
+from firstbad.moments import now
+from firstbad.pythons import OLDEST, minor, released
 
 
 def installed_pythons() -> list[str]:
@@ -32,6 +23,11 @@ def installed_pythons() -> list[str]:
 
 def may_download() -> bool:
     return os.environ.get("UV_PYTHON_DOWNLOADS", "").lower() not in ("never", "manual", "false", "0")
+
+
+def downloadable_pythons() -> list[str]:
+    every = (f"3.{n}" for n in range(OLDEST + 1, 99))
+    return [python for python in every if released(python) < now()] if may_download() else []
 
 
 def find_python(python: str, uv: Uv) -> Path:

@@ -14,6 +14,7 @@ from firstbad.errors import InputError, OutsideError
 from firstbad.indexes import Indexes
 from firstbad.redact import redact
 from firstbad.store.cache import Cache, digest
+from firstbad.store.disk import FULL_DISK, full_disk
 
 # Found on import: `sysconfig` loads at its first use, and answers None to other threads meanwhile.
 UV = find_uv_bin()
@@ -29,7 +30,6 @@ _OUTSIDE = re.compile(
     r"|network (was|is|connectivity is) disabled|not found in the cache|timed out|hash mismatch"
     r"|error (decoding response|reading a) body|during transport"
 )
-FULL_DISK = re.compile(r"No space left on device|Disk quota exceeded|File too large")
 # What an old commit requires by its address may be gone for good.
 _GONE = re.compile(r"`[\w.-]+ @ .*\b(404 Not Found|410 Gone)")
 _UNPACKED = re.compile(r"Failed to install: ([\w.]+)-")
@@ -140,13 +140,6 @@ class Uv:
         }
         access = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
         return processes.inherited() | access | {name: value for name, value in settings.items() if value}
-
-
-def full_disk(cache: Cache) -> OutsideError:
-    return OutsideError(
-        f"The disk that holds {cache.root} is full.",
-        "Free some space (firstbad cache prune), then run the same command to continue.",
-    )
 
 
 def last_error(output: str) -> str:

@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from firstbad import processes
-from firstbad.envs.uv import FULL_DISK
 from firstbad.errors import InputError, OutsideError, UnreachableError
 from firstbad.history.addresses import is_remote
 from firstbad.redact import redact, remember_url, without_login
 from firstbad.store.cache import Cache, digest
+from firstbad.store.disk import FULL_DISK
 
 # The user's settings still choose credentials and proxies, but not what the output looks like.
 _SETTINGS = (
@@ -164,6 +164,10 @@ def open_git(repo: str, folder: Path, cache: Cache, *, offline: bool) -> Iterato
             Git(data)("clone", "--quiet", "--bare", "--filter=blob:none", "--", address, str(data))
         except GitError as error:
             raise _unreachable(repo, error) from None
+        # A plain file server sends everything. Asked for more later, git would call itself without end.
+        if not Git(data).partial:
+            for promise in ("promisor", "partialclonefilter"):
+                Git(data).maybe("config", "--unset", f"remote.origin.{promise}")
         cloned = True
 
     def sound(data: Path) -> bool:

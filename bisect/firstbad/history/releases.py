@@ -9,8 +9,8 @@ from packaging import tags
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from firstbad.envs.pythons import minor
 from firstbad.moments import shifted
+from firstbad.pythons import minor
 
 
 class Fit(IntEnum):

@@ -5,7 +5,6 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from firstbad.envs.pythons import OLDEST, minor
 from firstbad.history.addresses import is_remote
 from firstbad.intake.code import Block, why_unfinished
 from firstbad.intake.failure import pattern_for
@@ -13,6 +12,7 @@ from firstbad.intake.lookup import Lookup, declared_package
 from firstbad.intake.names import package_named
 from firstbad.intake.picking import Picker, is_development, release_for, some
 from firstbad.intake.reading import Reading, read_report
+from firstbad.pythons import OLDEST, minor
 from firstbad.redact import redact
 from firstbad.settings import Settings
 

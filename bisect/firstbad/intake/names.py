@@ -9,7 +9,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from firstbad.case import Case
-from firstbad.driver.imports import imported_packages
+from firstbad.imports import imported_packages
 from firstbad.settings import Settings
 
 NAME = r"[A-Za-z](?:[\w.-]{0,60}[A-Za-z0-9])?"

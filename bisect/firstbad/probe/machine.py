@@ -18,7 +18,7 @@ from firstbad.envs.laying import Bytecode
 from firstbad.envs.pythons import installed_pythons
 from firstbad.envs.recipe import Commit, Recipe, Untestable
 from firstbad.envs.resolve import resolve
-from firstbad.envs.uv import FULL_DISK, Uv, full_disk
+from firstbad.envs.uv import Uv
 from firstbad.envs.venvs import HOOK_VARIABLE
 from firstbad.probe.request import Probe, Run
 from firstbad.probe.supervised import Forks, Supervisor
@@ -28,6 +28,7 @@ from firstbad.redact import is_secret, redact
 from firstbad.requirements import applicable
 from firstbad.store.budget import Budget
 from firstbad.store.cache import Cache, digest
+from firstbad.store.disk import FULL_DISK, full_disk
 
 _GRACE_SECONDS = 60
 _NEARLY_FULL = 2**20
@@ -144,7 +145,7 @@ class LocalMachine:
             script = folder / probe.script if probe.script else None
             variables = script_variables(env, probe.env, folder) | processes.mark()
             command = [str(env.venv / "bin" / "python"), str(script)] if script else list(probe.command)
-            _check_command(command[0], folder, variables["PATH"], env)
+            check_command(command[0], folder, variables["PATH"], env)
             witness, fork, supervisor = witness_code(scratch, env, trace=probe.trace), None, None
             if script and env.base and probe.preload:
                 parent = script_variables(env, probe.env, Path("/")) | {"PATH": os.environ.get("PATH", "")}
@@ -178,7 +179,7 @@ def script_variables(env: Environment, extra: Sequence[str], folder: Path) -> di
     return variables | {"PATH": os.pathsep.join([str(env.venv / "bin"), *os.get_exec_path(variables)])}
 
 
-def _check_command(program: str, folder: Path, path: str, env: Environment) -> None:
+def check_command(program: str, folder: Path, path: str, env: Environment) -> None:
     """A Python program from outside the environment would test some other install of the package."""
     found = shutil.which(str(folder / program) if "/" in program else program, path=path)
     if found and not found.startswith(f"{env.venv}/"):

@@ -21,7 +21,7 @@ from firstbad.errors import InputError, OutsideError
 from firstbad.processes import check_cancelled
 
 FORMAT = 1
-_UNSEALED = ("__pycache__", ".git", ".seal")
+_UNSEALED = ("__pycache__", ".git")
 
 
 def digest(*facts: object) -> str:

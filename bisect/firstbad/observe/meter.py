@@ -5,10 +5,10 @@ import re
 import time
 from dataclasses import replace
 
-from firstbad.driver.prober import Prober
-from firstbad.driver.session import Session
-from firstbad.driver.terms import REAL, Candidate, Observation, Shortcuts, Trial, Verdict
 from firstbad.envs.recipe import Recipe
+from firstbad.observe.prober import Prober
+from firstbad.observe.session import Session
+from firstbad.observe.terms import REAL, Candidate, Observation, Shortcuts, Trial, Verdict
 from firstbad.outcome import Outcome, Status
 from firstbad.probe.request import Run
 from firstbad.result import Purpose, Shift

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from firstbad import events
-from firstbad.driver.terms import Observation
 from firstbad.envs.recipe import Recipe
+from firstbad.observe.terms import Observation
 from firstbad.redact import redact
 from firstbad.requirements import Pins
 from firstbad.result import CommitInfo, Details, Purpose, Step

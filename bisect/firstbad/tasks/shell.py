@@ -7,23 +7,24 @@ from pathlib import Path
 
 from firstbad import processes
 from firstbad.case import Case
-from firstbad.driver.environments import TODAY, Snapshot, _candidate, _read
-from firstbad.driver.holding import ends_are_environments, hold, package_of, project_of
 from firstbad.driver.interpreter import earliest_moment
-from firstbad.driver.package import _default_bad, on_a_fitting_python, read_end
-from firstbad.driver.prober import Prober
-from firstbad.driver.session import Session, open_session
-from firstbad.driver.story import _likely_package, _requirements
-from firstbad.driver.terms import Candidate, Observation, Shortcut, Shortcuts
+from firstbad.driver.lineup import default_bad, read_end
+from firstbad.driver.package import on_a_fitting_python
+from firstbad.driver.question import ends_are_environments, likely_package, package_of, requirements_of
+from firstbad.driver.snapshots import TODAY, Snapshot, read_snapshot, snapshot_candidate
 from firstbad.envs.layers import Sharing
 from firstbad.envs.recipe import Untestable
 from firstbad.errors import InputError
 from firstbad.events import Listener
 from firstbad.history.pinned import is_pinned_file
 from firstbad.moments import parse_moment
-from firstbad.probe.machine import LocalMachine, _check_command, script_variables
+from firstbad.observe.prober import Prober
+from firstbad.observe.session import Session, open_session
+from firstbad.observe.terms import Candidate, Observation, Shortcut, Shortcuts
+from firstbad.probe.machine import LocalMachine, check_command, script_variables
 from firstbad.probe.workdir import unpack
 from firstbad.result import Purpose
+from firstbad.tasks.holding import hold, project_of
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def workplace(case: Case, end: str, program: str | None, listener: Listener | No
             unpack(session.workdir, folder, env.modules, case.script)
             variables = script_variables(env, case.settings.env, folder) | processes.mark()
             if program:
-                _check_command(program, folder, variables["PATH"], env)
+                check_command(program, folder, variables["PATH"], env)
         except Untestable as failure:
             raise InputError(f"{seen.candidate.label} cannot be used: {failure.reason}") from None
         yield Workplace(folder, variables, seen)
@@ -84,9 +85,9 @@ def _probe(prober: Prober, end: str) -> Observation:
     dated = end == TODAY or parse_moment(end)
     if is_pinned_file(end, Path.cwd()) or end == TODAY or (dated and not of_one_package):
         return prober.observe(_whole_environment(prober, end), "end")
-    project = project_of(session, package or _likely_package(session, _requirements(session)))
+    project = project_of(session, package or likely_package(session, requirements_of(session)))
     name = read_end(project, end).name
-    held = hold(prober, project, stand_in=_default_bad(project) if project.releases else name)
+    held = hold(prober, project, stand_in=default_bad(project) if project.releases else name)
     assert held.subject
     if release := project.by_version.get(name):
         return prober.observe(on_a_fitting_python(held.subject, release), "end")
@@ -97,15 +98,15 @@ def _whole_environment(prober: Prober, end: str) -> Candidate:
     session = prober.session
     package = None if ends_are_environments(session) else package_of(session)
     project = project_of(session, package) if package else None
-    bad = hold(prober, project, _default_bad(project) if project else None).bad
+    bad = hold(prober, project, default_bad(project) if project else None).bad
     if _is_end(session.case, "bad", end):
         return bad
     snapshot = _snapshot(session, end, bad.recipe.python)
-    requirements = _requirements(session) or tuple(snapshot.pins)
-    return _candidate(prober, snapshot, requirements, bad.recipe.python, bad.recipe.pins)
+    requirements = requirements_of(session) or tuple(snapshot.pins)
+    return snapshot_candidate(prober, snapshot, requirements, bad.recipe.python, bad.recipe.pins)
 
 
 def _snapshot(session: Session, end: str, python: str) -> Snapshot:
     if moment := parse_moment(end):
         return Snapshot(end, max(moment, earliest_moment(session)))
-    return Snapshot(TODAY) if end == TODAY else _read(session, "good", python)
+    return Snapshot(TODAY) if end == TODAY else read_snapshot(session, "good", python)

@@ -7,21 +7,21 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
 
 from firstbad import events
-from firstbad.driver.axes import PYTHON, Axis, candidate_at, read_axes
-from firstbad.driver.holding import hold, observe_fairly, package_of, project_of, typo_in
-from firstbad.driver.prober import Prober
+from firstbad.driver.question import package_of, requirements_of
 from firstbad.driver.record import blank_result
-from firstbad.driver.session import Session
-from firstbad.driver.story import _requirements
 from firstbad.driver.subject import Project
-from firstbad.driver.terms import Candidate, Observation, Shortcut
 from firstbad.errors import InputError
 from firstbad.history.releases import candidates_among
+from firstbad.observe.prober import Prober
+from firstbad.observe.session import Session
+from firstbad.observe.terms import Candidate, Observation, Shortcut
 from firstbad.outcome import Outcome, Status
 from firstbad.probe.signature import Signature
 from firstbad.requirements import name_of
 from firstbad.result import Cell, Result, Sweep
 from firstbad.search.avoid import avoiding
+from firstbad.tasks.axes import PYTHON, Axis, candidate_at, read_axes
+from firstbad.tasks.holding import hold, observe_fairly, project_of, typo_in
 
 Place = tuple[str, ...]  # a version on each axis
 
@@ -88,7 +88,7 @@ def _varied_package(session: Session) -> str | None:
         return package
     if session.settings.over:
         return next((name for name in map(name_of, session.settings.over) if name != PYTHON), None)
-    names = set(map(name_of, _requirements(session)))
+    names = set(map(name_of, requirements_of(session)))
     return names.pop() if len(names) == 1 else None
 
 

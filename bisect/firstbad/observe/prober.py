@@ -6,10 +6,10 @@ from collections import Counter
 from dataclasses import replace
 from typing import Self
 
-from firstbad.driver.runner import Runner
-from firstbad.driver.session import Session
-from firstbad.driver.terms import REAL, Candidate, Misled, Observation, Shortcut, Shortcuts, Trial, Verdict
 from firstbad.envs.recipe import Recipe, Untestable
+from firstbad.observe.runner import Runner
+from firstbad.observe.session import Session
+from firstbad.observe.terms import REAL, Candidate, Misled, Observation, Shortcut, Shortcuts, Trial, Verdict
 from firstbad.outcome import Outcome, Status
 from firstbad.probe.request import Run
 from firstbad.probe.signature import TIMEOUT, Signature, denoise, outcome_of, signature_of
@@ -88,6 +88,13 @@ class Prober:
                 "If the failure shows only in some runs, pass --flaky.",
             )
         return replace(seen, of_own_day=(earlier or seen).of_own_day, confirmed=True)
+
+    def distrust(self, mistake: Misled) -> Shortcuts:
+        """Give up the shortcuts that most likely misled the search, and say which."""
+        dropped = _likeliest(mistake.shortcuts)
+        self.session.shortcuts -= dropped
+        self.doubt = True
+        return dropped
 
     def real_recipe(self, candidate: Candidate, earlier: Observation | None) -> Recipe:
         return (
@@ -175,7 +182,7 @@ class Prober:
         if real.seen == seen.seen:
             self._real_errors.add(seen.seen.error)
         elif real.outcome not in UNCLEAR:
-            blamed = likeliest(seen.trial.shortcuts - {Shortcut.STORED})
+            blamed = _likeliest(seen.trial.shortcuts - {Shortcut.STORED})
             self._strikes.update(blamed)
             self.session.shortcuts -= {shortcut for shortcut in blamed if self._strikes[shortcut] >= _STRIKES}
         return real
@@ -200,6 +207,6 @@ class Prober:
         return again if again.seen.kin and not seen.seen.kin else seen
 
 
-def likeliest(shortcuts: Shortcuts) -> Shortcuts:
+def _likeliest(shortcuts: Shortcuts) -> Shortcuts:
     """Which of a misleading run's shortcuts to give up first: those that save the least."""
     return shortcuts & {Shortcut.STORED} or shortcuts - {Shortcut.LAID} or shortcuts

@@ -4,16 +4,17 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from firstbad.driver.ends import _FLAKY_TRIES, run_ends, script_fault
-from firstbad.driver.environments import _attempts, _read, names_an_environment
-from firstbad.driver.package import End, _default_bad, attempts_at, base_recipe, read_end
-from firstbad.driver.prober import Prober
-from firstbad.driver.session import Session
-from firstbad.driver.story import _likely_package, _requirements
+from firstbad.driver.ends import FLAKY_TRIES, run_ends, script_fault
+from firstbad.driver.lineup import End, default_bad, read_end
+from firstbad.driver.package import attempts_at, base_recipe
+from firstbad.driver.question import ends_are_environments, requirements_of
+from firstbad.driver.snapshots import read_snapshot, snapshot_attempts
 from firstbad.driver.subject import Project, Subject
-from firstbad.driver.terms import Candidate, Observation, Verdict
 from firstbad.envs.recipe import Untestable
 from firstbad.errors import UnreachableError
+from firstbad.observe.prober import Prober
+from firstbad.observe.session import Session
+from firstbad.observe.terms import Candidate, Observation, Verdict
 from firstbad.outcome import Outcome
 from firstbad.requirements import exact_version, name_of, without
 from firstbad.result import Purpose
@@ -23,19 +24,6 @@ from firstbad.result import Purpose
 class Held:
     bad: Candidate  # with its pins, unless it does not resolve
     subject: Subject | None  # if there is a package to vary
-
-
-def ends_are_environments(session: Session) -> bool:
-    given = [option for option in ("good", "bad") if getattr(session.settings, option)]
-    return bool(given) and all(names_an_environment(session, option) for option in given)
-
-
-def package_of(session: Session) -> str | None:
-    """The package that the case names, or whose releases its ends are."""
-    settings = session.settings
-    if settings.package or ends_are_environments(session) or not (settings.good or settings.bad):
-        return settings.package
-    return _likely_package(session, _requirements(session))
 
 
 def project_of(session: Session, package: str) -> Project:
@@ -49,7 +37,7 @@ def subject_of(project: Project, python: str = "") -> Subject:
     """With nothing held yet."""
     recipe = base_recipe(project.session, project.name, python)
     return Subject(
-        project, replace(recipe, requirements=without(_requirements(project.session), [project.name]))
+        project, replace(recipe, requirements=without(requirements_of(project.session), [project.name]))
     )
 
 
@@ -65,14 +53,14 @@ def hold(prober: Prober, project: Project | None, stand_in: str | None = None) -
     """
     session, settings = prober.session, prober.session.settings
     if project is None or ends_are_environments(session):
-        whole = _read(session, "bad", settings.python)
-        good = _read(session, "good", settings.python) if settings.good else None
-        requirements = _requirements(session) or tuple(whole.pins)
-        attempts = list(_attempts(prober, whole, good, requirements))
+        whole = read_snapshot(session, "bad", settings.python)
+        good = read_snapshot(session, "good", settings.python) if settings.good else None
+        requirements = requirements_of(session) or tuple(whole.pins)
+        attempts = list(snapshot_attempts(prober, whole, good, requirements))
         bad = _settle(prober, attempts, run=bool(settings.good or settings.bad))
     else:
         end = _within_reach(project, _stated_bad_end(session, project.name), needed=stand_in is None)
-        anchor = end or read_end(project, stand_in or _default_bad(project))
+        anchor = end or read_end(project, stand_in or default_bad(project))
         other = _within_reach(project, settings.good, needed=False)
         attempts = list(attempts_at(subject_of(project), anchor, other))
         bad = _settle(prober, attempts, run=bool(end))
@@ -86,7 +74,7 @@ def hold(prober: Prober, project: Project | None, stand_in: str | None = None) -
 def observe_fairly(prober: Prober, candidate: Candidate, purpose: Purpose) -> Observation:
     """One pass says little about a flaky failure, so such a case gets as many runs as its bad end would."""
     settings = prober.session.settings
-    for _ in range(min(_FLAKY_TRIES, settings.max_runs) if settings.flaky else 1):
+    for _ in range(min(FLAKY_TRIES, settings.max_runs) if settings.flaky else 1):
         if (seen := prober.observe(candidate, purpose)).outcome != Outcome.PASS:
             break
     return seen

@@ -4,26 +4,27 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from firstbad.driver.baseline import Baseline, baseline_of
 from firstbad.driver.blame import follow
-from firstbad.driver.holding import observe_fairly, project_of, subject_of, typo_in
 from firstbad.driver.interpreter import fitting_pythons
-from firstbad.driver.package import _place_after, on_a_fitting_python, read_end
-from firstbad.driver.prober import Prober, likeliest
+from firstbad.driver.lineup import place_after, read_end
+from firstbad.driver.package import on_a_fitting_python
+from firstbad.driver.question import requirements_of
 from firstbad.driver.releases import Finding, search_line
-from firstbad.driver.session import Session
-from firstbad.driver.story import _requirements
 from firstbad.driver.subject import Subject
 from firstbad.driver.swap import Pair
-from firstbad.driver.terms import Candidate, Misled, Observation, Verdict
 from firstbad.envs.recipe import Recipe
 from firstbad.errors import FirstbadError, InputError, UnreachableError
 from firstbad.history.releases import candidates_among
 from firstbad.moments import now, parse_moment
+from firstbad.observe.prober import Prober
+from firstbad.observe.session import Session
+from firstbad.observe.terms import Candidate, Misled, Observation, Verdict
 from firstbad.outcome import Direction, Outcome, Status
 from firstbad.probe.signature import Signature
 from firstbad.requirements import exact_version, name_of
 from firstbad.result import Change, Newest, Result
+from firstbad.tasks.baseline import Baseline, baseline_of
+from firstbad.tasks.holding import observe_fairly, project_of, subject_of, typo_in
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ def check_case(session: Session, stored: Result) -> Checked:
 
 def _package(session: Session, stored: Result) -> str | None:
     named = [session.settings.package, stored.package, *(change.package for change in stored.changes)]
-    free = (name_of(line) for line in _requirements(session) if not exact_version(line))
+    free = (name_of(line) for line in requirements_of(session) if not exact_version(line))
     return next(filter(None, named), None) or next(free, None)
 
 
@@ -93,7 +94,7 @@ def _look_into(
     subject: Subject, prober: Prober, baseline: Baseline, after: Observation
 ) -> tuple[Observation, list[Change], bool]:
     """The newest run as it is finally judged, the boundaries on the way to it, and whether it is news."""
-    session, journal = prober.session, prober.session.journal
+    journal = prober.session.journal
     try:
         before = observe_fairly(prober, _as_it_was(subject, baseline), "end")
     except (UnreachableError, InputError) as failure:
@@ -114,8 +115,7 @@ def _look_into(
         try:
             return after, _bisect(subject, prober, before, after), True
         except Misled as mistake:
-            session.shortcuts -= likeliest(mistake.shortcuts)
-            prober.doubt = True
+            prober.distrust(mistake)
             before = prober.confirm(before.candidate, None)
         except Verdict as verdict:
             journal.note(f"No culprit is named. {verdict.reason}")
@@ -193,7 +193,7 @@ def _line(subject: Subject, *ends: str) -> list[str]:
     chosen = {each.version for each in candidates_among(project.releases, pre=subject.session.settings.pre)}
     names = [version for version in project.by_version if version in chosen or version in ends]
     for sha in (end for end in ends if end not in project.by_version):
-        names.insert(min(_place_after(project, names, sha), len(names) - 1), sha)
+        names.insert(min(place_after(project, names, sha), len(names) - 1), sha)
     places = sorted(map(names.index, ends))
     return names[places[0] : places[-1] + 1]
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from firstbad.driver.session import Session
-from firstbad.driver.terms import Shortcut, Shortcuts, Trial
 from firstbad.envs.layers import Sharing
 from firstbad.envs.recipe import Commit, Laid, Recipe, Untestable
 from firstbad.history.git import Git
 from firstbad.moments import now
+from firstbad.observe.session import Session
+from firstbad.observe.terms import Shortcut, Shortcuts, Trial
 from firstbad.probe.request import Probe, Run
 from firstbad.processes import POLL_SECONDS, check_cancelled
 from firstbad.requirements import Pins

@@ -11,16 +11,16 @@ from typing import Any, TypeVar
 
 from firstbad import events, processes
 from firstbad.case import Case
-from firstbad.driver.journal import Journal
-from firstbad.driver.terms import Shortcut, Shortcuts
 from firstbad.envs.layers import Sharing
-from firstbad.envs.uv import full_disk
 from firstbad.history.catalog import Catalog
 from firstbad.indexes import find_indexes
+from firstbad.observe.journal import Journal
+from firstbad.observe.terms import Shortcut, Shortcuts
 from firstbad.probe.machine import LocalMachine, Machine
 from firstbad.probe.workdir import snapshot
 from firstbad.settings import MAX_JOBS
 from firstbad.store.cache import Cache, digest
+from firstbad.store.disk import full_disk
 from firstbad.store.records import Records
 
 T = TypeVar("T")

@@ -7,16 +7,17 @@ from dataclasses import dataclass, field, replace
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
-from firstbad.driver.holding import Held
 from firstbad.driver.interpreter import exact_pins
-from firstbad.driver.session import Session
-from firstbad.driver.terms import Candidate
-from firstbad.envs.pythons import OLDEST, may_download, minor, released
+from firstbad.envs.pythons import downloadable_pythons
 from firstbad.envs.recipe import Recipe, Release
 from firstbad.errors import InputError
 from firstbad.history.releases import Fit, Published, candidates_among, find_release, last_moment
-from firstbad.moments import now, shifted
+from firstbad.moments import shifted
+from firstbad.observe.session import Session
+from firstbad.observe.terms import Candidate
+from firstbad.pythons import minor, released
 from firstbad.requirements import exact_version, name_of, without
+from firstbad.tasks.holding import Held
 
 PYTHON = "python"
 _DAYS_UNTIL_ALL_WHEELS = 365  # after a Python comes out
@@ -157,9 +158,7 @@ def _within_ends(session: Session, name: str) -> SpecifierSet:
 
 def _pythons(session: Session, wanted: SpecifierSet) -> Axis:
     declared = SpecifierSet("" if wanted else session.case.requires_python)
-    every = (f"3.{n}" for n in range(OLDEST + 1, 99))
-    downloadable = [python for python in every if released(python) < now()] if may_download() else []
-    available = sorted({*session.description.pythons, *downloadable}, key=minor)
+    available = sorted({*session.description.pythons, *downloadable_pythons()}, key=minor)
     chosen = [
         python
         for python in available

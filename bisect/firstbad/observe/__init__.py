@@ -1,0 +1,1 @@
+"""From a candidate to an observation: the session, the shortcuts, stored runs, and judging."""

@@ -1,0 +1,1 @@
+"""What `sweep`, `check`, `verify` and `shell` do with the driver's parts."""
