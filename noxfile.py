@@ -51,13 +51,13 @@ def demo(session: nox.Session) -> None:
 
 @nox.session(default=False)
 def soak(session: nox.Session) -> None:
-    """Search many generated histories, and count the wrong answers."""
+    """Kill 100 searches at random moments, and check that each continues to the right commit."""
     benchmark(session, "soak")
 
 
 @nox.session(default=False)
 def bench(session: nox.Session) -> None:
-    """Measure how long searches take."""
+    """Time the same searches by `git bisect run` and by firstbad."""
     benchmark(session, "bench")
 
 
@@ -65,6 +65,12 @@ def bench(session: nox.Session) -> None:
 def calibrate(session: nox.Session) -> None:
     """Measure how often the flaky search is right, and in how many runs."""
     benchmark(session, "calibrate")
+
+
+@nox.session(default=False)
+def rounds(session: nox.Session) -> None:
+    """Measure how the rounds of a search fall with the number of Dask workers."""
+    benchmark(session, "rounds")
 
 
 def add_case(path: Path) -> None:

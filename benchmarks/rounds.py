@@ -9,14 +9,11 @@ import argparse
 import math
 import os
 import random
-import sys
 import tempfile
 from pathlib import Path
 from statistics import mean
 
 import firstbad
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from dask_cluster import Cluster
 from kit import Index
 

@@ -1,6 +1,6 @@
 """Kill searches at seeded random moments, continue them, and check that nothing was lost or left.
 
-    python benchmarks/soak.py [--searches 100] [--seed 0]
+    nox -s soak -- [--searches 100] [--seed 0]
 
 Each search has its own history and an empty cache, and clones its repository from a file:// address.
 """
@@ -18,8 +18,6 @@ import time
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from kit import Index, Library
 from kit.watch import Started, until

@@ -48,6 +48,13 @@ _EXAMPLES = {
     "completion": """
   firstbad completion bash > ~/.local/share/bash-completion/completions/firstbad""",
 }
+_USAGE = {  # where argparse's own would list every option twice
+    "run": "%(prog)s SCRIPT [options]\n       %(prog)s [options] -- COMMAND...",
+    "sweep": "%(prog)s CASE... [--over REQ]... [options]",
+    "check": "%(prog)s [CASE...] [options]",
+    "verify": "%(prog)s CASE [options]",
+    "shell": "%(prog)s CASE END [options] [-- COMMAND...]",
+}
 _NOT_FOR_SWEEP = {"find", "stop-at", "flaky", "confidence", "max-runs", "metric", "first-parent"}
 _NOT_FOR_SHELL = _NOT_FOR_SWEEP | {"over", "match", "timeout", "jobs", "scheduler", "resource"}
 
@@ -86,7 +93,8 @@ def build_parser() -> argparse.ArgumentParser:
     actions = parser.add_subparsers(dest="action", required=True, metavar="COMMAND")
 
     def action(name: str, summary: str) -> argparse.ArgumentParser:
-        return actions.add_parser(name, help=summary, **_help(name, f"{summary[0].upper()}{summary[1:]}."))
+        about = _help(name, f"{summary[0].upper()}{summary[1:]}.")
+        return actions.add_parser(name, help=summary, usage=_USAGE.get(name), **about)
 
     run = action("run", "find where a script, or the command after --, began or ceased to fail")
     _path(run, "script", nargs="?", metavar="SCRIPT", help="any Python file, with or without a case header")

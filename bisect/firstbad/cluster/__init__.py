@@ -14,7 +14,7 @@ def connect(address: str, resources: Sequence[str], notice: Callable[[str], None
     if find_spec("distributed") is None:
         raise InputError(
             "--scheduler needs Dask, which is not installed.",
-            "Install firstbad with its extra: pip install 'firstbad[dask]'.",
+            "Install firstbad with its extra dask, or add it: pip install distributed.",
         )
     from firstbad.cluster.machine import ClusterMachine
 
