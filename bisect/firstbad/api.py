@@ -12,7 +12,7 @@ from firstbad.errors import FirstbadError, InputError, UnreachableError
 from firstbad.events import Listener
 from firstbad.observe.session import open_session
 from firstbad.outcome import Status
-from firstbad.report import folder
+from firstbad.report import folder, table
 from firstbad.result import Result
 from firstbad.settings import parse_options
 from firstbad.store.details import save_details
@@ -103,6 +103,8 @@ def _check_one(case: Case, results: Path, listener: Listener | None) -> Checked:
 def run_case(case: Case, results: Path | None, listener: Listener | None) -> Result:
     stored = folder.load(results, case.name) if results else None
     with open_session(case, results, listener) as session:
+        if results and not case.settings.metric:
+            session.start(table.warm_up)
         result = replace(investigate(session, stored), sweeps=stored.sweeps if stored else ())
         save_details(session.records, session.journal.details())
         if results:

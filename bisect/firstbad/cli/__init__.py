@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import gc
 import importlib
 import os
 import signal
@@ -21,6 +22,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
     _on_interruption(_unwind)
+    gc.set_threshold(50_000)  # most objects here come from imports, and live to the end
+    atexit.register(gc.freeze)
     try:
         return _run(sys.argv[1:] if argv is None else argv)
     except BaseException as error:

@@ -12,7 +12,7 @@ from firstbad.driver.swap import Pair
 from firstbad.envs.recipe import Recipe, Release, Untestable
 from firstbad.history.releases import candidates_among, find_release
 from firstbad.observe.prober import UNCLEAR, Prober
-from firstbad.observe.terms import Candidate, Observation, Shortcut, Trial, Verdict
+from firstbad.observe.terms import Candidate, Observation, Trial, Verdict
 from firstbad.outcome import Direction, Outcome, Status
 from firstbad.requirements import Pins, pin
 from firstbad.result import Boundary, Change
@@ -147,9 +147,9 @@ def _search_member(prober: Prober, name: str, pair: Pair, chain: tuple[str, ...]
         pins = dict(observation.recipe.versions)
         recipe = replace(held, source=Release(pins.pop(name)), pins=pins, exact=True)
         candidate = replace(subject.candidate(version), recipe=recipe)
-        run = replace(observation.run, imported=(), executed={})  # of another package, if of any
-        trial = Trial(recipe, run, observation.trial.shortcuts - {Shortcut.TRACED})
-        return replace(observation, candidate=candidate, trial=trial)
+        run = replace(observation.run, imported=())  # of another package, if of any
+        trial = Trial(recipe, run, observation.trial.shortcuts)
+        return replace(observation, candidate=candidate, trial=trial, trace=None)
 
     chosen = {good, bad, *candidates_among(releases, pre=session.settings.pre)}
     names = [release.version for release in releases if release in chosen]

@@ -188,12 +188,11 @@ class _CommitSearch:
         observations = [side.observation for side in self.sides]
         if commits >= _WORTH_A_TRACE and Shortcut.TRACED in self.session.shortcuts:
             observations = [self.prober.traced(each) for each in observations]
-        runs = [each.run for each in observations]
         failing = [each for each in observations if each.outcome != Outcome.PASS]
         return Clues(
-            old=runs[0].executed if self.old else {},
-            new=runs[-1].executed,
-            imported=frozenset(path for run in runs for path in run.imported)
+            old=(self.old and observations[0].trace) or {},
+            new=observations[-1].trace or {},
+            imported=frozenset(path for each in observations for path in each.run.imported)
             or frozenset(self.new.installed),
             frames=tuple(frame for each in failing if each.run.raised for frame in each.run.raised.frames),
             message=failing[-1].seen.error.partition(": ")[2] if failing else "",

@@ -115,8 +115,11 @@ def _run_side_by_side(prober: Prober, bad: Candidate, good: Candidate) -> None:
             return runner.trial(end.recipe, prober.shortcuts_for(end, "end"), timeout=timeout).run
 
     tasks = [prober.session.start(run, *each) for each in ((bad, first_wait), (good, runner.timeout))]
+    if tasks[0].result().untestable:
+        return prober.session.cancel(*tasks)
     for task in tasks:
         prober.learn_pace(task.result())
+    return None
 
 
 def _not_reproduced(prober: Prober, tried: list[Observation], refusal: Untestable | None) -> Exception:

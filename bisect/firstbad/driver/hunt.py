@@ -95,6 +95,8 @@ class Hunt:
             answer = self.search.answer()
             if self.session.settings.flaky:
                 return answer  # its runs were all real, and were repeated until it was sure
+            if trusting is None:
+                self._lookahead.expect(filter(None, (answer.after, answer.before)))
             if not self._came_back(answer):
                 self._confirm(answer, trusting)
                 if self.search.answer() == answer and not self.search.propose():

@@ -1,7 +1,7 @@
 """Putting spare cores to work on what is likely to be needed next."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import Future
 
 from firstbad.driver.space import DEAR, Space
@@ -24,7 +24,7 @@ class Lookahead:
     def advance(self, running: Sequence[str], history: Sequence[Observation]) -> None:
         """Prepare the next probes or, while probes need no build, the builds that would confirm the guess."""
         session = self._session
-        if Shortcut.PARALLEL not in session.shortcuts or session.description.remote:
+        if not self._usable:
             return
         probes = [each for each in history if each.candidate.laid]
         unbuilt = self._space.weights and Shortcut.LAID in session.shortcuts
@@ -35,12 +35,25 @@ class Lookahead:
         if spare <= 0:
             return
         likely = self._likeliest_pair(probes) if unbuilt else self._search.propose(spare, running)
-        cheap = [name for name in likely if name not in self._tasks and self._space.costs.get(name, 1) < DEAR]
-        self._tasks |= {name: session.start(self._prepare, name) for name in cheap[:spare]}
+        self._start(likely, spare)
+
+    def expect(self, boundary: Iterable[str]) -> None:
+        """Start the builds that the confirmation will need."""
+        names = [name for name in boundary if name in self._space.parents and self._usable]
+        self.keep_only(names)
+        self._start(names)
 
     def keep_only(self, names: Collection[str]) -> None:
         for name in self._tasks.keys() - set(names):
             self._session.cancel(self._tasks.pop(name))
+
+    @property
+    def _usable(self) -> bool:
+        return Shortcut.PARALLEL in self._session.shortcuts and not self._session.description.remote
+
+    def _start(self, names: Iterable[str], most: int = _MOST_AT_ONCE) -> None:
+        cheap = [name for name in names if name not in self._tasks and self._space.costs.get(name, 1) < DEAR]
+        self._tasks |= {name: self._session.start(self._prepare, name) for name in cheap[:most]}
 
     def _likeliest_pair(self, probes: Sequence[Observation]) -> list[str]:
         shown = [each.name for each in probes if each.outcome == sides(self._space.fix)[1]]

@@ -109,7 +109,7 @@ def _confirmed_release(edge: Edge, subject: Subject, hunt: Hunt) -> Change:
     if not (edge.before and edge.exact and edge.between_releases):
         return change
     # Whoever asked for releases alone does not want to wait for runs that only trace.
-    if subject.session.settings.stop_at == "release" and not any(s.trial.traced for s in edge.sides):
+    if subject.session.settings.stop_at == "release" and all(s.trace is None for s in edge.sides):
         return change
     return with_leads(change, subject, hunt.prober, edge.before, edge.after)
 

@@ -52,15 +52,15 @@ def _optional(project: Project, otherwise: str) -> Iterator[None]:
 def _suspects(project: Project, works: Observation, fails: Observation) -> list[Suspect]:
     journal, sides = project.session.journal, (works, fails)
     frames = fails.run.raised.frames if fails.run.raised else ()
-    ran = {path for side in sides for path in (*side.run.executed, *side.run.imported)}
+    ran = {path for side in sides for path in (*(side.trace or ()), *side.run.imported)}
     paths = sorted(path for path in ran | {file for file, _, _ in frames} if path.endswith(".py"))
     suspects = rank(
-        Witnessed(_read(project, works, paths), works.run.executed),
-        Witnessed(_read(project, fails, paths), fails.run.executed, frames),
+        Witnessed(_read(project, works, paths), works.trace or {}),
+        Witnessed(_read(project, fails, paths), fails.trace or {}, frames),
         fails.seen.error.partition(": ")[2],
         project.session.case.source,
     )
-    if not any(side.trial.traced for side in sides):
+    if all(side.trace is None for side in sides):
         journal.note("The script was not traced, so the list of suspects may lack functions that it ran.")
     elif all(suspect.function == MODULE for suspect in suspects):
         where = "module-level code, compiled code or data" if suspects else "compiled code or data"

@@ -114,19 +114,17 @@ class Git:
 
     def fetch_commit(self, sha: str) -> None:
         if self.partial:
-            listed = (row.split() for row in self("ls-tree", "-r", sha).split("\n") if row)
-            self.fetch_blobs(fields[2] for fields in listed if fields[1] == "blob")
+            listed = self("rev-list", "--objects", "--no-walk", "--quiet", "--missing=print", sha)
+            self.fetch_blobs(line[1:] for line in listed.split())
 
     def fetch_blobs(self, blobs: Iterable[str]) -> None:
         """Fetch what a clone without blobs lacks in one request; git would ask for each in turn."""
-        if not self.partial:
+        if not self.partial or not (missing := set(blobs)):
             return
         with self._fetching:
-            missing = set(blobs)
-            for line in self.stream(
-                "cat-file", "--batch-check=%(objectname)", "--batch-all-objects", "--unordered"
-            ):
-                missing.discard(line.decode().strip())
+            # Unlike cat-file, this does not go to the server for what is missing.
+            present = ("rev-list", "--objects", "--ignore-missing", "--missing=allow-any", "--stdin")
+            missing -= set(self(*present, lines=missing).split())
             if not missing:
                 return
             options = ("--no-tags", "--no-write-fetch-head", "--recurse-submodules=no", "--filter=blob:none")

@@ -50,7 +50,8 @@ class Prober:
         with self.session.journal.busy(candidate.label):
             laid = candidate.laid() if candidate.laid and Shortcut.LAID in allowed else None
             seen = self._attempt(candidate, laid or candidate.recipe, allowed, purpose)
-            if seen.outcome in UNCLEAR and seen.trial.shortcuts - {Shortcut.STORED, Shortcut.TRACED}:
+            doubtful = seen.trial.shortcuts - {Shortcut.STORED, Shortcut.TRACED}
+            if seen.outcome in UNCLEAR and doubtful and not seen.seen.kin:  # kin that matters is confirmed
                 seen = self._checked(seen, purpose)
             if seen.outcome in UNCLEAR and seen.seen.error not in self._stubborn_errors:
                 seen = self._with_own_day(seen, purpose)
@@ -87,7 +88,8 @@ class Prober:
                 f"Runs contradict each other: {earlier}, and then {seen}. "
                 "If the failure shows only in some runs, pass --flaky.",
             )
-        return replace(seen, of_own_day=(earlier or seen).of_own_day, confirmed=True)
+        trace = earlier.trace if earlier else None
+        return replace(seen, of_own_day=(earlier or seen).of_own_day, confirmed=True, trace=trace)
 
     def distrust(self, mistake: Misled) -> Shortcuts:
         """Give up the shortcuts that most likely misled the search, and say which."""
@@ -104,7 +106,7 @@ class Prober:
     def traced(self, observation: Observation) -> Observation:
         """The observation with the lines that the script executed, which may take another run."""
         usable = Shortcut.TRACED in self.session.shortcuts and observation.recipe.package
-        if observation.trial.traced or not usable:
+        if observation.trace is not None or not usable:
             return observation
         allowed = frozenset({Shortcut.TRACED, Shortcut.HURRIED})
         return self._attempt(observation.candidate, observation.recipe, allowed, "end", reuse=False)
@@ -117,7 +119,7 @@ class Prober:
         if not (run.timed_out or run.untestable):
             self._seconds.append((run.seconds, run.passed))
 
-    def timeout(self, allowed: Shortcuts) -> float:
+    def timeout(self, allowed: Shortcuts, purpose: Purpose) -> float:
         full, hangs = self.runner.timeout, self.failure in (TIMEOUT, None)
         # A good run can be far slower than a failing one, so a hang is measured against passes alone.
         normal = [seconds for seconds, passed in self._seconds if passed or not hangs]
@@ -126,7 +128,7 @@ class Prober:
         if Shortcut.HURRIED in allowed:
             times, least = _HURRY
         elif hangs and not self.session.settings.timeout:
-            times, least = _PATIENCE
+            times, least = _PATIENCE if purpose == "confirmation" else (_HURRY[0], _PATIENCE[1])
         else:
             return full
         return min(full, max(least, times * max(normal)))
@@ -155,7 +157,7 @@ class Prober:
         trial = self.runner.trial(
             recipe,
             allowed,
-            timeout=self.timeout(allowed),
+            timeout=self.timeout(allowed, purpose),
             reuse=reuse and purpose != "confirmation",
             repetition=self._next_repetition(recipe) if self.session.settings.flaky else 0,
         )
@@ -163,7 +165,8 @@ class Prober:
 
     def _judged(self, candidate: Candidate, trial: Trial, purpose: Purpose, seconds: float) -> Observation:
         self.learn_pace(trial.run)
-        observation = Observation(candidate, trial, *self.judge(trial.run))
+        trace = trial.run.executed if Shortcut.TRACED in trial.shortcuts else None
+        observation = Observation(candidate, trial, *self.judge(trial.run), trace=trace)
         reused = Shortcut.STORED in trial.shortcuts  # the ends run ahead of time, side by side
         self.session.journal.record(
             observation, purpose, seconds if reused else max(seconds, trial.run.seconds)

@@ -41,7 +41,7 @@ class Runner:
         self.timeout = session.settings.timeout or DEFAULT_TIMEOUT
         self.watch = session.settings.match
         self._preload: tuple[str, ...] = ()
-        self._unresolvable: dict[str, Untestable] = {}
+        self._hopeless: dict[str, Untestable] = {}  # not stored: tomorrow's index or compiler may do better
         self._company = _Company()
         case, settings = session.case, session.settings
         self._conditions = digest(
@@ -58,14 +58,14 @@ class Runner:
             return recipe
         settled = recipe.as_of is not None and recipe.as_of < now()  # the past does not change
         key = digest(recipe.key, session.description.hardware, settled or session.token)
-        if key in self._unresolvable:
-            raise self._unresolvable[key]
+        if recipe.key in self._hopeless:
+            raise self._hopeless[recipe.key]
         if known := session.records.get("resolution", key, _Resolution):
             return replace(recipe, pins=known.pins, required_by=known.required_by, exact=True)
         try:
             exact = session.machine.resolve(recipe, session.sharing)
         except Untestable as failure:
-            self._unresolvable[key] = failure  # not stored: tomorrow's index or compiler may do better
+            self._hopeless[recipe.key] = failure
             raise
         session.records.put("resolution", key, _Resolution(exact.pins, exact.required_by))
         return exact
@@ -92,8 +92,11 @@ class Runner:
                 )
                 if taken <= allowed and not (stored.run.timed_out and stored.run.seconds < timeout):
                     return Trial(recipe, stored.run, taken)
+            if recipe.key in self._hopeless:
+                raise self._hopeless[recipe.key]
             run, taken = self._run(recipe, allowed, timeout)
         except Untestable as failure:
+            self._hopeless[recipe.key] = failure
             return Trial(recipe, Run(untestable=failure.reason, output=failure.log), laid)
         session.records.put("run", key, _Stored(session.token, run, taken))
         return Trial(recipe, run, taken | laid)
@@ -119,8 +122,8 @@ class Runner:
         if run.private and session.sharing != Sharing.PRIVATE:
             session.sharing = Sharing.PRIVATE
             session.journal.note("The script writes into installed packages, so each run got its own copy.")
-        if run.seconds >= _SLOW_ENOUGH_TO_FORK and not self._preload:
-            self._preload = run.dependencies
+        if run.seconds >= _SLOW_ENOUGH_TO_FORK:  # other versions import other things
+            self._preload = run.dependencies or self._preload
         taken = {
             Shortcut.TRACED: probe.trace,
             Shortcut.FORKED: run.forked,

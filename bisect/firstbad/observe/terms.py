@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from firstbad.envs.recipe import Recipe
+from firstbad.history.guess import Executed
 from firstbad.outcome import Outcome, Status
 from firstbad.probe.request import Run
 from firstbad.probe.signature import Signature
@@ -55,10 +56,6 @@ class Trial:
     def crowded(self) -> bool:
         return Shortcut.PARALLEL in self.shortcuts
 
-    @property
-    def traced(self) -> bool:
-        return Shortcut.TRACED in self.shortcuts
-
 
 @dataclass(frozen=True)
 class Observation:
@@ -70,6 +67,7 @@ class Observation:
     signature: Signature | None = None
     of_own_day: bool = False
     confirmed: bool = False  # a real run that bore out what earlier runs had pointed to
+    trace: Executed | None = None  # of this run, or of the one that it confirmed
 
     @property
     def name(self) -> str:

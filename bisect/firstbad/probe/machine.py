@@ -21,7 +21,7 @@ from firstbad.envs.resolve import resolve
 from firstbad.envs.uv import Uv
 from firstbad.envs.venvs import HOOK_VARIABLE
 from firstbad.probe.request import Probe, Run
-from firstbad.probe.supervised import Forks, Supervisor
+from firstbad.probe.supervised import Supervisors
 from firstbad.probe.testimony import with_testimony, witness_code
 from firstbad.probe.workdir import files_read, unpack
 from firstbad.redact import is_secret, redact
@@ -73,7 +73,7 @@ class LocalMachine:
     def __init__(self, cache: Cache) -> None:
         self.cache = cache
         self._bytecode: Bytecode = {}
-        self._forks = Forks()
+        self._supervisors = Supervisors()
         self._budget = Budget(cache)
 
     def describe(self) -> Description:
@@ -122,7 +122,7 @@ class LocalMachine:
         return run
 
     def close(self) -> None:
-        self._forks.close()
+        self._supervisors.close()
 
     @contextlib.contextmanager
     def environment(self, recipe: Recipe, sharing: Sharing) -> Iterator[Environment]:
@@ -149,12 +149,12 @@ class LocalMachine:
             witness, fork, supervisor = witness_code(scratch, env, trace=probe.trace), None, None
             if script and env.base and probe.preload:
                 parent = script_variables(env, probe.env, Path("/")) | {"PATH": os.environ.get("PATH", "")}
-                supervisor = held.enter_context(self._forks.borrow(env.base, probe.preload, parent))
+                supervisor = held.enter_context(self._supervisors.forking(env.base, probe.preload, parent))
             if supervisor:
                 fork = {"base": str(env.base), "venv": str(env.venv), "witness": witness}
             else:
                 variables[HOOK_VARIABLE] = witness
-                supervisor = held.enter_context(contextlib.closing(Supervisor(processes.inherited())))
+                supervisor = held.enter_context(self._supervisors.plain())
             job: dict[str, object] = {
                 "command": command,
                 "env": variables,

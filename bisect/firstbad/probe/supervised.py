@@ -7,13 +7,12 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from firstbad.errors import OutsideError
-from firstbad.processes import POLL_SECONDS, check_cancelled
+from firstbad.processes import POLL_SECONDS, check_cancelled, inherited
 from firstbad.store.cache import fingerprint
 
 AGENT = Path(__file__).with_name("agent")
@@ -35,6 +34,19 @@ class Supervisor:
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
+        self._loaded: set[str] = set()
+        self._saving = 0.0
+
+    def preload(self, modules: Sequence[str]) -> bool:
+        """Import those that it lacks, and say whether forks of it are safe and pay."""
+        if wanted := [name for name in modules if name not in self._loaded]:
+            try:
+                answer = self.ask({"preload": wanted}, _LONGEST_PRELOAD)
+            except OutsideError:
+                return False
+            self._loaded.update(wanted)
+            self._saving = self._saving + answer["seconds"] if answer["safe"] else 0
+        return self._saving >= _WORTH_FORKING
 
     def ask(self, job: Mapping[str, Any], patience: float) -> dict[str, Any]:
         requests, answers = self._process.stdin, self._process.stdout
@@ -63,55 +75,57 @@ class Supervisor:
             self._process.communicate()
 
 
-@dataclass
-class Forks:
-    """Supervisors that have imported a base environment's modules, each waiting for its next probe."""
+class Supervisors:
+    """Idle supervisors: plain ones, and those that have imported a base environment's modules."""
 
-    idle: dict[object, list[Supervisor]] = field(default_factory=dict)
-    refused: set[object] = field(default_factory=set)
-    lock: threading.Lock = field(default_factory=threading.Lock)
+    def __init__(self) -> None:
+        self._plain: list[Supervisor] = []
+        self._forking: dict[object, list[Supervisor]] = {}
+        self._refused: set[object] = set()
+        self._lock = threading.Lock()
 
     @contextlib.contextmanager
-    def borrow(
-        self, base: Path, modules: tuple[str, ...], env: Mapping[str, str]
+    def plain(self) -> Iterator[Supervisor]:
+        with self._lent(self._take(self._plain) or Supervisor(inherited()), self._plain) as supervisor:
+            yield supervisor
+
+    @contextlib.contextmanager
+    def forking(
+        self, base: Path, modules: Sequence[str], env: Mapping[str, str]
     ) -> Iterator[Supervisor | None]:
         """None where forking is unsafe or does not pay."""
-        key = (base, fingerprint(base / "bin"), modules, tuple(sorted(env.items())))
-        with self.lock:
-            if key not in self.idle:
-                self._close_idle()  # each may hold gigabytes
-            waiting = self.idle.setdefault(key, [])
-            supervisor = waiting.pop() if waiting else None
-        if supervisor is None and key not in self.refused:
-            supervisor = _preloaded(base, modules, env)
-        if supervisor is None:
-            self.refused.add(key)
+        key = (base, fingerprint(base / "bin"), tuple(sorted(env.items())))
+        if key in self._refused:
             yield None
             return
+        for other in self._forking.keys() - {key}:
+            self._close(self._forking[other])  # each may hold gigabytes
+        idle = self._forking.setdefault(key, [])
+        with self._lent(self._take(idle) or Supervisor(env, base), idle) as supervisor:
+            if supervisor.preload(modules):
+                yield supervisor
+                return
+        self._refused.add(key)
+        self._close(idle)
+        yield None
+
+    def close(self) -> None:
+        for idle in (self._plain, *self._forking.values()):
+            self._close(idle)
+
+    @contextlib.contextmanager
+    def _lent(self, supervisor: Supervisor, idle: list[Supervisor]) -> Iterator[Supervisor]:
         try:
             yield supervisor
         except BaseException:
             supervisor.close()
             raise
-        with self.lock:
-            self.idle.setdefault(key, []).append(supervisor)
+        idle.append(supervisor)
 
-    def close(self) -> None:
-        with self.lock:
-            self._close_idle()
+    def _take(self, idle: list[Supervisor]) -> Supervisor | None:
+        with self._lock:
+            return idle.pop() if idle else None
 
-    def _close_idle(self) -> None:
-        while self.idle:
-            for supervisor in self.idle.popitem()[1]:
-                supervisor.close()
-
-
-def _preloaded(base: Path, modules: tuple[str, ...], env: Mapping[str, str]) -> Supervisor | None:
-    supervisor = Supervisor(env, base)
-    with contextlib.ExitStack() as cleanup, contextlib.suppress(OutsideError):
-        cleanup.callback(supervisor.close)
-        loaded = supervisor.ask({"preload": modules}, _LONGEST_PRELOAD)
-        if loaded["safe"] and loaded["seconds"] >= _WORTH_FORKING:
-            cleanup.pop_all()
-            return supervisor
-    return None
+    def _close(self, idle: list[Supervisor]) -> None:
+        while supervisor := self._take(idle):
+            supervisor.close()

@@ -17,6 +17,11 @@ _CSV_COLUMNS = [
 ]
 
 
+def warm_up() -> None:
+    """pandas takes a while to import, which is best spent while the script runs."""
+    _table(["Case"], [])
+
+
 def markdown(results: Sequence[Result], unreadable: Sequence[str] = ()) -> str:
     """One row a case, then the sweeps. `unreadable` names the files whose rows are missing."""
     blocks = ["# Results", _table(_COLUMNS, map(_row, results)) if results else "No results yet."]

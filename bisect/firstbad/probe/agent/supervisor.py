@@ -165,6 +165,7 @@ def run_here(command: list[str], base: str, venv: str, witness: str) -> int:
 
 
 def preload(modules: list[str]) -> dict[str, Any]:
+    import gc
     import importlib
     import threading
 
@@ -183,7 +184,10 @@ def preload(modules: list[str]) -> dict[str, Any]:
     os.kill(watcher, signal.SIGKILL)
     os.waitpid(watcher, 0)
     # A fork keeps only the calling thread, and locks that another one held stay locked for ever.
-    return {"seconds": time.monotonic() - started, "safe": threading.active_count() == 1}
+    # Daemons are watchers that sleep; if one does hang a fork, a real run shows that.
+    workers = [thread for thread in threading.enumerate() if not thread.daemon]
+    gc.freeze()  # or each fork's collector would copy every page
+    return {"seconds": time.monotonic() - started, "safe": len(workers) == 1}
 
 
 def kill_all(leader: int) -> None:
