@@ -66,7 +66,7 @@ def test_bad_input_is_explained(monkeypatch):
             with pytest.raises(InputError, match="not a scheduler's address"):
                 connect(wrong, (), print)
         monkeypatch.setattr(package, "find_spec", lambda name: None)
-        with pytest.raises(InputError, match=r"firstbad\[dask\]"):
+        with pytest.raises(InputError, match="its extra dask"):
             connect(address, (), print)
 
 

@@ -1,4 +1,4 @@
-"""Guessing the requirements of a script that declares none."""
+"""Guessing a script's packages from its imports."""
 
 import ast
 import sys
@@ -30,14 +30,23 @@ _PACKAGES = {
 
 
 def imported_packages(case: Case) -> tuple[str, ...]:
+    return tuple(sorted(set(imported_modules(case).values())))
+
+
+def imported_modules(case: Case) -> dict[str, str]:
+    """Each module that the script imports from a package, with that package's likely name."""
     tree = parse_source(case.source)
-    names: set[str] = set()
+    names: list[str] = []
     for node in ast.walk(tree) if tree else ():
         if isinstance(node, ast.Import):
-            names.update(alias.name for alias in node.names)
+            names.extend(alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            names.add(node.module)
+            names.append(node.module)
     tops = {name.partition(".")[0] for name in names} - sys.stdlib_module_names
     beside = {top for top in tops if (case.folder / f"{top}.py").exists() or (case.folder / top).is_dir()}
-    outside = (top for top in tops - beside if top.isascii() and top[0] != "_" and top[-1] != "_")
-    return tuple(sorted({canonicalize_name(_PACKAGES.get(top, top)) for top in outside}))
+    outside = {top for top in tops - beside if top.isascii() and top[0] != "_" and top[-1] != "_"}
+    return {
+        name: canonicalize_name(_PACKAGES.get(top, top))
+        for name in names
+        if (top := name.partition(".")[0]) in outside
+    }

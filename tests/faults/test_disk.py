@@ -19,7 +19,7 @@ from firstbad.history.releases import Published
 from firstbad.history.repository import Repository
 from firstbad.observe.runner import _Resolution, _Stored
 from firstbad.report import folder
-from firstbad.store.cache import Cache
+from firstbad.store.cache import Cache, fingerprint
 from firstbad.store.details import load_details
 from firstbad.store.records import Records
 
@@ -85,6 +85,14 @@ def test_damage_in_uvs_cache_reaches_no_environment(uv, tmp_path, name, spoil):
     make_venv(tmp_path / "second", PYTHON, ["kitbuild==1.0"], uv)
     (installed,) = site_of(tmp_path / "second", PYTHON).glob(name)
     assert installed.read_bytes().isascii()
+
+
+def test_checking_a_download_changes_no_environment_that_links_to_it(uv, tmp_path):
+    make_venv(tmp_path / "first", PYTHON, ["kitbuild==1.0"], uv)
+    (site_of(tmp_path / "first", PYTHON) / "kitbuild.py").touch()
+    before = fingerprint(tmp_path / "first")
+    make_venv(tmp_path / "second", PYTHON, ["kitbuild==1.0"], uv)
+    assert fingerprint(tmp_path / "first") == before
 
 
 def test_a_wheel_that_misdescribes_itself_is_fetched_again_only_once(uv, index, tmp_path):

@@ -3,17 +3,20 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
+from firstbad.driver.interpreter import exact_pins
 from firstbad.envs.recipe import Recipe, Untestable
 from firstbad.errors import InputError
+from firstbad.imports import imported_modules
 from firstbad.observe.meter import Meter
 from firstbad.observe.prober import Prober
-from firstbad.observe.terms import Candidate, Observation, Shortcut, Verdict
+from firstbad.observe.terms import REAL, Candidate, Observation, Shortcut, Shortcuts, Verdict
 from firstbad.outcome import Outcome, Status
 from firstbad.probe.request import Run
 from firstbad.probe.signature import denoise
 
 FLAKY_TRIES = 60  # a failure in one run of twenty still shows, 19 times out of 20
 _FIRST_WAIT = 30.0
+_LARGE = 10e6  # bytes of a wheel
 
 
 @dataclass(frozen=True)
@@ -55,13 +58,14 @@ def run_ends(
             assert good
             measured = prober.calibrate(good, bad)
             return Ends(measured[1], measured[0])
-        runs = _run_bad_end(prober, bad, good)
+        forks = _forks_from_the_start(prober, recipe) if good else REAL
+        runs = _run_bad_end(prober, bad, good, forks)
         if runs[-1].outcome == Outcome.FAILURE:
             prober.failure = runs[-1].signature
             passed = next((each for each in ran if each.outcome == Outcome.PASS), None)
             if passed and (passed.recipe.python != recipe.python or session.settings.flaky):
                 passed = None
-            return Ends(runs[-1], prober.observe(good, "end") if good else None, passed, tuple(runs))
+            return Ends(runs[-1], prober.observe(good, "end", forks) if good else None, passed, tuple(runs))
         tried.append(runs[-1])
     raise _not_reproduced(prober, tried, refusal)
 
@@ -91,7 +95,23 @@ def script_fault(failing: Observation) -> str | None:
     return f"The script itself fails, on line {raised.lines[-1]}: {failing.seen.error}. {advice}"
 
 
-def _run_bad_end(prober: Prober, bad: Candidate, good: Candidate | None) -> list[Observation]:
+def _forks_from_the_start(prober: Prober, recipe: Recipe) -> Shortcuts:
+    """If the script itself imports something large, and cores are few, the ends share that import."""
+    session = prober.session
+    if Shortcut.FORKED not in session.shortcuts or session.jobs > 1:
+        return REAL
+    modules = {name: each for name, each in imported_modules(session.case).items() if each in recipe.pins}
+    if not any(
+        r.size(recipe.python) > _LARGE for n, r in exact_pins(session).items() if n in modules.values()
+    ):
+        return REAL
+    prober.runner.preload = tuple(modules)
+    return frozenset({Shortcut.FORKED})
+
+
+def _run_bad_end(
+    prober: Prober, bad: Candidate, good: Candidate | None, forks: Shortcuts
+) -> list[Observation]:
     session, settings = prober.session, prober.session.settings
     if settings.flaky:
         tries = (prober.observe(bad, "end") for _ in range(min(FLAKY_TRIES, settings.max_runs)))
@@ -99,9 +119,12 @@ def _run_bad_end(prober: Prober, bad: Candidate, good: Candidate | None) -> list
         while runs[-1].outcome in (Outcome.PASS, Outcome.ANOTHER) and (again := next(tries, None)):
             runs.append(again)
         return runs
-    if good and not good.unfit and Shortcut.PARALLEL in session.shortcuts:
+    if good and not good.unfit and Shortcut.PARALLEL in session.shortcuts and not forks:
         _run_side_by_side(prober, bad, good)
-    return [prober.observe(bad, "end")]
+    seen = prober.observe(bad, "end", forks)
+    if Shortcut.FORKED in seen.trial.shortcuts and seen.outcome != Outcome.FAILURE:
+        seen = prober.confirm(bad, seen)
+    return [seen]
 
 
 def _run_side_by_side(prober: Prober, bad: Candidate, good: Candidate) -> None:

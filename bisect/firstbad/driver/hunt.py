@@ -13,8 +13,8 @@ from firstbad.outcome import Direction, Outcome, Status
 from firstbad.search import Answer, Flaky, Graph, Search, Seen
 from firstbad.search.terms import sides
 
-# Runs with these were real installs in fresh processes. That will do where a deeper level is confirmed.
-NEARLY_REAL = frozenset({Shortcut.TRACED, Shortcut.PARALLEL})
+# Runs with these were made in this search, in real installs. That will do where a deeper level is confirmed.
+NEARLY_REAL = frozenset({Shortcut.TRACED, Shortcut.PARALLEL, Shortcut.FORKED})
 _ROUNDS_IN_DOUBT = 5
 _STRAGGLERS = 0.25  # of a probe's time: how long to wait for the others, to choose the next ones together
 

@@ -33,7 +33,7 @@ def fitting_pythons(
         raise InputError(
             f"No installed Python satisfies {wanted}.", "Install one, or choose one with --python."
         )
-    needed = [*needed, *exact_pins(session)]
+    needed = [*needed, *exact_pins(session).values()]
 
     def merit(python: str) -> tuple[object, ...]:
         fits = [release.fit(python) for release in needed]
@@ -48,18 +48,19 @@ def fitting_pythons(
     return [best, *(python for python in others if python in installed)][:_MOST_TRIED]
 
 
-def exact_pins(session: Session) -> list[Published]:
+def exact_pins(session: Session) -> dict[str, Published]:
     """The releases that the case's requirements name with `==`."""
     wanted = {
         name_of(line): version for line in session.case.dependencies if (version := exact_version(line))
     }
     wanted.pop(session.settings.package or "", None)
-    found = (
-        find_release(session.catalog.recent(name, [version]), version) for name, version in wanted.items()
-    )
-    return [release for release in found if release]
+    return {
+        name: release
+        for name, version in wanted.items()
+        if (release := find_release(session.catalog.recent(name, [version]), version))
+    }
 
 
 def earliest_moment(session: Session) -> str:
     """No resolution is dated before the upload of something that the case pins."""
-    return max((release.uploaded for release in exact_pins(session) if release.uploaded), default="")
+    return max((release.uploaded for release in exact_pins(session).values() if release.uploaded), default="")

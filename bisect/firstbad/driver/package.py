@@ -36,7 +36,7 @@ def open_project(session: Session, name: str) -> Project:
     settings = session.settings
     ends = [end for end in (settings.good, settings.bad) if end]
     # Between two known releases, nothing that was published since can matter.
-    closed = len(ends) == 2 and settings.find in (None, "break")
+    closed = len(ends) == 2 and settings.find != "both"
     releases = session.catalog.recent(name, ends) if closed else session.catalog.releases(name)
     project = Project(session, name, releases)
     if not project.is_at_hand and not releases:
@@ -97,7 +97,7 @@ def search_from(subject: Subject, prober: Prober, names: Sequence[str], ends: En
     directions = {each.change.direction if each.change else None for each in found if each}
     if not ends.good and directions <= {Direction.APPEARED} and (fault := script_fault(ends.bad)):
         raise Verdict(Status.INCONCLUSIVE, fault)
-    newest = _newest(subject, prober, ends, run=find in ("fix", "both"))
+    newest = _newest(subject, prober, ends, run=above is None and find in ("fix", "both"))
     return Findings(tuple(filter(None, found)), ends, unfixed, newest)
 
 

@@ -89,12 +89,16 @@ class Uv:
                 self.cached_first(*install, *(f"--reinstall-package={name}" for name in fresh), *arguments)
             except Untestable as failure:
                 broken = set(_UNPACKED.findall(_own_words(failure.log))) - fresh
+                if "`RECORD` file is invalid" in failure.log:  # uv does not say whose
+                    broken = {
+                        argument.partition("==")[0] for argument in arguments if "==" in argument
+                    } - fresh
                 if not broken and "os error" in _own_words(failure.log):
                     raise OutsideError(f"uv failed: {failure.reason}", "Try firstbad cache clear.") from None
                 if not broken:
                     raise
             else:
-                broken = self._unexplained(damaged_packages(venv), fresh)
+                broken = self._unexplained(damaged_packages(venv, self.cache.root / "receipts"), fresh)
                 if not broken:
                     return
             self("cache", "clean", "--", *broken)

@@ -41,12 +41,15 @@ class Prober:
         other.failure, other.match = failure, None
         return other
 
-    def observe(self, candidate: Candidate, purpose: Purpose = "search") -> Observation:
+    def observe(
+        self, candidate: Candidate, purpose: Purpose = "search", also: Shortcuts = REAL
+    ) -> Observation:
+        """`also` allows shortcuts that this purpose does not usually take."""
         if candidate.unfit:
             return self._judged(
                 candidate, Trial(candidate.recipe, Run(untestable=candidate.unfit)), purpose, 0
             )
-        allowed = self.shortcuts_for(candidate, purpose)
+        allowed = self.shortcuts_for(candidate, purpose) | also
         with self.session.journal.busy(candidate.label):
             laid = candidate.laid() if candidate.laid and Shortcut.LAID in allowed else None
             seen = self._attempt(candidate, laid or candidate.recipe, allowed, purpose)

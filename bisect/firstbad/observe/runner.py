@@ -40,7 +40,7 @@ class Runner:
         self.runs = 0
         self.timeout = session.settings.timeout or DEFAULT_TIMEOUT
         self.watch = session.settings.match
-        self._preload: tuple[str, ...] = ()
+        self.preload: tuple[str, ...] = ()  # what a fork finds imported
         self._hopeless: dict[str, Untestable] = {}  # not stored: tomorrow's index or compiler may do better
         self._company = _Company()
         case, settings = session.case, session.settings
@@ -113,7 +113,7 @@ class Runner:
             watch=self.watch,
             sharing=session.sharing,
             trace=Shortcut.TRACED in allowed,
-            preload=self._preload if Shortcut.FORKED in allowed else (),
+            preload=self.preload if Shortcut.FORKED in allowed else (),
             timed=bool(case.settings.metric),
         )
         with self._company.join(alone=Shortcut.PARALLEL not in allowed) as overlapped:
@@ -123,7 +123,7 @@ class Runner:
             session.sharing = Sharing.PRIVATE
             session.journal.note("The script writes into installed packages, so each run got its own copy.")
         if run.seconds >= _SLOW_ENOUGH_TO_FORK:  # other versions import other things
-            self._preload = run.dependencies or self._preload
+            self.preload = run.dependencies or self.preload
         taken = {
             Shortcut.TRACED: probe.trace,
             Shortcut.FORKED: run.forked,

@@ -16,7 +16,7 @@ from firstbad.moments import shifted
 from firstbad.observe.session import Session
 from firstbad.observe.terms import Candidate
 from firstbad.pythons import minor, released
-from firstbad.requirements import exact_version, name_of, without
+from firstbad.requirements import name_of, without
 from firstbad.tasks.holding import Held
 
 PYTHON = "python"
@@ -114,8 +114,7 @@ def _nearest_python(session: Session, recipe: Recipe, needed: Mapping[str, Publi
     if all(release.fit(recipe.python) for release in needed.values()):
         return recipe.python
     fitting = [p for p in session.description.pythons if all(each.fit(p) for each in needed.values())]
-    overridden = {exact_version(line) for line in session.case.dependencies if name_of(line) in needed}
-    pins = [release for release in exact_pins(session) if release.version not in overridden]
+    pins = [release for name, release in exact_pins(session).items() if name not in needed]
 
     def distance(python: str) -> tuple[int, int]:
         return sum(not release.fit(python) for release in pins), abs(minor(python) - minor(recipe.python))
