@@ -16,6 +16,7 @@ from firstbad.moments import end_of_day, now
 from firstbad.observe.prober import Prober
 from firstbad.observe.terms import Candidate, Verdict
 from firstbad.outcome import Outcome, Status
+from firstbad.report.phrase import count
 from firstbad.requirements import name_of, without
 
 
@@ -74,7 +75,7 @@ def _search_days(
     def candidate(name: str) -> Candidate:
         return known.get(name) or Candidate(name, "date", replace(template, as_of=end_of_day(name)))
 
-    session.journal.stage(f"Searching {len(days)} days with a new release")
+    session.journal.stage(f"Searching {count(len(days), 'day')} with a new release")
     hunt = Hunt(
         prober, Space(line([*([ends.good.name] if ends.good else []), *days, ends.bad.name]), candidate)
     )

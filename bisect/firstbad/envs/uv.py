@@ -89,10 +89,6 @@ class Uv:
                 self.cached_first(*install, *(f"--reinstall-package={name}" for name in fresh), *arguments)
             except Untestable as failure:
                 broken = set(_UNPACKED.findall(_own_words(failure.log))) - fresh
-                if "`RECORD` file is invalid" in failure.log:  # uv does not say whose
-                    broken = {
-                        argument.partition("==")[0] for argument in arguments if "==" in argument
-                    } - fresh
                 if not broken and "os error" in _own_words(failure.log):
                     raise OutsideError(f"uv failed: {failure.reason}", "Try firstbad cache clear.") from None
                 if not broken:
@@ -102,6 +98,9 @@ class Uv:
                 if not broken:
                     return
             self("cache", "clean", "--", *broken)
+            for name in broken:  # uv would stumble over a damaged one
+                for record in venv.glob(f"lib/*/site-packages/{name}-*.dist-info/RECORD"):
+                    record.unlink()
             fresh |= broken
 
     def _unexplained(self, damage: dict[str, set[str]], fresh: set[str]) -> set[str]:
