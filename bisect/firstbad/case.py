@@ -36,7 +36,7 @@ class Case:
     @property
     def title(self) -> str:
         tree = parse_source(self.source)
-        return ((tree and ast.get_docstring(tree)) or "").partition("\n")[0]
+        return ((tree and ast.get_docstring(tree)) or "").partition("\n")[0].strip()
 
     def folder_of(self, option: str) -> Path:
         """The folder that a relative path in this option starts from."""

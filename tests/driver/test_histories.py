@@ -1,5 +1,9 @@
 """Messy histories: the right commit, or exactly what could not be decided."""
 
+from firstbad.history.git import Git
+from firstbad.history.placing import place
+from firstbad.history.releases import Published
+from firstbad.history.repository import Repository
 from scenes import BROKEN, REWORDED, UNIMPORTABLE, WORKS, culprit, noted, plant, probed, releases, search
 
 
@@ -176,3 +180,11 @@ def test_a_maintainers_own_checkout_needs_no_package_or_repo(library, monkeypatc
     library.commits(2)
     monkeypatch.chdir(library.path)
     assert culprit(search(package=None, good="1.0")) == planted
+
+
+def test_an_empty_file_breaks_the_tie_between_untagged_commits(library):
+    library.commit(module=WORKS)
+    released = library.commit({f"{library.package}/extra/__init__.py": ""})
+    repository = Repository(Git(library.path / ".git"))
+    files = {path[4:]: blob for path, blob in repository.tree(released).items() if path.startswith("src/")}
+    assert place(repository, Published("1.0", ()), files).sha == released

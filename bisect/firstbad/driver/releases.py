@@ -79,7 +79,7 @@ def _hunt(
     for name in unfit:
         hunt.assume(name, Seen(Outcome.UNTESTABLE, error="no file"))
     if unfit:
-        listed = ", ".join(unfit) if len(unfit) <= 4 else f"{len(unfit)} from {unfit[0]} to {unfit[-1]}"
+        listed = ", ".join(unfit) if len(unfit) <= 4 else f"{unfit[0]} to {unfit[-1]} ({len(unfit)} releases)"
         journal.note(f"No file for Python {subject.held.python} on this platform: {subject.name} {listed}.")
     if len(names) > 2:
         journal.stage(

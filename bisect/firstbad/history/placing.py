@@ -12,6 +12,7 @@ from firstbad.history.repository import Repository, Tree
 from firstbad.moments import shifted
 
 _EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
+_FULL = 10**6  # what a file counts against an empty one, which only breaks ties
 _ENOUGH = 0.5  # of a release's files; the rest may be generated
 
 
@@ -34,7 +35,7 @@ def place(repository: Repository, release: Published, installed: Tree) -> Placed
     unmatched, tag, sha = min(tagged, key=lambda each: len(each[0]), default=(files, None, ""))
     if tag and not _any_in_history(repository, unmatched):
         return Placed(sha, tag)
-    matched, best = _best_match(repository, files, release.uploaded)
+    matched, best = _best_match(repository, installed, release.uploaded)
     if best and matched > len(files) - len(unmatched) and matched >= _ENOUGH * len(files):
         return Placed(best, None, wrong_tag=tag)
     return Placed(sha, tag) if tag else None
@@ -79,8 +80,10 @@ def _best_match(repository: Repository, files: Tree, uploaded: str | None) -> tu
     for path, blob in files.items():
         paths[blob].append(f"/{path}")
 
-    def holds(path: str, blob: str | None) -> bool:
-        return blob is not None and blob in paths and f"/{path}".endswith(tuple(paths[blob]))
+    def holds(path: str, blob: str | None) -> int:
+        if blob is None or blob not in paths or not f"/{path}".endswith(tuple(paths[blob])):
+            return 0
+        return 1 if blob == _EMPTY_BLOB else _FULL
 
     until = [f"--until={shifted(uploaded, days=30)}"] if uploaded else []  # some tag and commit afterwards
     counts: dict[str, int] = {}
@@ -93,4 +96,4 @@ def _best_match(repository: Repository, files: Tree, uploaded: str | None) -> tu
     if not tied:
         return 0, None
     dated = repository.git("log", "--no-walk", "--stdin", "--format=%ct %H", lines=tied).splitlines()
-    return most, min(dated, key=lambda row: int(row.split()[0])).split()[1]
+    return most // _FULL, min(dated, key=lambda row: int(row.split()[0])).split()[1]
