@@ -83,3 +83,5 @@ def test_a_release_that_passed_on_its_day_is_cleared(index):
     for ends in ({"bad": "1.0"}, {"good": "1.0", "bad": "1.1"}, {}):
         result = search_acme(SCRIPT, stop_at="release", **ends)
         assert (releases(result), result.workaround) == ([("dep", "broke", "1", "2")], "dep<2")
+    # Nothing says that today's error is the one that was meant.
+    assert any("give --match" in note for note in search_acme(bad="1.0", stop_at="release").notes)

@@ -146,6 +146,10 @@ def _dependency_at_fault(subject: Subject, prober: Prober, ends: Ends) -> Pair |
     if prober.session.settings.flaky or (good and good.outcome == Outcome.PASS):
         return None
     if ends.bad_before and ends.bad.candidate.level == "release":
+        prober.session.journal.note(
+            f"{ends.bad.candidate.label} passes with the dependencies of its day, and fails only with "
+            "today's. If this is not the error that you meant, give --match."
+        )
         return Pair(ends.bad_before, ends.bad)
     return passed_when_new(subject, prober, good) if good else None
 

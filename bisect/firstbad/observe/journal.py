@@ -23,12 +23,15 @@ class Journal:
     commits: dict[str, CommitInfo] = field(default_factory=dict)
     logs: dict[str, str] = field(default_factory=dict)
     held: Recipe | None = None  # the bad end's; steps list their pins against it
+    _noticed: set[str] = field(default_factory=set)
 
     def stage(self, text: str) -> None:
         self.emit(events.Stage(text))
 
     def notice(self, text: str) -> None:
-        self.emit(events.Notice(redact(text)))
+        if text not in self._noticed:
+            self._noticed.add(text)
+            self.emit(events.Notice(redact(text)))
 
     def note(self, text: str) -> None:
         """A sentence for the result."""
