@@ -46,14 +46,16 @@ def test_two_packages_that_fail_only_together(index, world):
     assert releases(result) == [("left", "broke", "1", "2"), ("right", "fixed", "1", "2")]
 
 
-def test_one_culprit_among_100_takes_12_runs(index, world):
+@pytest.mark.parametrize("guilty, most", [(["p61"], 12), (["p17", "p83"], 25)])
+def test_culprits_among_100_take_few_runs(index, world, guilty, most):
     names = [f"p{n}" for n in range(100)]
     for name in names:
-        publish(index, {"1": "N = 0", "2": f"N = {int(name == 'p61')}"}, name)
+        publish(index, {"1": "N = 0", "2": f"N = {int(name in guilty)}"}, name)
     good, bad = (freeze(world / f"{version}.txt", **dict.fromkeys(names, version)) for version in "12")
-    result = search("import p61\nassert not p61.N", good=good, bad=bad, stop_at="release")
-    assert releases(result) == [("p61", "broke", "1", "2")]
-    assert result.runs <= 12
+    source = f"assert not all(__import__(name).N for name in {guilty})"
+    result = search(source, good=good, bad=bad, stop_at="release")
+    assert releases(result) == [(name, "broke", "1", "2") for name in guilty]
+    assert result.runs <= most
 
 
 def test_an_added_package_and_entries_that_no_index_has(index, world):
