@@ -44,6 +44,15 @@ def test_two_packages_that_fail_only_together(index, world):
     bad = freeze(world / "bad.txt", left=3, right=1, idle=2)
     result = search("import left, right\nassert not left.N * right.N", good=good, bad=bad, stop_at="release")
     assert releases(result) == [("left", "broke", "1", "2"), ("right", "fixed", "1", "2")]
+    assert noted(result, "needs left 3 and right 1 together")
+
+
+def test_a_fix_is_pinned_exactly_and_a_direct_import_has_no_chain(index, world):
+    publish(index, {"1": "N = 1", "2": "N = 0", "3": "import gone"}, "dep")
+    publish(index, {"1": ""}, "app", requires=["dep"])
+    good, bad = freeze(world / "good.txt", app=1, dep=2), freeze(world / "bad.txt", app=1, dep=1)
+    result = search("import app, dep\nassert not dep.N", good=good, bad=bad, stop_at="release")
+    assert (result.workaround, result.changes[0].required_by) == ("dep==2", ())
 
 
 @pytest.mark.parametrize("guilty, most", [(["p61"], 12), (["p17", "p83"], 25)])

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from firstbad.driver.ends import Ends
 from firstbad.driver.package import search_from
+from firstbad.driver.question import requirements_of
 from firstbad.driver.releases import Finding
 from firstbad.driver.subject import Project, Subject
 from firstbad.driver.swap import Pair
@@ -14,7 +15,7 @@ from firstbad.history.releases import candidates_among, find_release
 from firstbad.observe.prober import UNCLEAR, Prober
 from firstbad.observe.terms import Candidate, Observation, Trial, Verdict
 from firstbad.outcome import Direction, Outcome, Status
-from firstbad.requirements import Pins, pin
+from firstbad.requirements import Pins, name_of, pin
 from firstbad.result import Boundary, Change
 from firstbad.search.smallest import smallest_set
 
@@ -43,7 +44,6 @@ def _blame(prober: Prober, pair: Pair) -> Iterator[Finding]:
         prober.session.journal.stage(f"Searching {len(changed)} changed packages")
     mixer = _Mixer(prober, pair)
     failing = mixer.observe(frozenset(smallest_set(changed, mixer.fails)))
-    members = 0
     # Constraints may have brought others along. A member is one without which the failure goes.
     for name in sorted(
         _differing(good, failing.recipe.versions), key=lambda name: name not in mixer.asked(failing)
@@ -53,10 +53,15 @@ def _blame(prober: Prober, pair: Pair) -> Iterator[Finding]:
             failing = undone
     if len(changed) > 2 and failing is not pair.failing and not (failing.trial.shortcuts or prober.doubt):
         failing = replace(failing, confirmed=True)
-    for name in _differing(good, failing.recipe.versions):
-        if (undone := mixer.undo(failing, name)).outcome == Outcome.PASS:
-            members += 1
-            yield from _search_member(prober, name, Pair(undone, failing), _chain(name, pair.failing.recipe))
+    without = {name: mixer.undo(failing, name) for name in _differing(good, failing.recipe.versions)}
+    members = [name for name, undone in without.items() if undone.outcome == Outcome.PASS]
+    if len(members) > 1:
+        needed = " and ".join(f"{name} {failing.recipe.versions.get(name, 'absent')}" for name in members)
+        prober.session.journal.note(f"The failure needs {needed} together; changing any one avoids it.")
+    direct = set(map(name_of, requirements_of(prober.session)))
+    for name in members:
+        chain = _chain(name, pair.failing.recipe, direct)
+        yield from _search_member(prober, name, Pair(without[name], failing), chain)
     if not members:
         listed = ", ".join(_differing(good, failing.recipe.versions))
         raise Verdict(
@@ -170,11 +175,11 @@ def _whole_package(prober: Prober, name: str, pair: Pair, chain: tuple[str, ...]
     return Finding(Change(name, Direction.BROKE, release, required_by=chain, confirmation=confirmation))
 
 
-def _chain(name: str, recipe: Recipe) -> tuple[str, ...]:
+def _chain(name: str, recipe: Recipe, direct: Collection[str]) -> tuple[str, ...]:
     """The packages through which the script comes to need this one, outermost first."""
     chain = [name]
-    while above := [each for each in recipe.required_by.get(chain[0], ()) if each not in chain]:
-        chain.insert(0, above[0])
+    while chain[0] not in direct and (above := set(recipe.required_by.get(chain[0], ())) - set(chain)):
+        chain.insert(0, min(above, key=lambda each: (each not in direct, each)))
     return tuple(f"{each} {recipe.versions.get(each, '')}".strip() for each in chain[:-1])
 
 

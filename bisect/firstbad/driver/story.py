@@ -108,10 +108,9 @@ def _tried_workaround(prober: Prober, findings: Findings, changes: Sequence[Chan
             continue
         if release.after == "absent":
             requirement = f"{change.package}=={release.before}"
-        else:
-            requirement = (
-                f"{change.package}{'>=' if change.direction == Direction.FIXED else '<'}{release.after}"
-            )
+        else:  # no `>=`, which would admit later releases that were not run
+            relation = "==" if change.direction == Direction.FIXED else "<"
+            requirement = f"{change.package}{relation}{release.after}"
         # The rest stays as it was, unless the requirement forces a move; what the case pins may not move.
         fixed = [
             line
