@@ -189,3 +189,15 @@ def test_a_namespace_shared_with_a_dependency(index, world):
         )
     result = search("from space import acme\nacme.total([])", stop_at="release")
     assert result.changes[0].release.after == "2.0"
+
+
+def test_a_maintainers_unpublished_checkout_is_found_from_within(library, firstbad, monkeypatch):
+    source = f"import sys\nsys.path.insert(0, 'src')\n{SCRIPT}"
+    good = library.commit({"case.py": source, "tests/case.py": SCRIPT}, module=WORKS)
+    planted = library.commit(module=BROKEN)
+    monkeypatch.chdir(library.path)
+    assert planted[:10] in firstbad("run", "case.py").out
+    assert firstbad("shell", "case.py", good, "--", "python", "case.py").code == 0
+    monkeypatch.chdir("tests")
+    assert planted[:10] in firstbad("run", "case.py", "--good", good, "--bad", "main").out
+    assert firstbad("verify", "case.py").out.endswith("agrees with the stored result.\n")

@@ -70,7 +70,8 @@ def test_wrong_arguments_exit_with_2(script, firstbad, arguments, message):
     assert message in done.err
 
 
-def test_wrong_names_are_refused(library):
+def test_wrong_names_are_refused(library, script):
+    script("acme==1.0", "pins.txt")
     plant(library, 1, 1)
     for options, message in [
         ({"package": "acne"}, "No index has a package named acne"),
@@ -80,15 +81,21 @@ def test_wrong_names_are_refused(library):
         ({"with_": "no-such-package"}, "cannot be installed"),
         ({"python": "3.99"}, "Python 3.99 is not installed"),
         ({"good": "v2.0"}, "Both ends"),
+        ({"good": "2024-13-01", "bad": "2.0"}, "not a date"),
+        ({"good": "pins.txt", "bad": "2.0"}, "names a whole environment"),
+        ({"bad": "main", "subdirectory": "nope"}, "Check --subdirectory"),
     ]:
         with pytest.raises(InputError, match=message):
             search(**options)
 
 
 def test_no_culprit_without_a_real_failure(index, world):
-    publish(index, {"1.0": BROKEN, "1.1": BROKEN, "2.0": WORKS})
+    lazy = "def __getattr__(name):\n    raise AttributeError(name)\n"
+    publish(index, {"1.0": BROKEN, "1.1": BROKEN, "2.0": WORKS + lazy})
     for source, options, status, note in [
         (SCRIPT, {"bad": "2.0"}, "not-reproduced", "acme 2.0 passes"),
+        (SCRIPT, {"good": "1.1", "bad": "2.0"}, "not-reproduced", "swap --good and --bad"),
+        ("import acme\nopen('data.csv')\n", {}, "inconclusive", "beside the script"),
         (SCRIPT, {"bad": "1.1", "match": "other words"}, "not-reproduced", "Nothing in it matches"),
         (SCRIPT, {"good": "1.0", "bad": "1.1"}, "inconclusive", "The good end does not pass"),
         ("import acme\nprint(acne)\n", {}, "inconclusive", "line 2: NameError"),

@@ -64,3 +64,30 @@ def test_without_an_exception_the_exit_code_and_output_tell():
 @given(st.text(max_size=400))
 def test_any_message_becomes_one_short_line(message):
     assert "\n" not in denoise(message) and len(denoise(message)) <= 204
+
+
+def by_pytest(*tests):
+    listed = "".join(f"\x1b[31mFAILED\x1b[0m tests/test_a.py::{test}\n" for test in tests)
+    return Run(code=1, output=f"E       assert False\n{listed}{len(tests)} failed, 1 passed in 0.02s\n")
+
+
+def by_unittest(*tests):
+    block = "=====\nFAIL: {} (a.Tests)\n-----\nTraceback:\n  File 'a.py'\nAssertionError: {}\n\n"
+    return Run(code=1, output="".join(block.format(*test.split(" - ")) for test in tests) + "FAILED (n=1)\n")
+
+
+@pytest.mark.parametrize("runner", [by_pytest, by_unittest])
+def test_a_test_runner_shows_the_failure_only_in_the_same_test(runner):
+    bad = runner("test_2 - assert 5 == 6")
+    assert "test_2" in signature_of(bad, "").text
+    assert outcome(runner("test_1 - assert 5 == 6"), like=bad) == "another-failure"
+    assert outcome(runner("test_2 - no such name"), like=bad) == "another-failure"
+    assert outcome(runner("test_1 - assert 0", "test_2 - assert 4 == 6"), like=bad) == "failure"
+
+
+def test_a_commands_bare_asserts_are_told_apart():
+    def printed(line):
+        return Run(code=1, output=f'  File "a.py", line 2\n    {line}\n           ^^^\nAssertionError\n')
+
+    assert outcome(printed("assert one()"), like=printed("assert one()")) == "failure"
+    assert outcome(printed("assert two()"), like=printed("assert one()")) == "another-failure"

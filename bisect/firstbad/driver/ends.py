@@ -78,6 +78,8 @@ def check_good_end(prober: Prober, good: Observation) -> None:
     if good.trial.shortcuts:
         prober.confirm(good.candidate, good)
     advice = "Give an end where the script passes, or none."
+    if good.outcome == Outcome.FAILURE:
+        advice = f"It fails just as the bad end does, so look for a mistake in what is run. {advice}"
     raise Verdict(Status.INCONCLUSIVE, script_fault(good) or f"The good end does not pass: {good}. {advice}")
 
 
@@ -88,6 +90,8 @@ def script_fault(failing: Observation) -> str | None:
         return None
     if "ModuleNotFoundError" in raised.kinds:
         advice = "If that is no typo, add its package with --with."
+    elif "FileNotFoundError" in raised.kinds:
+        advice = "Put that file beside the script."
     elif {"SyntaxError", "NameError", "AttributeError", "ImportError"} & set(raised.kinds):
         advice = "Correct the script."
     else:
@@ -157,11 +161,14 @@ def _not_reproduced(prober: Prober, tried: list[Observation], refusal: Untestabl
         )
         if reason.startswith("does not build"):
             return Verdict(Status.INCONCLUSIVE, f"The bad end {denoise(reason)}. See --build and --patch.")
+        if reason.startswith("has no folder"):
+            return InputError(f"The bad end {reason}.", "Check --subdirectory.")
         return InputError(
             f"The bad end cannot be installed: {reason}",
             "Check the requirements, or try --python or --as-of.",
         )
     first = ran[0]
+    prober.session.journal.held = first.recipe
     if first.trial.shortcuts:
         prober.confirm(first.candidate, first)
     if first.run.untestable:
@@ -169,6 +176,10 @@ def _not_reproduced(prober: Prober, tried: list[Observation], refusal: Untestabl
     wanted = f" Nothing in it matches {prober.match!r}." if first.outcome == Outcome.ANOTHER else ""
     if first.outcome == Outcome.ANOTHER and (fault := script_fault(first)):
         return Verdict(Status.INCONCLUSIVE, fault)
+    if first.outcome == Outcome.PASS and first.candidate.level == "commit" and first.recipe.as_of is None:
+        wanted += " Changes that are not committed are not run."
+    if first.outcome == Outcome.PASS and prober.session.settings.good:
+        wanted += " If it is the other end that fails, swap --good and --bad."
     today = ", with the dependencies of its day and with today's" if len(ran) > 1 else ""
     return Verdict(
         Status.NOT_REPRODUCED, f"The bad end {first} on Python {first.recipe.python}{today}.{wanted}"

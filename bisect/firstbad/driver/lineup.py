@@ -1,11 +1,13 @@
 """One package's ends, and the line of releases on which they lie."""
 
 import difflib
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from packaging.requirements import Requirement
 
+from firstbad.driver.snapshots import names_an_environment
 from firstbad.driver.subject import Project
 from firstbad.errors import InputError, UnreachableError
 from firstbad.history.releases import Published, as_version, candidates_among, find_release, newest_at
@@ -28,6 +30,16 @@ def read_end(project: Project, text: str) -> End:
         raise InputError(f"{project.name} had no release on {text}.", "Give a later date.")
     if release := find_release(project.releases, text):
         return End(release.version)
+    if re.fullmatch(r"\d{4}-\d\d?-\d\d?", text) and not project.is_at_hand:
+        raise InputError(f"{text} is not a date.", "Write it as 2024-06-01.")
+    if any(
+        text == getattr(settings, end) and names_an_environment(project.session, end)
+        for end in ("good", "bad")
+    ):
+        raise InputError(
+            f"{text} names a whole environment, and the other end one version of {project.name}.",
+            "Give pinned files or dates as both ends, or releases and git refs.",
+        )
     like_a_version = as_version(text) is not None and ("." in text or len(text) < 7)
     repository = project.repository
     if repository is None and (project.is_at_hand or not like_a_version):
@@ -42,6 +54,8 @@ def read_end(project: Project, text: str) -> End:
     close = difflib.get_close_matches(text.lstrip("v"), versions, n=3) or versions[-3:]
     what = "release, and its repository no tag, branch or commit," if repository else "release"
     advice = f"Nearest releases: {', '.join(close)}." if close else "Check the spelling."
+    if repository and repository.git("rev-parse", "--is-shallow-repository") == "true":
+        advice = f"The clone is shallow; complete it with git fetch --unshallow --tags. {advice}"
     raise InputError(f"{project.name} has no {what} named {text}.", advice)
 
 

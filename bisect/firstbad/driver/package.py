@@ -38,10 +38,7 @@ def open_project(session: Session, name: str) -> Project:
     # Between two known releases, nothing that was published since can matter.
     closed = len(ends) == 2 and settings.find != "both"
     releases = session.catalog.recent(name, ends) if closed else session.catalog.releases(name)
-    project = Project(session, name, releases)
-    if not project.is_at_hand and not releases:
-        session.catalog.require(name)
-    return project
+    return Project.known(session, name, releases)
 
 
 def base_recipe(session: Session, package: str, python: str) -> Recipe:

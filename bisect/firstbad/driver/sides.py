@@ -40,6 +40,7 @@ def place_sides(project: Project, observations: Sequence[Observation]) -> list[S
         try:
             return placed_in(project.open(repo))
         except (NoCommit, UnreachableError):
+            project.session.journal.note(f"{project.name} was not found in the repository given with --repo.")
             project.repository = None
     return placed_in(project.open(last))
 

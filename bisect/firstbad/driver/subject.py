@@ -11,7 +11,7 @@ from firstbad.envs.layers import Sharing
 from firstbad.envs.recipe import Commit, Recipe, Release, Untestable
 from firstbad.errors import InputError, UnreachableError
 from firstbad.history.addresses import is_remote, repository_among, web_address
-from firstbad.history.checkouts import project_name
+from firstbad.history.checkouts import project_here
 from firstbad.history.git import open_git
 from firstbad.history.releases import Fit, Published, last_moment
 from firstbad.history.repository import Repository
@@ -35,6 +35,14 @@ class Project:
         self.address: str | None = None  # its public web address
         self._links: tuple[tuple[str, str], ...] = ()
 
+    @classmethod
+    def known(cls, session: Session, name: str, releases: Sequence[Published]) -> "Project":
+        """Raises `InputError` if there is neither a release nor a repository."""
+        project = cls(session, name, releases)
+        if not (releases or project.is_at_hand):
+            session.catalog.require(name)
+        return project
+
     def contents(self, recipe: Recipe) -> Contents:
         sharing = Sharing.FLAT if self.session.sharing == Sharing.PRIVATE else self.session.sharing
         contents = self.session.machine.contents(recipe, sharing)
@@ -43,11 +51,8 @@ class Project:
 
     @property
     def is_at_hand(self) -> bool:
-        """Whether a repository was given, or the working folder is the package's own checkout."""
-        here = Path.cwd()
-        return bool(self.session.settings.repo) or (
-            (here / ".git").exists() and project_name(here) == self.name
-        )
+        """Whether a repository was given, or the working folder lies in the package's own checkout."""
+        return bool(self.session.settings.repo) or project_here() == self.name
 
     def repos(self) -> list[str]:
         """Where its history may be, best first. `--repo` may be meant for whichever package is found."""

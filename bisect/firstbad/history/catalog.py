@@ -56,7 +56,8 @@ class Catalog:
         if releases := self.releases(package):
             return releases
         raise InputError(
-            f"No index has a package named {package}.", "Check the spelling, or name its index with --index."
+            f"No index has a package named {package}.",
+            "Check the spelling, or give its index with --index or its clone with --repo.",
         )
 
     def read_all(self, packages: Iterable[str]) -> dict[str, list[Published]]:

@@ -24,3 +24,10 @@ def project_name(folder: Path) -> str | None:
         ):
             return canonicalize_name(named[1])
     return None
+
+
+def project_here() -> str | None:
+    """The project whose checkout the working folder lies in."""
+    folders = (Path.cwd(), *Path.cwd().parents)
+    depth = next((n + 1 for n, folder in enumerate(folders) if (folder / ".git").exists()), 0)
+    return next(filter(None, map(project_name, folders[:depth])), None)

@@ -145,7 +145,8 @@ class Prober:
             return Seen(outcome, error=denoise(run.untestable)), None
         signature = signature_of(run, source)
         kin = outcome == Outcome.ANOTHER and self.failure is not None and self.failure.kin(signature)
-        return Seen(outcome, kin, signature.text), signature
+        among_others = outcome == Outcome.FAILURE and signature.tests and self.failure
+        return Seen(outcome, kin, (among_others or signature).text), signature
 
     def _attempt(
         self,

@@ -11,10 +11,11 @@ from firstbad.probe.request import UNTESTABLE_CODE, Run
 from firstbad.redact import redact
 
 _LONGEST = 200
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _NOISE = [
     (re.compile(pattern), stand_in)
     for pattern, stand_in in (
-        (r"\x1b\[[0-9;]*[A-Za-z]", ""),
+        (_COLOUR, ""),
         (r"\b0x[0-9a-fA-F]{4,}\b", "0x..."),
         (r"(?i)\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", "<id>"),
         (r"\b(?=[0-9a-f]*\d)(?=[0-9a-f]*[a-f])[0-9a-f]{12,}\b", "<id>"),
@@ -29,11 +30,18 @@ _NOISE = [
 ]
 # In the order of trust: pytest's explanation, a printed exception, any complaint.
 _TELLING = [
-    re.compile(r"^E {3}(?=\S)(.+)", re.MULTILINE),
+    re.compile(r"^E {3,}(.+)(?:\nE\b.*)*", re.MULTILINE),
     re.compile(r"^(?:\[\w+\]: )?([\w.]*(?:Error|Exception|Exit|Interrupt)\b.*)", re.MULTILINE),
     re.compile(r"^(.*\b(?:error|fail|failed|fatal|panicked)\b.*)", re.MULTILINE | re.IGNORECASE),
     re.compile(r"^(.*\S.*)", re.MULTILINE),
 ]
+# Each failed test with its error, from pytest and from unittest.
+_FAILED_TEST = re.compile(
+    r"^FAILED (\S+::.+)|^(?:FAIL|ERROR): (\w+ \(.+?\))(?s:.*?)^(\w[\w.]*(?:Error|Exception)\b.*)",
+    re.MULTILINE,
+)
+# The end of a printed traceback whose error could come from any line.
+_VAGUE = re.compile(r"^ {4}(\S.*)\n(?: +[~^]+\n)?(AssertionError.*|[\w.]+)\s*\Z", re.MULTILINE)
 _QUOTED_SOURCE = re.compile(r'^(?:\[\w+\]: )? +File ".*\n(?:(?:\[\w+\]: )? {4}.*\n)*', re.MULTILINE)
 
 
@@ -45,9 +53,12 @@ class Signature:
     statement: tuple[int, ...] = ()  # the first lines of the script's statements that led there
     in_import: bool = False
     vague: bool = False  # the text could come from any statement, so the statement is part of the signature
+    tests: frozenset[str] = frozenset()  # the shape of each failed test's text; `text` is the first's
 
     def same(self, other: "Signature") -> bool:
         here = self.statement == other.statement
+        if other.tests:
+            return _test_shape(self.text) in other.tests
         if self.text == other.text:
             return here or not self.vague
         # From one statement, messages that differ only in numbers are one error with measurements in it.
@@ -68,8 +79,7 @@ def signature_of(run: Run, source: str) -> Signature:
         named = -run.code in set(signal.Signals)
         return Signature(f"killed by {signal.Signals(-run.code).name if named else f'signal {-run.code}'}")
     if not run.raised:
-        telling = next((found[-1] for pattern in _TELLING if (found := pattern.findall(run.output))), "")
-        return Signature(f"exit {run.code}: {denoise(telling)}".removesuffix(": "))
+        return _from_output(run)
     statements = [_statement_at(line, source) for line in run.raised.lines]
     message = denoise(run.raised.message)
     said = message or (denoise(statements[-1][1]) if statements else "")
@@ -107,8 +117,25 @@ def denoise(text: str) -> str:
     return line if len(line) <= _LONGEST else line[:_LONGEST].rpartition(" ")[0] + " ..."
 
 
+def _from_output(run: Run) -> Signature:
+    def text(line: str) -> str:
+        return f"exit {run.code}: {denoise(line)}".removesuffix(": ")
+
+    output = _COLOUR.sub("", run.output)
+    if tests := [text(" - ".join(filter(None, groups))) for groups in _FAILED_TEST.findall(output)]:
+        return Signature(tests[0], tests=frozenset(map(_test_shape, tests)))
+    if vague := _VAGUE.search(output):
+        return Signature(text(f"{vague[2]}, at {vague[1]}"))
+    return Signature(text(next((found[-1] for each in _TELLING if (found := each.findall(output))), "")))
+
+
 def _shape(text: str) -> str:
     return re.sub(r"(?<![A-Za-z_])-?\d[\d.]*(e[+-]?\d+)?", "N", text)
+
+
+def _test_shape(text: str) -> str:
+    test, _, error = text.partition(" - ")
+    return f"{test} - {_shape(error)}"
 
 
 def _statement_at(line: int, source: str) -> tuple[int, str]:

@@ -45,8 +45,9 @@ def with_testimony(run: Run, folder: Path, env: Environment, script: Path | None
         if file.startswith(home) and file.removeprefix(home) in own:
             imported.append(file.removeprefix(home))
         elif _stands_in(name, file, env, own):
+            wrong = f"imported {name} from {_shown(file, script)}, not the one under test"
             return replace(
-                run, untestable=f"imported {name} from {_shown(file, script)}, not the one under test"
+                run, untestable=f"{wrong} (take that copy off sys.path)" if file != str(script) else wrong
             )
         elif file.startswith(elsewhere) and not name.startswith("_"):
             dependencies.append(name)
@@ -72,12 +73,15 @@ def _shown(file: str, script: Path | None) -> str:
 
 def _raised(error: dict[str, Any], script: Path, home: str, own: set[str], line_text: LineReader) -> Raised:
     frames = [(os.path.normpath(script.parent / file), line, name) for file, line, name in error["frames"]]
+    outer = [
+        file for file, _, name in frames if name != "__getattr__" or error["kinds"][0] != "AttributeError"
+    ]
     inside = [(file.removeprefix(home), line, name) for file, line, name in frames]
     return Raised(
         kinds=tuple(error["kinds"]),
         message=redact(error["message"].encode(errors="replace").decode()),
         lines=tuple(line for file, line, _ in frames if file == str(script))[:20],
-        in_script=bool(frames) and frames[-1][0] == str(script),
+        in_script=outer[-1:] == [str(script)],
         in_import="ImportError" in error["kinds"]
         or any(
             name == "<module>" and file != str(script) and file.endswith(".py") for file, _, name in frames

@@ -80,11 +80,13 @@ def snapshot(case: Case, ignored: Collection[Path] = ()) -> Workdir:
 def unpack(workdir: Workdir, folder: Path, hidden: Collection[str], script: str | None) -> list[str]:
     """Fill the folder and say with what. `hidden` modules are left out: they would shadow the package."""
     folder.mkdir()
-    names = [
-        name
-        for name in (*workdir.files, *workdir.links)
-        if name == script or name.split("/")[0].removesuffix(".py") not in hidden
-    ]
+
+    def shadows(name: str) -> bool:
+        if name == "src" and name in workdir.links:
+            return any(Path(workdir.links[name], module).exists() for module in hidden)
+        return name.removeprefix("src/").split("/")[0].removesuffix(".py") in hidden
+
+    names = [name for name in (*workdir.files, *workdir.links) if name == script or not shadows(name)]
     for name in names:
         if name in workdir.links:
             (folder / name).symlink_to(workdir.links[name])

@@ -27,10 +27,7 @@ class Held:
 
 
 def project_of(session: Session, package: str) -> Project:
-    catalog = session.catalog
-    return Project(
-        session, package, (catalog.releases if session.settings.repo else catalog.require)(package)
-    )
+    return Project.known(session, package, session.catalog.releases(package))
 
 
 def subject_of(project: Project, python: str = "") -> Subject:
