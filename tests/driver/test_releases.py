@@ -120,3 +120,9 @@ def test_stored_outcomes_spare_the_search_but_not_the_ends(index):
     assert releases(first) == releases(again)
     assert again.runs == 4 < first.runs
     assert all("stored" in step.shortcuts for step in probed(again, "release"))
+
+
+def test_a_repeated_search_lists_the_same_suspects(index):
+    publish(index, {"1.0": WORKS, "1.1": WORKS, "1.2": BROKEN, "1.3": BROKEN})
+    first, again = (search(good="1.0", stop_at="release").changes[0].suspects for _ in range(2))
+    assert first == again != ()

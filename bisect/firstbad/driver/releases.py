@@ -108,8 +108,8 @@ def _confirmed_release(edge: Edge, subject: Subject, hunt: Hunt) -> Change:
     change = replace(_change(subject, hunt.prober, confirmed), release=edge.boundary, yanked=edge.yanked)
     if not (edge.before and edge.exact and edge.between_releases):
         return change
-    # Whoever asked for releases alone does not want to wait for runs that only trace.
-    if subject.session.settings.stop_at == "release" and all(s.trace is None for s in edge.sides):
+    # Whoever asked only which package and release does not want to wait for runs that only trace.
+    if subject.session.settings.stop_at == "release" and subject.held.keep_pins:
         return change
     return with_leads(change, subject, hunt.prober, edge.before, edge.after)
 

@@ -85,8 +85,8 @@ class Runner:
         try:
             recipe = self.resolve(recipe)
             key = digest(self._conditions, _installed(recipe), repetition)
-            stored = session.records.get("run", key, _Stored) if reuse else None
-            if stored and session.workdir.unchanged(stored.run.reads):
+            stored = session.records.get("run", key, _Stored)
+            if reuse and stored and session.workdir.unchanged(stored.run.reads):
                 taken = (
                     stored.shortcuts | laid | ({Shortcut.STORED} if stored.search != session.token else set())
                 )
@@ -98,7 +98,10 @@ class Runner:
         except Untestable as failure:
             self._hopeless[recipe.key] = failure
             return Trial(recipe, Run(untestable=failure.reason, output=failure.log), laid)
-        session.records.put("run", key, _Stored(session.token, run, taken))
+        # A confirmation adds nothing to the traced run of this search that it agrees with.
+        traced = stored and stored.search == session.token and Shortcut.TRACED in stored.shortcuts
+        if reuse or not (stored and traced and stored.run.code == run.code):
+            session.records.put("run", key, _Stored(session.token, run, taken))
         return Trial(recipe, run, taken | laid)
 
     def _run(self, recipe: Recipe, allowed: Shortcuts, timeout: float) -> tuple[Run, Shortcuts]:
