@@ -1,5 +1,6 @@
 """The belief when one run of a candidate settles it."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from math import inf
@@ -98,7 +99,9 @@ class SteadyBelief:
     def _matters(self, node: int) -> bool:
         if self._hunting():
             return node > self._failures()[-1] if self.fix else node < self._failures()[0]
-        return self._bracket is not None and node in self._bracket.suspects
+        suspects = self._bracket.suspects if self._bracket else ()
+        at = bisect_left(suspects, node)
+        return at < len(suspects) and suspects[at] == node
 
     def _holes(self) -> set[int]:
         """Candidates known to be untestable without a probe. They say nothing of their neighbours."""
