@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from firstbad import InputError
+from kit import Library
 from scenes import BROKEN, SCRIPT, WORKS, culprit, noted, plant, publish, releases, search
 
 HEADER = (
@@ -129,3 +130,15 @@ def test_help_imports_nothing_heavy():
 def test_version_and_completion(firstbad):
     assert firstbad("--version").out.startswith("firstbad 0.")
     assert "--first-parent" in firstbad("completion", "bash").out
+
+
+def test_what_is_wrong_with_a_clone_is_named(library, tmp_path):
+    planted = plant(library, 1, 1)
+    library.commit(module=WORKS)
+    assert noted(search(repo=str(library.path), bad="main"), "not committed")
+    library.git("clone", "--quiet", "--depth=1", library.url, str(tmp_path / "shallow"))
+    with pytest.raises(InputError, match="shallow"):
+        search(repo=str(tmp_path / "shallow"), good=planted)
+    other = Library(tmp_path / "other", name="other")
+    result = search(package=None, good="1.0", bad="2.0", repo=other.url)
+    assert culprit(result) == planted and noted(result, "not found in the repository given")
