@@ -24,9 +24,10 @@ def main(arguments: Namespace) -> int:
     case = load_case(arguments.case, (), arguments.options)
     stored = folder.load(arguments.results, case.name)
     stored = stored if stored and was_searched(stored) else None
-    if stored and not (case.settings.good or case.settings.bad):  # they were given on the command line
+    if stored and (stored.good or stored.bad) and not (case.settings.good or case.settings.bad):
+        # The stored search had its ends from the command line.
         asked = {"package": case.settings.package or stored.package, "good": stored.good, "bad": stored.bad}
-        case = load_case(arguments.case, (), asked | arguments.options) if stored.good or stored.bad else case
+        case = load_case(arguments.case, (), asked | arguments.options)
     storing = arguments.update or stored is None
     try:
         with progress() as listener:

@@ -45,10 +45,7 @@ def with_testimony(run: Run, folder: Path, env: Environment, script: Path | None
         if file.startswith(home) and file.removeprefix(home) in own:
             imported.append(file.removeprefix(home))
         elif _stands_in(name, file, env, own):
-            wrong = f"imported {name} from {_shown(file, script)}, not the one under test"
-            return replace(
-                run, untestable=f"{wrong} (take that copy off sys.path)" if file != str(script) else wrong
-            )
+            return replace(run, untestable=_wrong_copy(name, file, script))
         elif file.startswith(elsewhere) and not name.startswith("_"):
             dependencies.append(name)
     # `sys.last_value` is also set by test runners, for errors that did not end the run.
@@ -67,8 +64,10 @@ def _stands_in(name: str, file: str, env: Environment, own: set[str]) -> bool:
     return file.endswith((f"/{stem}.py", f"/{stem}/__init__.py")) and not file.startswith(f"{env.home}/")
 
 
-def _shown(file: str, script: Path | None) -> str:
-    return "the script itself (rename it)" if file == str(script) else file
+def _wrong_copy(name: str, file: str, script: Path | None) -> str:
+    if file == str(script):
+        return f"imported {name} from the script itself (rename it), not the one under test"
+    return f"imported {name} from {file}, not the one under test (take that copy off sys.path)"
 
 
 def _raised(error: dict[str, Any], script: Path, home: str, own: set[str], line_text: LineReader) -> Raised:
