@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from firstbad.driver.interpreter import exact_pins
-from firstbad.envs.recipe import Recipe, Untestable
+from firstbad.envs.recipe import NO_BUILD, NO_FOLDER, Recipe, Untestable
 from firstbad.errors import InputError
 from firstbad.imports import imported_modules
 from firstbad.observe.meter import Meter
@@ -14,7 +14,6 @@ from firstbad.outcome import Outcome, Status
 from firstbad.probe.request import Run
 from firstbad.probe.signature import denoise
 
-FLAKY_TRIES = 60  # a failure in one run of twenty still shows, 19 times out of 20
 _FIRST_WAIT = 30.0
 _LARGE = 10e6  # bytes of a wheel
 
@@ -67,7 +66,11 @@ def run_ends(
                 passed = None
             return Ends(runs[-1], prober.observe(good, "end", forks) if good else None, passed, tuple(runs))
         tried.append(runs[-1])
-    raise _not_reproduced(prober, tried, refusal)
+    if ran := [each for each in tried if each.run.seconds]:
+        raise _not_reproduced(prober, ran)
+    if tried:
+        raise _not_installed(tried[0].run.untestable)
+    raise _not_installed(refusal.reason if refusal else "it has no file for this machine")
 
 
 def check_good_end(prober: Prober, good: Observation) -> None:
@@ -116,13 +119,9 @@ def _forks_from_the_start(prober: Prober, recipe: Recipe) -> Shortcuts:
 def _run_bad_end(
     prober: Prober, bad: Candidate, good: Candidate | None, forks: Shortcuts
 ) -> list[Observation]:
-    session, settings = prober.session, prober.session.settings
-    if settings.flaky:
-        tries = (prober.observe(bad, "end") for _ in range(min(FLAKY_TRIES, settings.max_runs)))
-        runs = [next(tries)]
-        while runs[-1].outcome in (Outcome.PASS, Outcome.ANOTHER) and (again := next(tries, None)):
-            runs.append(again)
-        return runs
+    session = prober.session
+    if session.settings.flaky:
+        return prober.persist(bad, "end", despite=(Outcome.PASS, Outcome.ANOTHER))
     if good and not good.unfit and Shortcut.PARALLEL in session.shortcuts and not forks:
         _run_side_by_side(prober, bad, good)
     seen = prober.observe(bad, "end", forks)
@@ -149,24 +148,17 @@ def _run_side_by_side(prober: Prober, bad: Candidate, good: Candidate) -> None:
     return None
 
 
-def _not_reproduced(prober: Prober, tried: list[Observation], refusal: Untestable | None) -> Exception:
-    ran = [each for each in tried if each.run.seconds]
-    if not ran:
-        reason = (
-            tried[0].run.untestable
-            if tried
-            else refusal.reason
-            if refusal
-            else "it has no file for this machine"
-        )
-        if reason.startswith("does not build"):
-            return Verdict(Status.INCONCLUSIVE, f"The bad end {denoise(reason)}. See --build and --patch.")
-        if reason.startswith("has no folder"):
-            return InputError(f"The bad end {reason}.", "Check --subdirectory.")
-        return InputError(
-            f"The bad end cannot be installed: {reason}",
-            "Check the requirements, or try --python or --as-of.",
-        )
+def _not_installed(reason: str) -> Exception:
+    if reason.startswith(NO_BUILD):
+        return Verdict(Status.INCONCLUSIVE, f"The bad end {denoise(reason)}. See --build and --patch.")
+    if reason.startswith(NO_FOLDER):
+        return InputError(f"The bad end {reason}.", "Check --subdirectory.")
+    return InputError(
+        f"The bad end cannot be installed: {reason}", "Check the requirements, or try --python or --as-of."
+    )
+
+
+def _not_reproduced(prober: Prober, ran: list[Observation]) -> Verdict:
     first = ran[0]
     prober.session.journal.held = first.recipe
     if first.trial.shortcuts:

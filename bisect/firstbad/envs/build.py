@@ -19,7 +19,7 @@ from firstbad import processes
 from firstbad.envs.checkout import check_out, project_folder
 from firstbad.envs.installed import code_files, recorded_files
 from firstbad.envs.pythons import find_python
-from firstbad.envs.recipe import Commit, Recipe, Untestable
+from firstbad.envs.recipe import NO_BUILD, NO_FOLDER, Commit, Recipe, Untestable
 from firstbad.envs.uv import Uv, last_error
 from firstbad.envs.venvs import make_venv, site_of
 from firstbad.moments import end_of_day
@@ -53,7 +53,7 @@ def built(recipe: Recipe, commit: Commit, uv: Uv, *, share: bool) -> Iterator[Bu
         check_out(commit, data / "tree")
         project = project_folder(data / "tree", package, commit.subdirectory)
         if not project.is_dir():
-            raise Untestable(f"has no folder {commit.subdirectory}")
+            raise Untestable(f"{NO_FOLDER} {commit.subdirectory}")
         with uv.cache.entry("compiler", digest(package), lambda empty: None) as kept:
             env = _compiler_cache(kept, data / "tree")
             if commit.build:
@@ -122,7 +122,7 @@ def _run_command(
         if done.code != 0:
             uv.raise_if_outside(done)
             log = redact(done.output)
-            raise Untestable(f"does not build: {last_error(log) or f'exit {done.code}'}", log)
+            raise Untestable(f"{NO_BUILD}: {last_error(log) or f'exit {done.code}'}", log)
         site = site_of(venv, recipe.python)
         if wheel := next(project.glob("dist/*.whl"), None):
             shutil.move(wheel, out)
@@ -138,7 +138,7 @@ def _pyproject(project: Path) -> dict[str, Any]:
     except FileNotFoundError:
         return {}
     except ValueError as error:
-        raise Untestable(f"does not build: pyproject.toml: {error}") from None
+        raise Untestable(f"{NO_BUILD}: pyproject.toml: {error}") from None
 
 
 def _has_packaging(project: Path) -> bool:

@@ -6,6 +6,10 @@ from firstbad.indexes import Indexes
 from firstbad.requirements import Pins
 from firstbad.store.cache import digest
 
+# Reasons are stored and sent as text. Those that other code tells apart start with one of these.
+NO_BUILD = "does not build"
+NO_FOLDER = "has no folder"
+
 
 class Untestable(Exception):
     """A candidate does not resolve, build or install, through its own fault."""

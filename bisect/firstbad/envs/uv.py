@@ -9,7 +9,7 @@ from uv import find_uv_bin
 
 from firstbad import processes
 from firstbad.envs.damage import damaged_packages
-from firstbad.envs.recipe import Untestable
+from firstbad.envs.recipe import NO_BUILD, Untestable
 from firstbad.errors import InputError, OutsideError
 from firstbad.indexes import Indexes
 from firstbad.redact import redact
@@ -155,10 +155,10 @@ def last_error(output: str) -> str:
 def _reason(output: str) -> str:
     before, *built = _BUILD_OUTPUT.split(output, maxsplit=1)
     if built:
-        return f"does not build: {last_error(re.split(r'(?m)^ *hint:', built[-1])[0])}"
+        return f"{NO_BUILD}: {last_error(re.split(r'(?m)^ *hint:', built[-1])[0])}"
     if "The build backend returned an error" in before:  # `uv build` has shown the log already
         log = before.rpartition("\nerror:")[0]
-        return f"does not build: {last_error(log)}"
+        return f"{NO_BUILD}: {last_error(log)}"
     return _own_words(output)[:_LONGEST]
 
 

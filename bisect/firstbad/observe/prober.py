@@ -17,6 +17,7 @@ from firstbad.result import Purpose, Shift
 from firstbad.search import Seen
 
 UNCLEAR = (Outcome.ANOTHER, Outcome.UNTESTABLE)
+_FLAKY_TRIES = 60  # a failure in one run of twenty still shows, 19 times out of 20
 _STRIKES = 2  # other failures that a shortcut may invent before it is dropped
 # Once a pass has shown what is normal: (times as long, but at least so many seconds).
 _HURRY, _PATIENCE = (10, 3.0), (100, 30.0)
@@ -59,6 +60,17 @@ class Prober:
             if seen.outcome in UNCLEAR and seen.seen.error not in self._stubborn_errors:
                 seen = self._with_own_day(seen, purpose)
         return seen
+
+    def persist(
+        self, candidate: Candidate, purpose: Purpose, despite: tuple[Outcome, ...] = (Outcome.PASS,)
+    ) -> list[Observation]:
+        """One pass says little about a flaky failure, so such a case is run until it shows something else."""
+        settings = self.session.settings
+        tries = min(_FLAKY_TRIES, settings.max_runs) if settings.flaky else 1
+        runs = [self.observe(candidate, purpose)]
+        while runs[-1].outcome in despite and len(runs) < tries:
+            runs.append(self.observe(candidate, purpose))
+        return runs
 
     def shortcuts_for(self, candidate: Candidate, purpose: Purpose) -> Shortcuts:
         allowed = set(self.session.shortcuts)

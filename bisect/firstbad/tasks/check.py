@@ -24,7 +24,7 @@ from firstbad.probe.signature import Signature
 from firstbad.requirements import exact_version, name_of
 from firstbad.result import Change, Newest, Result
 from firstbad.tasks.baseline import Baseline, baseline_of
-from firstbad.tasks.holding import observe_fairly, project_of, subject_of, typo_in
+from firstbad.tasks.holding import project_of, subject_of, typo_in
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def check_case(session: Session, stored: Result) -> Checked:
     prober.failure = Signature(stored.error) if stored.error else None
 
     journal.stage(f"{name}: running {package} {newest.version}")
-    after = observe_fairly(prober, replace(on_a_fitting_python(subject, newest), own_day=None), "newest")
+    after = prober.persist(replace(on_a_fitting_python(subject, newest), own_day=None), "newest")[-1]
     newest_step, found, changed = journal.steps[-1], list[Change](), False
     if after.outcome not in (baseline.outcome, Outcome.UNTESTABLE):
         after, found, changed = _look_into(subject, prober, baseline, after)
@@ -96,7 +96,7 @@ def _look_into(
     """The newest run as it is finally judged, the boundaries on the way to it, and whether it is news."""
     journal = prober.session.journal
     try:
-        before = observe_fairly(prober, _as_it_was(subject, baseline), "end")
+        before = prober.persist(_as_it_was(subject, baseline), "end")[-1]
     except (UnreachableError, InputError) as failure:
         journal.note(f"It was not bisected. {failure.cause}")
         return after, [], True
@@ -175,7 +175,7 @@ def _findings(
     if old.name != new.name:
         subject = subject.holding(new.recipe)
         still = replace(subject.candidate(old.name), own_day=old.recipe)
-        if (held := observe_fairly(prober, still, "end")).outcome == old.outcome:
+        if (held := prober.persist(still, "end")[-1]).outcome == old.outcome:
             return list(filter(None, [search_line(subject, prober, names, [held, new], fix=old is failing)]))
     if other.outcome != Outcome.PASS:
         return ()

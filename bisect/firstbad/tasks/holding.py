@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from firstbad.driver.ends import FLAKY_TRIES, run_ends, script_fault
+from firstbad.driver.ends import run_ends, script_fault
 from firstbad.driver.lineup import End, default_bad, read_end
 from firstbad.driver.package import attempts_at, base_recipe
 from firstbad.driver.question import ends_are_environments, requirements_of
@@ -15,9 +15,7 @@ from firstbad.errors import UnreachableError
 from firstbad.observe.prober import Prober
 from firstbad.observe.session import Session
 from firstbad.observe.terms import Candidate, Observation, Verdict
-from firstbad.outcome import Outcome
 from firstbad.requirements import exact_version, name_of, without
-from firstbad.result import Purpose
 
 
 @dataclass(frozen=True)
@@ -66,15 +64,6 @@ def hold(prober: Prober, project: Project | None, stand_in: str | None = None) -
         return Held(bad, None)
     others = {name: version for name, version in bad.recipe.pins.items() if name != project.name}
     return Held(bad, subject_of(project).holding(replace(bad.recipe, pins=others)))
-
-
-def observe_fairly(prober: Prober, candidate: Candidate, purpose: Purpose) -> Observation:
-    """One pass says little about a flaky failure, so such a case gets as many runs as its bad end would."""
-    settings = prober.session.settings
-    for _ in range(min(FLAKY_TRIES, settings.max_runs) if settings.flaky else 1):
-        if (seen := prober.observe(candidate, purpose)).outcome != Outcome.PASS:
-            break
-    return seen
 
 
 def typo_in(seen: Observation) -> str | None:

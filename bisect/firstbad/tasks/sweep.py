@@ -21,7 +21,7 @@ from firstbad.requirements import name_of
 from firstbad.result import Cell, Result, Sweep
 from firstbad.search.avoid import avoiding
 from firstbad.tasks.axes import PYTHON, Axis, candidate_at, read_axes
-from firstbad.tasks.holding import hold, observe_fairly, project_of, typo_in
+from firstbad.tasks.holding import hold, project_of, typo_in
 
 Place = tuple[str, ...]  # a version on each axis
 
@@ -115,7 +115,7 @@ def _observe_all(prober: Prober, candidates: Mapping[Place, Candidate]) -> dict[
 
 
 def _observe(prober: Prober, candidate: Candidate) -> Observation:
-    seen = observe_fairly(prober, candidate, "sweep")
+    seen = prober.persist(candidate, "sweep")[-1]
     if seen.outcome == Outcome.PASS or not seen.trial.shortcuts:
         return seen
     # The script may need a port or a GPU to itself, so a failure counts only if it shows alone.
