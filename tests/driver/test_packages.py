@@ -4,6 +4,7 @@ import functools
 
 import pytest
 
+from firstbad.envs.pythons import installed_pythons
 from scenes import BROKEN, SCRIPT, WORKS, culprit, noted, plant, publish, releases
 from scenes import search as search_acme
 
@@ -96,3 +97,24 @@ def test_a_release_that_passed_on_its_day_is_cleared(index):
         assert (releases(result), result.workaround) == ([("dep", "broke", "1", "2")], "dep<2")
     # Nothing says that today's error is the one that was meant.
     assert any("give --match" in note for note in search_acme(bad="1.0", stop_at="release").notes)
+
+
+@pytest.mark.parametrize("newer, told", [(WORKS, "passes."), ("", "fails (ImportError")])
+def test_each_try_at_reproducing_is_told_as_it_ended(index, newer, told):
+    publish(index, {"1": WORKS}, "dep")
+    publish(index, dict.fromkeys(("1.0", "1.1"), "from dep import total"), requires=["dep"])
+    publish(index, {"2": newer}, "dep")
+    result = search_acme(SCRIPT, bad="1.0", match="the reported error", stop_at="release")
+    assert result.status == "not-reproduced"
+    assert noted(result, "acme 1.0 passes on Python")
+    assert noted(result, f"With today's dependencies, acme 1.0 {told}")
+
+
+@pytest.mark.skipif(len(installed_pythons()) < 2, reason="needs two Pythons")
+def test_a_day_that_was_tried_on_other_pythons_says_so(index):
+    publish(index, {"1.0": WORKS})
+    header = '# /// script\n# dependencies = ["acme"]\n# ///\n'
+    result = search(header + SCRIPT, bad="2025-01-01", python=None, stop_at="release")
+    assert result.status == "not-reproduced"
+    assert noted(result, f"on Python {result.python}. 2025-01-01 passes on Python 3.")
+    assert not noted(result, "today's")

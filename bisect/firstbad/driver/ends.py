@@ -1,5 +1,6 @@
 """Running the ends, and learning the failure from the bad one. They are run, never assumed."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
@@ -172,7 +173,16 @@ def _not_reproduced(prober: Prober, ran: list[Observation]) -> Verdict:
         wanted += " Changes that are not committed are not run."
     if first.outcome == Outcome.PASS and prober.session.settings.good:
         wanted += " If it is the other end that fails, swap --good and --bad."
-    today = ", with the dependencies of its day and with today's" if len(ran) > 1 else ""
-    return Verdict(
-        Status.NOT_REPRODUCED, f"The bad end {first} on Python {first.recipe.python}{today}.{wanted}"
-    )
+    told = f"The bad end {first} on Python {first.recipe.python}.{_other_tries(first, ran[1:])}"
+    return Verdict(Status.NOT_REPRODUCED, told + wanted)
+
+
+def _other_tries(first: Observation, others: list[Observation]) -> str:
+    """Each had today's dependencies or another Python, and need not have ended as the first did."""
+    told, pythons = "", defaultdict[str, list[str]](list)
+    for each in others:
+        if each.recipe.python == first.recipe.python:
+            told += f" With today's dependencies, {each}."
+        else:
+            pythons[str(each)].append(each.recipe.python)
+    return told + "".join(f" {ending} on Python {', '.join(alike)}." for ending, alike in pythons.items())
