@@ -33,6 +33,11 @@ class _Stored:
     run: Run
     shortcuts: Shortcuts
 
+    def says_more_than(self, repeat: "_Stored") -> bool:
+        """A confirmation adds nothing to a traced run of the same search that it agrees with."""
+        agrees = self.search == repeat.search and self.run.code == repeat.run.code
+        return agrees and Shortcut.TRACED in self.shortcuts
+
 
 class Runner:
     def __init__(self, session: Session) -> None:
@@ -98,10 +103,9 @@ class Runner:
         except Untestable as failure:
             self._hopeless[recipe.key] = failure
             return Trial(recipe, Run(untestable=failure.reason, output=failure.log), laid)
-        # A confirmation adds nothing to the traced run of this search that it agrees with.
-        traced = stored and stored.search == session.token and Shortcut.TRACED in stored.shortcuts
-        if reuse or not (stored and traced and stored.run.code == run.code):
-            session.records.put("run", key, _Stored(session.token, run, taken))
+        fresh = _Stored(session.token, run, taken)
+        if reuse or stored is None or not stored.says_more_than(fresh):
+            session.records.put("run", key, fresh)
         return Trial(recipe, run, taken | laid)
 
     def _run(self, recipe: Recipe, allowed: Shortcuts, timeout: float) -> tuple[Run, Shortcuts]:
