@@ -73,14 +73,24 @@ def unpack_commit(packed: PackedCommit, folder: Path) -> None:
 
 
 def pack_workdir(workdir: Workdir) -> Workdir:
-    """The folder without its links, which lead to files on the driver."""
-    if stranded := [name for name in workdir.links if name in workdir.named]:
+    """The folder with the content of its files, less the large entries, which stay on the driver."""
+    if stranded := [name for name in workdir.large if name in workdir.named]:
         raise InputError(
             f"The script uses {stranded[0]}, which is too large to travel to the cluster.",
             f"List it under files in the case's header (up to {TRAVELLING_BYTES // 2**20} MiB in all), "
             "or put it on the workers and read it by its full path.",
         )
-    return replace(workdir, links={})
+    files: dict[str, bytes | Path] = {name: _content(file) for name, file in workdir.files.items()}
+    return Workdir(files, workdir.executable, {}, workdir.marks, workdir.named)
+
+
+def _content(content: bytes | Path) -> bytes:
+    if isinstance(content, bytes):
+        return content
+    try:
+        return content.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {content}: {error.strerror}.", "Put it back, and run again.") from None
 
 
 def _without_password(origin: str) -> str:

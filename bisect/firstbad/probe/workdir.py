@@ -1,113 +1,192 @@
-"""The script's working folder: a fresh copy of the folder that it lies in, for each probe.
+"""The script's working folder: a copy of the folder that it lies in, as good as new for each probe.
 
 So the script can read what lies beside it, while what it writes reaches neither the user nor a later probe.
 Access times tell afterwards which files it read, whether through Python or not.
 """
 
 import contextlib
+import hashlib
 import itertools
 import os
 import re
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from firstbad.case import Case
 from firstbad.errors import InputError
+from firstbad.probe.copies import Copy, Entry, children, copy_file, size_of, walk
 from firstbad.store.cache import digest
 
-# Beyond this, what the script does not name is linked instead of copied.
+# Beyond these, an entry of the folder is *large*: it is not read ahead, and its copy serves many runs.
 UNNAMED_BYTES, UNNAMED_FILES = 4 * 2**20, 300
 NAMED_BYTES, NAMED_FILES = 64 * 2**20, 5000
 TRAVELLING_BYTES = 512 * 2**20
-_NEVER = re.compile(r"\.(git|hg|nox|tox|venv|hypothesis|\w+_cache)|__pycache__|node_modules")
+# Large entries that the script does not name are left out beyond this: the folder may be a home.
+UNASKED_BYTES, UNASKED_FILES = 2 * 2**30, 100_000
 _LISTS_FOLDERS = re.compile(r"\b([ir]?glob|listdir|scandir|iterdir|walk)\(")
 _UNREAD = (0, 1_000_000_000)  # an access time before the modification time: the next read updates it
+_WHOLE = "/**"  # after a large entry's name: the fingerprint of all that is in it
 
 
 @dataclass(frozen=True)
 class Workdir:
-    files: dict[str, bytes]  # by relative path; a folder's ends in a slash
+    files: dict[str, bytes | Path]  # by relative path, a folder's with a slash: its content, or where that is
     executable: frozenset[str]
-    links: dict[str, str]  # too large to copy: the top-level name -> its path on this machine
-    marks: dict[str, str]  # a fingerprint of each file, folder and link
+    large: dict[str, Path]  # by top-level name
+    marks: dict[str, str]  # a fingerprint of each file, folder and large entry
     named: tuple[str, ...]  # the top-level entries that the script mentions, or all if it lists folders
+    asked: frozenset[str] = frozenset()  # the large entries that it mentions, or that `files` lists
+    ignored: frozenset[Path] = frozenset()
+    _entries: dict[str, list[Entry]] = field(default_factory=dict, compare=False, repr=False)
+    _whole_marks: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
 
     def unchanged(self, reads: dict[str, str]) -> bool:
-        return reads.items() <= self.marks.items()
+        return all(self.mark(name) == mark for name, mark in reads.items())
+
+    def mark(self, name: str) -> str | None:
+        top = name.removesuffix(_WHOLE)
+        if name == top or top not in self.large:
+            return self.marks.get(name)
+        if top not in self._whole_marks:
+            self._whole_marks[top] = _mark_of([entry for entry in self.entries(top) if not entry.is_folder])
+        return self._whole_marks[top]
+
+    def entries(self, name: str) -> list[Entry]:
+        """All that is in a large entry. It is listed once, and only if a run needs it."""
+        if name not in self._entries:
+            self._entries[name] = list(walk(self.large[name], self.ignored))
+        return self._entries[name]
+
+    def affordable(self, names: Collection[str]) -> list[str]:
+        """Those of the large entries that may be copied unasked, with the earlier ones preferred."""
+        size, count, chosen = UNASKED_BYTES, UNASKED_FILES, []
+        for name in names:
+            if (found := _within(self.large[name], self.ignored, size, count)) is not None:
+                size, count = size - size_of(found), count - len(found)
+                self._entries.setdefault(name, found)
+                chosen.append(name)
+        return chosen
 
 
 def snapshot(case: Case, ignored: Collection[Path] = ()) -> Workdir:
-    """Read the case's folder once, so that an edit during the search cannot change it halfway."""
+    """Read the case's folder once, so that an edit of a small file cannot change the search halfway."""
     listed = {_top_level(case, name) for name in case.settings.files}
     mentions = set(re.findall(r"[\w.-]+", f"{case.source} {' '.join(case.command)}"))
     mentions |= {word.partition(".")[0] for word in mentions}
-    entries = [path for path in _children(case.folder) if path.name != case.script and path not in ignored]
-    named = [
-        path
-        for path in entries
+    tops = [path for path in children(case.folder, ignored) if path.name != case.script]
+    named = {
+        path.name
+        for path in tops
         if path.name in listed
         or {path.name, path.stem} & mentions
         or (" " in path.name and path.name in case.source)
-    ]
-    files = {case.script: _as_utf8(case.source)} if case.script else {}
-    executable, links = set(), {}
+    }
+    files: dict[str, bytes | Path] = {case.script: _as_utf8(case.source)} if case.script else {}
+    marks = {case.script: digest(files[case.script])} if case.script else {}
+    executable, large = set(), {}
     allowances = (
-        ([path for path in named if path.name in listed], TRAVELLING_BYTES, NAMED_FILES * 10),
-        ([path for path in named if path.name not in listed], NAMED_BYTES, NAMED_FILES),
-        ([path for path in entries if path not in named], UNNAMED_BYTES, UNNAMED_FILES),
+        (listed, TRAVELLING_BYTES, NAMED_FILES * 10),
+        (named - listed, NAMED_BYTES, NAMED_FILES),
+        ({path.name for path in tops} - named, UNNAMED_BYTES, UNNAMED_FILES),
     )
     for group, size, count in allowances:
-        for entry in group:
-            found = list(itertools.islice(_walk(entry, ignored), count + 1))
-            needed = sum(_size_and_time(path)[0] for path in found if path.is_file())
-            if len(found) > count or needed > size:
-                links[entry.name] = str(entry)
+        memory = UNNAMED_BYTES
+        for top in (path for path in tops if path.name in group):
+            if (found := _within(top, ignored, size, count)) is None:
+                large[top.name] = top
+                marks[top.name] = _mark_of(list(itertools.islice(walk(top, ignored), UNNAMED_FILES)))
                 continue
-            size, count = size - needed, count - len(found)
-            for path in found:
-                name = path.relative_to(case.folder).as_posix()
+            size, count = size - size_of(found), count - len(found)
+            for entry in found:
+                name = entry.path.relative_to(case.folder).as_posix()
                 with contextlib.suppress(OSError):
-                    files |= {f"{name}/": b""} if path.is_dir() else {name: path.read_bytes()}
-                    executable |= {name} if os.access(path, os.X_OK) else set()
-    marks = {name: digest(data) for name, data in files.items()}
-    marks |= {name: digest([n for n in files if n.startswith(name)]) for name in files if name.endswith("/")}
-    marks |= {name: _mark_of_link(Path(path), ignored) for name, path in links.items()}
-    noticed = entries if _LISTS_FOLDERS.search(case.source) else named
-    return Workdir(files, frozenset(executable), links, marks, tuple(path.name for path in noticed))
+                    if entry.is_folder:
+                        files[f"{name}/"] = b""
+                    elif entry.size <= memory:
+                        files[name], memory = entry.path.read_bytes(), memory - entry.size
+                        marks[name] = digest(files[name])
+                    else:
+                        marks[name], files[name] = _digest_of_file(entry), entry.path
+                    executable |= {name} if os.access(entry.path, os.X_OK) else set()
+    lists_folders = _LISTS_FOLDERS.search(case.source)
+    return Workdir(
+        files=files,
+        executable=frozenset(executable),
+        large=large,
+        marks=marks | _marks_of_folders(files),
+        named=tuple(path.name for path in tops if path.name in named or lists_folders),
+        asked=frozenset(named & large.keys()),
+        ignored=frozenset(ignored),
+    )
 
 
 def unpack(workdir: Workdir, folder: Path, hidden: Collection[str], script: str | None) -> list[str]:
-    """Fill the folder and say with what. `hidden` modules are left out: they would shadow the package."""
-    folder.mkdir()
-
-    def shadows(name: str) -> bool:
-        if name == "src" and name in workdir.links:
-            return any(Path(workdir.links[name], module).exists() for module in hidden)
-        return name.removeprefix("src/").split("/")[0].removesuffix(".py") in hidden
-
-    names = [name for name in (*workdir.files, *workdir.links) if name == script or not shadows(name)]
-    for name in names:
-        if name in workdir.links:
-            (folder / name).symlink_to(workdir.links[name])
-        elif name.endswith("/"):
-            (folder / name).mkdir()
-        else:
-            (folder / name).write_bytes(workdir.files[name])
-            if name in workdir.executable:
-                (folder / name).chmod(0o755)
-    for name in names:
-        os.utime(folder / name, _UNREAD, follow_symlinks=False)
+    """Fill a folder that is used only once, and say with what."""
+    names = unpack_small(workdir, folder, hidden, script)
+    large = [name for name in names if name in workdir.large]
+    asked = [name for name in large if name in workdir.asked]
+    for name in asked + workdir.affordable([name for name in large if name not in asked]):
+        put(Copy(folder / name), workdir, folder, name)
     return names
 
 
+def unpack_small(workdir: Workdir, folder: Path, hidden: Collection[str], script: str | None) -> list[str]:
+    """Fill the folder and say with what. `hidden` modules are left out: they would shadow the package.
+
+    A link to nowhere stands in for each large entry. Its access time tells whether a run reached for it.
+    """
+    folder.mkdir()
+
+    def shadows(name: str) -> bool:
+        if name == "src" and name in workdir.large:
+            return any((workdir.large[name] / module).exists() for module in hidden)
+        return name.removeprefix("src/").split("/")[0].removesuffix(".py") in hidden
+
+    names = [name for name in (*workdir.files, *workdir.large) if name == script or not shadows(name)]
+    for name in names:
+        content = workdir.files.get(name)
+        if content is None:
+            (folder / name).symlink_to(folder.with_name("not-copied") / name)
+        elif isinstance(content, Path):
+            copy_file(content, folder / name)
+        elif name.endswith("/"):
+            (folder / name).mkdir()
+        else:
+            (folder / name).write_bytes(content)
+            if name in workdir.executable:
+                (folder / name).chmod(0o755)
+    for name in names:
+        with contextlib.suppress(FileNotFoundError):
+            os.utime(folder / name, _UNREAD, follow_symlinks=False)
+    return names
+
+
+def put(copy: Copy, workdir: Workdir, folder: Path, name: str) -> None:
+    """Replace the stand-in of a large entry by a copy."""
+    (folder / name).unlink()
+    if entries := workdir.entries(name):
+        copy.put(folder / name, entries)
+
+
 def files_read(workdir: Workdir, folder: Path, names: list[str]) -> dict[str, str]:
-    canary = folder.parent / "canary"
-    canary.write_text("x")
-    os.utime(canary, _UNREAD)
-    canary.read_text()
-    blind = not _was_read(canary)  # a disk mounted without access times: assume that all was read
-    return {name: workdir.marks[name] for name in names if blind or _was_read(folder / name)}
+    """The fingerprints of what a run read. All of a large entry counts as read, once it was copied."""
+    copied = [name for name in names if name in workdir.large and not (folder / name).is_symlink()]
+    read = {*reached(folder, names), *copied, *(name + _WHOLE for name in copied)}
+    return {name: mark for name in sorted(read) if (mark := workdir.mark(name))}
+
+
+def reached(folder: Path, names: Collection[str]) -> list[str]:
+    """Those files that were read and those links that were followed; all, on a disk without access times."""
+    file, link = folder.with_name("canary"), folder.with_name("canary-link")
+    file.write_text("x")
+    link.unlink(missing_ok=True)
+    link.symlink_to(file)
+    for canary in (file, link):
+        os.utime(canary, _UNREAD, follow_symlinks=False)
+    link.read_text()
+    blind = {False: not _was_read(file), True: not _was_read(link)}
+    return [name for name in names if _was_read(folder / name) or blind[(folder / name).is_symlink()]]
 
 
 def _was_read(path: Path) -> bool:
@@ -132,36 +211,32 @@ def _top_level(case: Case, name: str) -> str:
     return parts[0]
 
 
-def _children(folder: Path) -> list[Path]:
-    try:
-        paths = sorted(folder.iterdir())
-    except OSError:
-        return []
-    # os.path, unlike pathlib, answers False where permission is denied.
-    return [
-        path
-        for path in paths
-        if not _NEVER.fullmatch(path.name)
-        and (os.path.isfile(path) or os.path.isdir(path))  # noqa: PTH112, PTH113
-        and not os.path.exists(path / "pyvenv.cfg")  # noqa: PTH110
-    ]
+def _within(path: Path, ignored: Collection[Path], size: int, count: int) -> list[Entry] | None:
+    """All that is in a path, unless that is more than so many bytes or files."""
+    found: list[Entry] = []
+    for entry in walk(path, ignored):
+        found.append(entry)
+        size -= 0 if entry.is_folder else entry.size
+        if size < 0 or len(found) > count:
+            return None
+    return found
 
 
-def _walk(path: Path, ignored: Collection[Path]) -> Iterator[Path]:
-    yield path
-    for child in _children(path) if path.is_dir() else ():
-        if child not in ignored:
-            yield from _walk(child, ignored)
+def _mark_of(entries: list[Entry]) -> str:
+    return digest([(str(entry.path), entry.size, entry.modified) for entry in entries])
 
 
-def _mark_of_link(path: Path, ignored: Collection[Path]) -> str:
-    found = itertools.islice(_walk(path, ignored), UNNAMED_FILES)
-    return digest([(str(each), *_size_and_time(each)) for each in found])
+def _marks_of_folders(names: Collection[str]) -> dict[str, str]:
+    inside: dict[str, list[str]] = {name: [] for name in names if name.endswith("/")}
+    for name in names:
+        for slash in re.finditer("/", name):
+            inside[name[: slash.end()]].append(name)
+    return {name: digest(found) for name, found in inside.items()}
 
 
-def _size_and_time(path: Path) -> tuple[int, int]:
-    try:
-        status = path.stat()
-    except OSError:  # another program's temporary file
-        return 0, 0
-    return status.st_size, status.st_mtime_ns
+def _digest_of_file(entry: Entry) -> str:
+    """What `digest` makes of the file's bytes, without holding them: MessagePack puts their length first."""
+    marker, width = next((m, w) for m, w in ((0xC4, 1), (0xC5, 2), (0xC6, 4)) if entry.size < 256**w)
+    start = hashlib.sha256(bytes([0x91, marker]) + entry.size.to_bytes(width))
+    with entry.path.open("rb") as file:
+        return hashlib.file_digest(file, lambda: start).hexdigest()[: len(digest())]
