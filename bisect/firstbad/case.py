@@ -1,4 +1,4 @@
-"""A case: a script or a command, and its settings."""
+"""A case: a script, a notebook or a command, and its settings."""
 
 import ast
 import difflib
@@ -6,7 +6,7 @@ import re
 import tomllib
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from firstbad.text import read_source
 # Users name these relative to the header's folder in a header, and to their own folder elsewhere.
 _PATH_OPTIONS = ("repo", "patch", "good", "bad")
 _HEADER_KEYS = ("dependencies", "requires-python", "tool")
+_RELEASE = re.compile(r"v?\d+(\.\w+)+")
 _UNQUOTED = re.compile(r"""^[^"']+""")
 
 
@@ -27,7 +28,7 @@ class Case:
     folder: Path  # what lies here, the script can read
     settings: Settings
     script: str | None = None  # its file name in `folder`
-    source: str = ""
+    source: str = ""  # Python, for a notebook too
     command: tuple[str, ...] = ()
     dependencies: tuple[str, ...] = ()  # the header's, then `--with`
     requires_python: str = ""
@@ -64,7 +65,31 @@ def _load(script: Path | None, command: Sequence[str], options: Mapping[str, Any
         )
     if script.stem in ("results", "") or not script.name:
         raise InputError(f"{script} cannot name a case.", "Give a Python file, not named results.py.")
-    source = read_source(script)
+    if script.suffix.lower() == ".ipynb":
+        return _load_notebook(script, overrides)
+    return _load_script(script, read_source(script), overrides)
+
+
+def _load_notebook(path: Path, overrides: dict[str, Any]) -> Case:
+    """Its `pip install` lines stand in for a header. They add to a host's packages, so imports count too."""
+    from firstbad.imports import imported_packages
+    from firstbad.notebook import not_among, read_notebook
+    from firstbad.requirements import exact_version, name_of
+
+    notebook = read_notebook(path)
+    case = _load_script(path, notebook.source, overrides)
+    installed = _latest_wins([[line] for line in notebook.requirements])
+    stated = _latest_wins([installed, case.dependencies])
+    settings = replace(case.settings, index=case.settings.index or notebook.indexes)
+    releases = all(_RELEASE.fullmatch(end) for end in (settings.good, settings.bad) if end)
+    if len(installed) == 1 and exact_version(installed[0]) and releases and not settings.package:
+        # A reporter who installs one release of one package is pointing at it.
+        settings = replace(settings, package=name_of(installed[0]))
+    guessed = not_among(imported_packages(case), map(name_of, stated))
+    return replace(case, settings=settings, dependencies=(*stated, *guessed))
+
+
+def _load_script(script: Path, source: str, overrides: dict[str, Any]) -> Case:
     if not source.strip():
         raise InputError(f"{script} is empty.", "Write in it the code that fails.")
     header = _read_header(source, script)
