@@ -20,6 +20,7 @@ from firstbad.envs.recipe import Commit, Recipe, Untestable
 from firstbad.envs.resolve import resolve
 from firstbad.envs.uv import Uv
 from firstbad.envs.venvs import HOOK_VARIABLE
+from firstbad.probe.kept import file_times, kept_files
 from firstbad.probe.request import Probe, Run
 from firstbad.probe.supervised import Supervisors
 from firstbad.probe.testimony import with_testimony, witness_code
@@ -142,6 +143,7 @@ class LocalMachine:
         with self.cache.scratch() as scratch, contextlib.ExitStack() as held:
             folder = scratch / "work"
             names = unpack(probe.workdir, folder, env.modules, probe.script)
+            before = file_times(probe, folder)
             script = folder / probe.script if probe.script else None
             variables = script_variables(env, probe.env, folder) | processes.mark()
             command = [str(env.venv / "bin" / "python"), str(script)] if script else list(probe.command)
@@ -171,7 +173,9 @@ class LocalMachine:
             ):
                 raise full_disk(self.cache)
             run = with_testimony(run, scratch, env, script)
-            return replace(run, reads=files_read(probe.workdir, folder, names))
+            reads = files_read(probe.workdir, folder, names)
+            kept, too_large = kept_files(probe, folder, before)
+            return replace(run, reads=reads, kept=kept, too_large=too_large)
 
 
 def script_variables(env: Environment, extra: Sequence[str], folder: Path) -> dict[str, str]:

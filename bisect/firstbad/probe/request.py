@@ -22,6 +22,19 @@ class Probe:
     trace: bool = False
     preload: tuple[str, ...] = ()  # dependencies to import once, so that the probe can be a fork
     timed: bool = False  # nothing else may use the machine meanwhile
+    keep: tuple[str, ...] = ()  # patterns for files to bring back, if the run writes them; `*` spans folders
+    keep_bytes: int = 64 * 2**20  # of all those files together
+
+
+@dataclass(frozen=True)
+class Ran:
+    """A function of the package that was called, or a module or class body that was executed."""
+
+    file: str
+    name: str  # as `__qualname__` spells it, or `<module>`
+    lines: tuple[int, ...] = ()  # in the order in which they first ran
+    is_body: bool = False
+    last: int = 0  # greater for what was last entered later
 
 
 @dataclass(frozen=True)
@@ -53,6 +66,11 @@ class Run:
     dependencies: tuple[str, ...] = ()  # modules from other packages, in the order of import
     executed: dict[str, dict[str, tuple[str, ...]]] = field(default_factory=dict)  # file -> function -> lines
     reads: dict[str, str] = field(default_factory=dict)  # files beside the script -> their fingerprints
+    trace: tuple[Ran, ...] = ()  # of all threads and processes, in the order of first entry
+    opened: tuple[str, ...] = ()  # the package's data files, if traced on Python 3.8 or later
+    compiled: str = ""  # the package's compiled function that raised, or whose result an `assert` tested
+    kept: dict[str, bytes] = field(default_factory=dict)  # by path in the working folder
+    too_large: tuple[str, ...] = ()  # files to keep that did not fit
 
     @property
     def passed(self) -> bool:

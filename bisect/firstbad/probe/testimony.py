@@ -1,6 +1,7 @@
 """Reading what the witness (see `agent/witness.py`) left behind."""
 
 import ast
+import contextlib
 import functools
 import os
 from collections import defaultdict
@@ -10,18 +11,29 @@ from pathlib import Path
 from typing import Any
 
 from firstbad.envs.layers import Environment
-from firstbad.probe.request import Raised, Run
+from firstbad.envs.venvs import HOOK_VARIABLE
+from firstbad.probe.request import Raised, Ran, Run
 from firstbad.probe.supervised import AGENT
 from firstbad.redact import redact
 
 LineReader = Callable[[str, int], str]
-_WITNESS = (AGENT / "witness.py").read_text()
+_BODY = -1  # in place of a line, in a row of the trace
 
 
 def witness_code(folder: Path, env: Environment, *, trace: bool) -> str:
-    """The source that starts the witness, which will write to `folder`."""
-    arguments = ascii((str(folder), str(env.home) if trace else "", sorted(env.modules)))
-    return f"{_WITNESS}\nreport = watch{arguments}"
+    """The source that starts the witness, which will write to `folder`, and hands it on to children."""
+    arguments = ascii((str(folder), str(AGENT), str(env.home), sorted(env.modules), trace))
+
+    def start(*, is_child: bool) -> str:
+        path = str(folder / "witness")
+        return f"is_child = {is_child}\nwith open({path!a}, 'rb') as file: exec(file.read())"
+
+    # Python may read a `.pth` file twice, and the hook takes its variable away each time.
+    (folder / "witness").write_text(f"""{(AGENT / "witness.py").read_text()}
+os.environ[{HOOK_VARIABLE!r}] = {start(is_child=True)!r}
+report = sys._firstbad = getattr(sys, "_firstbad", None) or watch(*{arguments}, is_child)
+""")
+    return start(is_child=False)
 
 
 def with_testimony(run: Run, folder: Path, env: Environment, script: Path | None) -> Run:
@@ -33,25 +45,41 @@ def with_testimony(run: Run, folder: Path, env: Environment, script: Path | None
     def line_text(file: str, number: int) -> str:
         return b"".join(lines_of(file)[number - 1 : number]).decode(errors="replace").strip()
 
-    run = replace(run, executed=_executed(folder / "trace", line_text))
-    try:
-        report = ast.literal_eval((folder / "report").read_text())
-    except (OSError, ValueError, SyntaxError):
+    log, home, own = folder / "trace", f"{env.home}/", set(env.files)
+    rows = log.read_text(errors="replace").splitlines() if log.exists() else []
+    trace, opened = _trace(rows), tuple(dict.fromkeys(row for row in rows if "\t" not in row))
+    run = replace(run, trace=trace, opened=opened, executed=_executed(trace, line_text))
+    reports = _reports(folder)
+    loaded = (
+        file.removeprefix(home) for each in reports for _, file in each["modules"] if file.startswith(home)
+    )
+    run = replace(run, imported=tuple(dict.fromkeys(file for file in loaded if file in own)))
+    report = next((each for each in reversed(reports) if not each["is_child"]), None)
+    if report is None:
         return run  # it crashed, hung or left by os._exit
-    home, own = f"{env.home}/", set(env.files)
     elsewhere = tuple(f"{venv}/" for venv in (env.venv, env.base) if venv)
-    imported, dependencies = [], []
+    dependencies = []
     for name, file in report["modules"]:
         if file.startswith(home) and file.removeprefix(home) in own:
-            imported.append(file.removeprefix(home))
-        elif _stands_in(name, file, env, own):
+            continue
+        if _stands_in(name, file, env, own):
             return replace(run, untestable=_wrong_copy(name, file, script))
-        elif file.startswith(elsewhere) and not name.startswith("_"):
+        if file.startswith(elsewhere) and not name.startswith("_"):
             dependencies.append(name)
     # `sys.last_value` is also set by test runners, for errors that did not end the run.
     died = report["raised"] and run.code == 1 and report["raised"]["kinds"][0] in run.output
     raised = _raised(report["raised"], script, home, own, line_text) if died and script else None
-    return replace(run, raised=raised, imported=tuple(imported), dependencies=tuple(dependencies))
+    compiled = report["raised"]["compiled"] if died else ""
+    return replace(run, raised=raised, dependencies=tuple(dependencies), compiled=compiled)
+
+
+def _reports(folder: Path) -> list[dict[str, Any]]:
+    """One for each Python process that reached its exit, in the order in which they did."""
+    reports, order = [], folder / "reports"
+    for pid in order.read_text().split() if order.exists() else ():
+        with contextlib.suppress(OSError, ValueError, SyntaxError):  # it was killed meanwhile
+            reports.append(ast.literal_eval((folder / f"report-{pid}").read_text()))
+    return reports
 
 
 def _stands_in(name: str, file: str, env: Environment, own: set[str]) -> bool:
@@ -89,10 +117,25 @@ def _raised(error: dict[str, Any], script: Path, home: str, own: set[str], line_
     )
 
 
-def _executed(trace: Path, line_text: LineReader) -> dict[str, dict[str, tuple[str, ...]]]:
-    found: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for row in trace.read_text(errors="replace").splitlines() if trace.exists() else ():
-        fields = row.split("\t")
-        if len(fields) == 3 and fields[2].isdecimal():
-            found[fields[0]][fields[1]].append(line_text(fields[0], int(fields[2])))
-    return {file: {name: tuple(lines) for name, lines in each.items()} for file, each in found.items()}
+def _trace(rows: list[str]) -> tuple[Ran, ...]:
+    """See `agent/tracer.py` for the rows."""
+    lines: dict[tuple[str, str], dict[int, None]] = defaultdict(dict)
+    last = {}
+    for position, row in enumerate(rows):
+        with contextlib.suppress(ValueError):
+            file, name, line = row.split("\t")
+            lines[file, name][int(line)] = None
+            last[file, name] = position
+    return tuple(
+        Ran(*key, tuple(line for line in lines[key] if line > 0), _BODY in lines[key], last[key])
+        for key in last
+    )
+
+
+def _executed(trace: tuple[Ran, ...], line_text: LineReader) -> dict[str, dict[str, tuple[str, ...]]]:
+    found: dict[str, dict[str, tuple[str, ...]]] = {}
+    for ran in trace:
+        if ran.lines and not ran.is_body:
+            functions, name = found.setdefault(ran.file, {}), ran.name.rpartition(".")[2]
+            functions[name] = (*functions.get(name, ()), *(line_text(ran.file, line) for line in ran.lines))
+    return found

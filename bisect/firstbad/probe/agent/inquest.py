@@ -1,0 +1,162 @@
+"""Describes the exception that a process died of. The script has ended by then, so this may import."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import ast
+    from types import FrameType, TracebackType
+    from typing import Any
+
+LONGEST_MESSAGE = 4000
+OPERATORS = {
+    "Add": "add",
+    "Sub": "sub",
+    "Mult": "mul",
+    "Div": "truediv",
+    "FloorDiv": "floordiv",
+    "Mod": "mod",
+    "Pow": "pow",
+    "MatMult": "matmul",
+    "BitAnd": "and",
+    "BitOr": "or",
+    "BitXor": "xor",
+    "Eq": "eq",
+    "NotEq": "ne",
+    "Lt": "lt",
+    "LtE": "le",
+    "Gt": "gt",
+    "GtE": "ge",
+    "Load": "getitem",
+    "Store": "setitem",
+    "Del": "delitem",
+}
+UNKNOWN = object()
+
+
+def describe(error: BaseException, modules: list[str]) -> dict[str, Any]:
+    links, link = [], error.__traceback__ or getattr(sys, "last_traceback", None)
+    while link:
+        links.append(link)
+        link = link.tb_next
+    places = [(each.tb_frame.f_code, each.tb_lineno or 0) for each in links]
+    frames = [(code.co_filename, line, code.co_name) for code, line in places]
+    if isinstance(error, SyntaxError) and error.filename:
+        frames.append((str(error.filename), error.lineno or 0, "<module>"))
+    try:
+        message = str(error)[:LONGEST_MESSAGE]
+    except Exception:
+        message = ""
+    try:
+        compiled = compiled_call(links[-1], modules)
+    except Exception:  # no source, or objects that resist being looked at
+        compiled = ""
+    kinds = [kind.__name__ for kind in type(error).__mro__]
+    return {"kinds": kinds, "message": message, "frames": frames, "compiled": compiled}
+
+
+def compiled_call(link: TracebackType, modules: list[str]) -> str:
+    """The package's compiled function that raised here, or whose result a failed `assert` tested."""
+    import ast
+    import opcode
+
+    frame, line = link.tb_frame, link.tb_lineno
+    with open(frame.f_code.co_filename, "rb") as file:
+        nodes: list[Any] = list(ast.walk(ast.parse(file.read())))
+    statements = [node for node in nodes if isinstance(node, ast.stmt) and node.lineno <= line]
+    statement = max(reversed(statements), key=lambda node: node.lineno)
+    instruction = opcode.opname[frame.f_code.co_code[link.tb_lasti]]
+    if instruction == "RAISE_VARARGS" and isinstance(statement, ast.Assert):
+        nodes = list(ast.walk(statement.test))
+    elif not instruction.startswith(("CALL", "PRECALL", "BINARY", "INPLACE", "COMPARE", "STORE_SUBSCR")):
+        return ""
+    elif sys.version_info >= (3, 11):
+        _, end, _, column = list(frame.f_code.co_positions())[link.tb_lasti // 2]
+        ending = (node for node in ast.walk(statement) if getattr(node, "end_lineno", None) == end)
+        nodes = [node for node in ending if getattr(node, "end_col_offset", None) == column]
+    else:
+        fitting = (ast.Call,) if "CALL" in instruction else (ast.BinOp, ast.Compare, ast.Subscript)
+        parts = [each for each in ast.iter_child_nodes(statement) if not isinstance(each, ast.stmt)]
+        nodes = [node for part in parts for node in ast.walk(part) if isinstance(node, fitting)]
+    names = []
+    for node in nodes:  # outermost first
+        callee = callee_of(node, frame, modules)
+        if owner_of(callee) in modules:
+            if not is_compiled(callee):
+                return ""  # the package's Python had a part in it
+            names.append(name_of(callee))
+    return names[0] if names else ""
+
+
+def callee_of(node: ast.AST, frame: FrameType, modules: list[str]) -> Any:
+    import ast
+
+    if isinstance(node, ast.Call):
+        callee = value_of(node.func, frame)
+        if callee is UNKNOWN and isinstance(node.func, ast.Attribute):  # a method of a result that is gone
+            return compiled_method(node.func.attr, modules)
+        return callee
+    operand: ast.AST
+    operator: ast.AST
+    if isinstance(node, ast.BinOp):
+        operand, operator = node.left, node.op
+    elif isinstance(node, ast.Compare):
+        operand, operator = node.left, node.ops[0]
+    elif isinstance(node, ast.Subscript):
+        operand, operator = node.value, node.ctx
+    else:
+        return UNKNOWN
+    return getattr(type(value_of(operand, frame)), f"__{OPERATORS.get(type(operator).__name__)}__", UNKNOWN)
+
+
+def value_of(node: ast.AST, frame: FrameType) -> Any:
+    """What a dotted name stands for."""
+    import ast
+
+    if isinstance(node, ast.Name):
+        return frame.f_locals.get(node.id, frame.f_globals.get(node.id, UNKNOWN))
+    if isinstance(node, ast.Attribute):
+        holder = value_of(node.value, frame)
+        return UNKNOWN if holder is UNKNOWN else getattr(holder, node.attr, UNKNOWN)
+    return UNKNOWN
+
+
+def compiled_method(name: str, modules: list[str]) -> Any:
+    if any(hasattr(kind, name) for kind in (str, bytes, list, dict, set, int, float)):
+        return UNKNOWN  # it may as well be theirs
+    methods = (vars(kind).get(name) for kind in type.__subclasses__(object))
+    return next((each for each in methods if owner_of(each) in modules and is_compiled(each)), UNKNOWN)
+
+
+def is_compiled(callee: Any) -> bool:
+    from types import FunctionType
+
+    if isinstance(callee, type):
+        steps = [callee.__new__, callee.__init__]  # type: ignore[misc]
+        file = getattr(sys.modules.get(callee.__module__), "__file__", None) or ""
+        is_static = not callee.__flags__ & 0x200
+        return (is_static or os.path.splitext(file)[1] == ".so") and all(map(is_compiled, steps))
+    steps = [getattr(callee, "__func__", callee), getattr(type(callee), "__call__", None)]  # noqa: B004
+    return callable(callee) and not any(isinstance(step, FunctionType) for step in steps)
+
+
+def home_of(callee: Any) -> Any:
+    """The class that defines a compiled method, or else the callable itself."""
+    holder, name = getattr(callee, "__self__", None), getattr(callee, "__name__", "")
+    kinds = (kind for kind in type(holder).__mro__ if name in vars(kind))
+    return getattr(callee, "__objclass__", None) or next(kinds, callee)
+
+
+def owner_of(callee: Any) -> str:
+    module = getattr(home_of(callee), "__module__", None) or type(callee).__module__
+    return str(module).partition(".")[0]
+
+
+def name_of(callee: Any) -> str:
+    home, name = home_of(callee), getattr(callee, "__name__", type(callee).__name__)
+    if home is callee:
+        return f"{getattr(callee, '__module__', None) or owner_of(callee)}.{name}"
+    return f"{home.__module__}.{home.__name__}.{name}"
