@@ -13,10 +13,10 @@ import kit.index
 from firstbad.history.git import Git
 from firstbad.history.releases import File, Published
 from firstbad.history.repository import Repository
+from firstbad.history.wheels import SMALL
 from firstbad.intake.fingerprint import matching_commits, matching_releases, misfit
 from firstbad.intake.lookup import Lookup
 from firstbad.intake.tracebacks import Frame
-from firstbad.intake.wheels import SMALL
 from firstbad.settings import Settings
 
 

@@ -13,11 +13,11 @@ from firstbad.history.catalog import Catalog
 from firstbad.history.git import open_git
 from firstbad.history.releases import Published, as_version, candidates_among
 from firstbad.history.repository import Repository
+from firstbad.history.wheels import LISTING, METADATA, Wheels, handiest
 from firstbad.indexes import find_indexes
 from firstbad.intake.fingerprint import Matches, matching_commits, matching_releases
 from firstbad.intake.names import NAME, package_named
 from firstbad.intake.tracebacks import Frame
-from firstbad.intake.wheels import LISTING, METADATA, Wheels, handiest
 from firstbad.settings import Settings
 from firstbad.store.cache import Cache
 from firstbad.store.records import Records

@@ -1,14 +1,14 @@
 """Reading a few files of a release without installing it, and where possible without downloading it."""
 
-import io
 import re
 import tarfile
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 from firstbad.errors import OutsideError
 from firstbad.history.catalog import Catalog
@@ -22,15 +22,21 @@ if TYPE_CHECKING:
 METADATA = "METADATA"  # stands for the release's own metadata file
 LISTING = "LISTING"  # stands for the paths of all its files, one on each line
 
-SMALL = 4 * 2**20  # bytes; nothing larger is downloaded whole, or unpacked
+SMALL = 4 * 2**20  # bytes; no larger file in an archive is unpacked
 _SECONDS_TO_ANSWER = 30
 _METADATA = re.compile(r"[^/]+\.dist-info/METADATA|[^/]+/PKG-INFO")
 
 Archive = Mapping[str, Callable[[], bytes]]  # path -> how to read it
 
 
+class TooLargeError(OutsideError):
+    """An archive that cannot be read in parts, and is not worth downloading."""
+
+
 class Wheels:
-    def __init__(self, catalog: Catalog, records: Records, *, offline: bool) -> None:
+    def __init__(self, catalog: Catalog, records: Records, *, offline: bool, most: int = SMALL) -> None:
+        """An archive of up to `most` bytes is downloaded whole if it cannot be read in parts."""
+        self._most = most
         self._catalog = catalog
         self._records = records
         self._offline = offline
@@ -58,7 +64,7 @@ class Wheels:
             with self._catalog.session(file.url) as session, ExitStack() as held:
                 # remotezip leaves open any answer that it refuses.
                 session.hooks["response"].append(lambda answer, **_: held.enter_context(answer))
-                archive = held.enter_context(_opened(file, session))
+                archive = held.enter_context(_opened(file, session, self._most))
                 return {path: _member(archive, path, file.name.endswith(".whl")) for path in paths}
         except (OSError, remotezip.RemoteZipError, urllib3.exceptions.HTTPError, *damaged) as error:
             raise OutsideError(f"{file.name} could not be read ({type(error).__name__}).") from None
@@ -70,43 +76,42 @@ def handiest(release: Published) -> File:
 
 
 @contextmanager
-def _opened(file: File, session: "requests.Session") -> Iterator[Archive]:
+def _opened(file: File, session: "requests.Session", most: int) -> Iterator[Archive]:
     import remotezip
 
-    if not file.name.endswith((".whl", ".zip")):
-        with tarfile.open(fileobj=_download(file, session)) as tar:
+    with tempfile.TemporaryFile() as whole:
+        if not file.name.endswith((".whl", ".zip")):
+            with tarfile.open(fileobj=_download(file, session, whole, most)) as tar:
+                yield {
+                    each.name: stream.read if each.size <= SMALL else bytes
+                    for each in tar
+                    if each.isfile() and (stream := tar.extractfile(each))
+                }
+            return
+        archive: zipfile.ZipFile
+        try:
+            # Some hosts refuse a range that counts from the end.
+            archive = remotezip.RemoteZip(
+                file.url, session=session, timeout=_SECONDS_TO_ANSWER, support_suffix_range=False
+            )
+        except (remotezip.RemoteZipError, zipfile.BadZipFile):
+            archive = zipfile.ZipFile(_download(file, session, whole, most))
+        with archive:
             yield {
-                each.name: stream.read
-                for each in tar
-                if each.isfile() and each.size <= SMALL and (stream := tar.extractfile(each))
+                each.filename: partial(archive.read, each) if each.file_size <= SMALL else bytes
+                for each in archive.infolist()
             }
-        return
-    archive: zipfile.ZipFile
-    try:
-        # Some hosts refuse a range that counts from the end.
-        archive = remotezip.RemoteZip(
-            file.url, session=session, timeout=_SECONDS_TO_ANSWER, support_suffix_range=False
-        )
-    except (remotezip.RemoteZipError, zipfile.BadZipFile):
-        archive = zipfile.ZipFile(_download(file, session))
-    with archive:
-        yield {
-            each.filename: partial(archive.read, each)
-            for each in archive.infolist()
-            if each.file_size <= SMALL
-        }
 
 
-def _download(file: File, session: "requests.Session") -> io.BytesIO:
-    too_large = OutsideError(f"{file.name} cannot be read in parts, and is too large to download.")
-    if file.size > SMALL:
+def _download(file: File, session: "requests.Session", data: IO[bytes], most: int) -> IO[bytes]:
+    too_large = TooLargeError(f"{file.name} cannot be read in parts, and is too large to download.")
+    if file.size > most:
         raise too_large
-    data = io.BytesIO()
     with session.get(file.url, stream=True, timeout=_SECONDS_TO_ANSWER) as answer:
         answer.raise_for_status()
         for chunk in answer.iter_content(2**16):
             data.write(chunk)
-            if data.tell() > SMALL:  # some indexes give no sizes
+            if data.tell() > most:  # some indexes give no sizes
                 raise too_large
     data.seek(0)
     return data
