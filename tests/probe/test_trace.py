@@ -41,6 +41,7 @@ def test_the_trace_is_ordered_qualified_and_reaches_everywhere(index, probe, pyt
     functions = ["Box.Lid.open", "Box.Lid.open.<locals>.hinge", "threaded", "spawned", "forked"]
     assert [ran.name for ran in run.trace] == bodies + functions
     assert [ran.name for ran in run.trace if ran.is_body] == bodies
+    assert [ran.name for ran in run.trace if ran.in_import] == bodies
     assert len(run.trace[3].lines) == 2
     assert max(run.trace, key=lambda ran: ran.last).name == "Box.Lid.open.<locals>.hinge"
 

@@ -35,6 +35,7 @@ class Ran:
     lines: tuple[int, ...] = ()  # in the order in which they first ran
     is_body: bool = False
     last: int = 0  # greater for what was last entered later
+    in_import: bool = False  # it only ever ran while a module was being imported
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,6 @@ from firstbad.probe.supervised import AGENT
 from firstbad.redact import redact
 
 LineReader = Callable[[str, int], str]
-_BODY = -1  # in place of a line, in a row of the trace
 
 
 def witness_code(folder: Path, env: Environment, *, trace: bool) -> str:
@@ -119,16 +118,21 @@ def _raised(error: dict[str, Any], script: Path, home: str, own: set[str], line_
 
 def _trace(rows: list[str]) -> tuple[Ran, ...]:
     """See `agent/tracer.py` for the rows."""
-    lines: dict[tuple[str, str], dict[int, None]] = defaultdict(dict)
-    last = {}
+    said: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
     for position, row in enumerate(rows):
-        with contextlib.suppress(ValueError):
-            file, name, line = row.split("\t")
-            lines[file, name][int(line)] = None
-            last[file, name] = position
+        if row.count("\t") == 2:
+            file, name, what = row.split("\t")
+            said[file, name][what] = position
     return tuple(
-        Ran(*key, tuple(line for line in lines[key] if line > 0), _BODY in lines[key], last[key])
-        for key in last
+        Ran(
+            file,
+            name,
+            lines=tuple(int(what) for what in each if what.isdecimal() and what != "0"),
+            is_body="body" in each,
+            last=max(each.values()),
+            in_import="used" not in each,
+        )
+        for (file, name), each in said.items()
     )
 
 

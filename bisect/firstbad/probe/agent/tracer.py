@@ -1,7 +1,8 @@
 """Notes what runs of the package. All threads and processes append to one file, which keeps the order.
 
-A row is a file, a qualified name and a line. Line 0 says that a function was entered, and -1 that a module
-or class body was. A file alone was opened. Rows are written at once, since a hang never reaches exit.
+A row is a file, a qualified name and a line. In place of a line, `body` marks a module or class body,
+`entered` a call, and `used` a call outside any import. A file alone was opened. Rows are written at once,
+since a hang never reaches exit.
 """
 
 import os
@@ -24,7 +25,9 @@ def trace(folder: str, root: str, modules: "list[str]") -> "Callable[[], None]":
     # By id, as code from different files can compare equal. Holding the code keeps its id taken.
     tracers: dict[int, tuple[CodeType, str, Any]] = {}
     names: dict[int, str] = {}
-    recent: dict[str, None] = {}  # rows of entry, the latest last
+    recent: dict[str, None] = {}  # labels, the latest call last
+    used: set[str] = set()
+    imports: list[FrameType] = []  # the module bodies that are running
     try:
         log = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     except OSError:  # a child that runs as another user
@@ -43,7 +46,6 @@ def trace(folder: str, root: str, modules: "list[str]") -> "Callable[[], None]":
         prefix = "" if name == "<module>" else name + (".<locals>." if is_function else ".")
         names.update((id(each), prefix + each.co_name) for each in code.co_consts if type(each) is type(code))
         label = f"{code.co_filename[len(root) + 1 :]}\t{name}\t"
-        entry = label + ("0\n" if is_function else "-1\n")
         seen: set[int] = set()
         left = LINES_PER_FUNCTION
 
@@ -51,23 +53,36 @@ def trace(folder: str, root: str, modules: "list[str]") -> "Callable[[], None]":
             nonlocal left
             left -= is_function
             if left < 0:
-                tracers[id(code)] = (code, entry, None)
+                tracers[id(code)] = (code, label, None)
                 frame.f_trace_lines = False
             elif event == "line" and frame.f_lineno not in seen:
                 seen.add(frame.f_lineno)
                 write(f"{label}{frame.f_lineno}\n")
+            elif event == "return" and not is_function:
+                on_import(frame, event, None)
             return on_line
 
-        write(entry)
-        known = tracers[id(code)] = (code, entry, on_line)
+        write(label + ("entered\n" if is_function else "body\n"))
+        known = tracers[id(code)] = (code, label, on_line)
         return known
+
+    def on_import(frame: "FrameType", event: str, _: object) -> "Any":
+        if event == "return" and frame in imports:
+            imports.remove(frame)
+        return on_import
 
     def on_call(frame: "FrameType", event: str, _: object) -> "Any":
         code = frame.f_code
+        is_import = code.co_name == "<module>" and frame.f_globals.get("__file__") == code.co_filename
+        if is_import and frame.f_globals.get("__name__") not in ("__main__", "__mp_main__"):
+            imports.append(frame)
         if not code.co_filename.startswith(prefixes):
-            return None
-        _, entry, on_line = tracers.get(id(code)) or meet(code)
-        recent[entry] = recent.pop(entry, None)
+            return on_import if is_import else None
+        _, label, on_line = tracers.get(id(code)) or meet(code)
+        recent[label] = recent.pop(label, None)
+        if not imports and label not in used:
+            used.add(label)
+            write(f"{label}used\n")
         return on_line
 
     def on_audit(event: str, arguments: "tuple[Any, ...]") -> None:
@@ -78,7 +93,7 @@ def trace(folder: str, root: str, modules: "list[str]") -> "Callable[[], None]":
 
     def stop() -> None:
         sys.settrace(None)
-        write("".join(list(recent)))
+        write("".join(f"{label}entered\n" for label in list(recent)))
 
     if hasattr(sys, "addaudithook"):
         sys.addaudithook(on_audit)
