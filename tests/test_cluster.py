@@ -70,9 +70,9 @@ def test_bad_input_is_explained(monkeypatch):
             connect(address, (), print)
 
 
-def test_links_do_not_travel():
+def test_large_files_do_not_travel():
     workdir = Workdir({}, frozenset(), {"weights": "/weights"}, {}, ())
-    assert not pack_workdir(workdir).links
+    assert not pack_workdir(workdir).large
     with pytest.raises(InputError, match="weights, which is too large"):
         pack_workdir(replace(workdir, named=("weights",)))
 

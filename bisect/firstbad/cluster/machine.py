@@ -66,7 +66,7 @@ class ClusterMachine:
         return cast(dict[str, bytes], self._call(Job("read", recipe, (sharing, tuple(paths)))))
 
     def run(self, probe: Probe) -> Run:
-        workdir = pack_workdir(probe.workdir)
+        workdir = probe.workdir
         key = digest(workdir.marks, sorted(workdir.executable))
         run = cast(Run, self._call(Job("run", replace(probe, workdir=_NO_FILES), workdir_key=key), workdir))
         return replace(run, output=redact(run.output))  # the worker does not know all of our secrets
@@ -95,8 +95,8 @@ class ClusterMachine:
         """Send the job, and again with whatever the worker says that it lacks."""
         while True:
             answer = self._send(member, job)
-            if isinstance(answer, LacksWorkdir):
-                job = replace(job, workdir=workdir)
+            if isinstance(answer, LacksWorkdir) and workdir:
+                job = replace(job, workdir=pack_workdir(workdir))
             elif isinstance(answer, LacksCommit) and (commit := commit_of(job.recipe)):
                 job = replace(job, commit=(packed := pack_commit(commit)))
                 if packed.submodules and commit.repository not in self._said:

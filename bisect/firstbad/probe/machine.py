@@ -20,11 +20,11 @@ from firstbad.envs.recipe import Commit, Recipe, Untestable
 from firstbad.envs.resolve import resolve
 from firstbad.envs.uv import Uv
 from firstbad.envs.venvs import HOOK_VARIABLE
+from firstbad.probe.folders import Folders
 from firstbad.probe.kept import file_times, kept_files
 from firstbad.probe.request import Probe, Run
 from firstbad.probe.supervised import Supervisors
 from firstbad.probe.testimony import with_testimony, witness_code
-from firstbad.probe.workdir import files_read, unpack
 from firstbad.redact import is_secret, redact
 from firstbad.requirements import applicable
 from firstbad.store.budget import Budget
@@ -75,6 +75,7 @@ class LocalMachine:
         self.cache = cache
         self._bytecode: Bytecode = {}
         self._supervisors = Supervisors()
+        self._folders = Folders(cache)
         self._budget = Budget(cache)
 
     def describe(self) -> Description:
@@ -124,6 +125,7 @@ class LocalMachine:
 
     def close(self) -> None:
         self._supervisors.close()
+        self._folders.close()
 
     @contextlib.contextmanager
     def environment(self, recipe: Recipe, sharing: Sharing) -> Iterator[Environment]:
@@ -142,7 +144,9 @@ class LocalMachine:
     def _run_in(self, env: Environment, probe: Probe) -> Run:
         with self.cache.scratch() as scratch, contextlib.ExitStack() as held:
             folder = scratch / "work"
-            names = unpack(probe.workdir, folder, env.modules, probe.script)
+            filled = held.enter_context(
+                self._folders.filled(probe.workdir, folder, env.modules, probe.script)
+            )
             before = file_times(probe, folder)
             script = folder / probe.script if probe.script else None
             variables = script_variables(env, probe.env, folder) | processes.mark()
@@ -173,9 +177,11 @@ class LocalMachine:
             ):
                 raise full_disk(self.cache)
             run = with_testimony(run, scratch, env, script)
-            reads = files_read(probe.workdir, folder, names)
-            kept, too_large = kept_files(probe, folder, before)
-            return replace(run, reads=reads, kept=kept, too_large=too_large)
+            if not self._folders.lacked(filled, "" if run.passed else run.output):
+                reads = filled.reads()
+                kept, too_large = kept_files(probe, folder, before)
+                return replace(run, reads=reads, kept=kept, too_large=too_large)
+        return self._run_in(env, probe)
 
 
 def script_variables(env: Environment, extra: Sequence[str], folder: Path) -> dict[str, str]:
