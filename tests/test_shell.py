@@ -98,3 +98,10 @@ def test_ctrl_c_belongs_to_the_command(history):
         assert shell.stdout.readline() == "caught\n"
         assert shell.communicate("still here\n")[0] == "still here\n"
     assert shell.returncode == 0
+
+
+@pytest.mark.parametrize("command", [["sweep", "case.py"], ["shell", "case.py", "1.0"]])
+def test_a_syntax_error_is_named_by_every_command(firstbad, script, command):
+    script("import acme\ndef broken(:\n")
+    done = firstbad(*command)
+    assert (done.code, "SyntaxError" in done.err) == (2, True)

@@ -188,3 +188,13 @@ def test_an_empty_file_breaks_the_tie_between_untagged_commits(library):
     repository = Repository(Git(library.path / ".git"))
     files = {path[4:]: blob for path, blob in repository.tree(released).items() if path.startswith("src/")}
     assert place(repository, Published("1.0", ()), files).sha == released
+
+
+def test_a_commit_is_never_stored_as_a_release(library):
+    library.commit(module=WORKS)
+    tagged = library.release("1.0")
+    shas = [*library.commits(2), library.commit(module=BROKEN), *library.commits(2)]
+    result = search(good="1.0", bad="main", repo=str(library.path), stop_at="release")
+    (change,) = result.changes
+    assert (result.status, change.release) == ("narrowed", None)
+    assert (change.commit.before, change.commit.candidates) == (tagged, tuple(shas))

@@ -60,3 +60,13 @@ def test_memory(index, world):
     publish(index, {"1.0": "", "1.1": "", "1.2": "ballast = b'x' * 60_000_000"})
     result = search("import acme", good="1.0", metric="memory", stop_at="release")
     assert releases(result) == [("acme", "broke", "1.1", "1.2")]
+
+
+@pytest.mark.parametrize("options", [{"flaky": True}, {"metric": "score"}])
+def test_evidence_counted_equals_runs_made(index, chance, world, tmp_path, options):
+    publish(index, {"1.0": "RATE = 0", "1.1": "RATE = 0.6"})
+    ending = "print('score:', acme.RATE)" if "metric" in options else "assert chance.random() >= acme.RATE"
+    result = search(chance + ending, good="1.0", stop_at="release", **options)
+    shift = result.changes[0].shift
+    counted = 2 * (shift.before.runs + shift.after.runs) if shift else len(result.steps)
+    assert counted <= result.runs == (tmp_path / "runs").stat().st_size

@@ -118,3 +118,11 @@ def test_a_day_that_was_tried_on_other_pythons_says_so(index):
     assert result.status == "not-reproduced"
     assert noted(result, f"on Python {result.python}. 2025-01-01 passes on Python 3.")
     assert not noted(result, "today's")
+
+
+def test_options_for_commits_stay_with_the_package_that_they_were_given_for(library, index, world):
+    planted = plant(library, 1, 1)
+    publish(index, {"1.0": "from acme import total"}, "app", requires=["acme<2"])
+    publish(index, {"2.0": "from acme import total"}, "app", requires=["acme>=2"])
+    result = search(APP, package="app", good="1.0", build="false", subdirectory="elsewhere")
+    assert culprit(result) == planted

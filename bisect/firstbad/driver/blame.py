@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from firstbad.driver.ends import Ends
 from firstbad.driver.package import search_from
-from firstbad.driver.question import requirements_of
+from firstbad.driver.question import package_of, requirements_of
 from firstbad.driver.releases import Finding
 from firstbad.driver.subject import Project, Subject
 from firstbad.driver.swap import Pair
@@ -146,7 +146,7 @@ def _search_member(prober: Prober, name: str, pair: Pair, chain: tuple[str, ...]
         return
     others = {other: version for other, version in pair.failing.recipe.versions.items() if other != name}
     held = Recipe(pair.failing.recipe.python, session.indexes, package=name, pins=others, keep_pins=True)
-    subject = Subject(Project(session, name, releases), held)
+    subject = Subject(Project(session, name, releases, own=package_of(session) in (None, name)), held)
 
     def as_release(observation: Observation, version: str) -> Observation:
         pins = dict(observation.recipe.versions)

@@ -14,7 +14,7 @@ from firstbad.errors import UnreachableError
 from firstbad.observe.prober import Prober
 from firstbad.observe.terms import NoCommit, Observation, Verdict
 from firstbad.outcome import Direction, Outcome, Status
-from firstbad.result import Change
+from firstbad.result import Boundary, Change
 from firstbad.search import Seen
 
 
@@ -52,7 +52,7 @@ def search_line(
         change = _confirmed_release(edge, subject, hunt)
     elif edge.between_releases:
         change = replace(change, release=edge.boundary, yanked=edge.yanked)
-    elif edge.before and not only_commits:
+    if edge.before and not (only_commits or edge.between_releases):
         subject.session.journal.note(f"No two releases enclose this change: {edge.before}, and {edge.after}.")
     passing = (side for side in edge.sides if side.outcome == Outcome.PASS)
     return Finding(
@@ -105,13 +105,27 @@ def _confirmed_release(edge: Edge, subject: Subject, hunt: Hunt) -> Change:
     confirmed = hunt.run()
     if confirmed is None or confirmed.boundary != edge.boundary:
         raise Verdict(Status.INCONCLUSIVE, "Runs contradict each other. If that is chance, pass --flaky.")
-    change = replace(_change(subject, hunt.prober, confirmed), release=edge.boundary, yanked=edge.yanked)
-    if not (edge.before and edge.exact and edge.between_releases):
+    change = _change(subject, hunt.prober, confirmed)
+    if not edge.between_releases:
+        return replace(change, commit=_unsearched(subject, edge))
+    change = replace(change, release=edge.boundary, yanked=edge.yanked)
+    if not (edge.before and edge.exact):
         return change
     # Whoever asked only which package and release does not want to wait for runs that only trace.
     if subject.session.settings.stop_at == "release" and subject.held.keep_pins:
         return change
     return with_leads(change, subject, hunt.prober, edge.before, edge.after)
+
+
+def _unsearched(subject: Subject, edge: Edge) -> Boundary:
+    """A commit is no release: with one as a side, all that is known is a range of commits."""
+    repository = subject.project.repository
+    assert repository
+    try:
+        *old, new = (side.sha for side in place_sides(subject.project, edge.sides))
+    except NoCommit:
+        return Boundary(None, None)
+    return Boundary(next(iter(old), None), None, tuple(repository.graph(new, old)))
 
 
 def _commit_at(edge: Edge, subject: Subject, releases: Hunt) -> Change:

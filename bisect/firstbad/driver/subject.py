@@ -26,7 +26,10 @@ _BYTES_PER_PROBE = 50e6  # a download of this size costs about as much as a prob
 class Project:
     """What is known of a package, whatever environment it is put in."""
 
-    def __init__(self, session: Session, name: str, releases: Sequence[Published]) -> None:
+    def __init__(
+        self, session: Session, name: str, releases: Sequence[Published], *, own: bool = True
+    ) -> None:
+        self.own = own  # the case's options for commits are meant for it
         self.session = session
         self.name = name
         self.releases = releases
@@ -163,15 +166,15 @@ class Subject:
     def _commit(self, sha: str) -> Candidate:
         settings, repository = self.session.settings, self.project.repository
         assert repository
-        commit = Commit(
-            sha=sha,
-            date=repository.date(sha),
-            repository=str(repository.git.path),
-            subdirectory=settings.subdirectory,
-            build=settings.build,
-            build_with=self.held.pins if settings.build else {},
-            patches=self._patches,
-        )
+        commit = Commit(sha, repository.date(sha), str(repository.git.path))
+        if self.project.own:
+            commit = replace(
+                commit,
+                subdirectory=settings.subdirectory,
+                build=settings.build,
+                build_with=self.held.pins if settings.build else {},
+                patches=self._patches,
+            )
         return replace(self._dated(sha, replace(self.held, source=commit)), level="commit")
 
     def _dated(self, name: str, recipe: Recipe) -> Candidate:

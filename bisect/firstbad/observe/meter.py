@@ -6,7 +6,7 @@ import time
 from dataclasses import replace
 
 from firstbad.envs.recipe import Recipe
-from firstbad.observe.prober import Prober
+from firstbad.observe.prober import UNCLEAR, Prober
 from firstbad.observe.session import Session
 from firstbad.observe.terms import REAL, Candidate, Observation, Shortcuts, Trial, Verdict
 from firstbad.outcome import Outcome, Status
@@ -61,8 +61,12 @@ class Meter(Prober):
     def confirm(
         self, candidate: Candidate, earlier: Observation | None, *, company: bool = False
     ) -> Observation:
-        # Every run is real, and `shift` repeats them.
-        return replace(earlier or self.observe(candidate), confirmed=True)
+        if earlier and earlier.outcome in UNCLEAR:
+            return replace(earlier, confirmed=True)
+        again = self._attempt(candidate, self.real_recipe(candidate, earlier), REAL, "confirmation")
+        if earlier and again.outcome != earlier.outcome:
+            raise Verdict(Status.INCONCLUSIVE, f"Runs contradict each other: {earlier}, and then {again}.")
+        return replace(again, confirmed=True)
 
     def _attempt(
         self,

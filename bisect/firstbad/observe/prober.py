@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Self
 
 from firstbad.envs.recipe import Recipe, Untestable
-from firstbad.observe.runner import Runner
+from firstbad.observe.runner import Runner, installed
 from firstbad.observe.session import Session
 from firstbad.observe.terms import REAL, Candidate, Misled, Observation, Shortcut, Shortcuts, Trial, Verdict
 from firstbad.outcome import Outcome, Status
@@ -15,6 +15,7 @@ from firstbad.probe.request import Run
 from firstbad.probe.signature import TIMEOUT, Signature, denoise, outcome_of, signature_of
 from firstbad.result import Purpose, Shift
 from firstbad.search import Seen
+from firstbad.store.cache import digest
 
 UNCLEAR = (Outcome.ANOTHER, Outcome.UNTESTABLE)
 _FLAKY_TRIES = 60  # a failure in one run of twenty still shows, 19 times out of 20
@@ -190,8 +191,13 @@ class Prober:
         return observation
 
     def _next_repetition(self, recipe: Recipe) -> int:
-        self._repetitions[recipe.key] += 1
-        return self._repetitions[recipe.key]
+        """Numbered as runs are stored, by what is installed: or one run would come back as two."""
+        try:
+            key = digest(installed(self.runner.resolve(recipe)))
+        except Untestable:
+            return 0
+        self._repetitions[key] += 1
+        return self._repetitions[key]
 
     def _checked(self, seen: Observation, purpose: Purpose) -> Observation:
         """Another failure may be the shortcut's own doing. One real run for each error settles that."""

@@ -89,7 +89,7 @@ class Runner:
         laid = frozenset({Shortcut.LAID} if isinstance(recipe.source, Laid) else ())
         try:
             recipe = self.resolve(recipe)
-            key = digest(self._conditions, _installed(recipe), repetition)
+            key = digest(self._conditions, installed(recipe), repetition)
             stored = session.records.get("run", key, _Stored)
             if reuse and stored and session.workdir.unchanged(stored.run.reads):
                 taken = (
@@ -140,7 +140,7 @@ class Runner:
         return replace(run, dependencies=()), frozenset(shortcut for shortcut in taken if taken[shortcut])
 
 
-def _installed(recipe: Recipe) -> object:
+def installed(recipe: Recipe) -> object:
     """The same versions are the same environment, whichever of them is being searched."""
     source = recipe.source.key if isinstance(recipe.source, Commit | Laid) else None
     return recipe.python, recipe.indexes.key, recipe.versions, source

@@ -12,10 +12,11 @@ from typing import Any, TypeVar
 from firstbad import events, processes
 from firstbad.case import Case
 from firstbad.envs.layers import Sharing
+from firstbad.errors import InputError
 from firstbad.history.catalog import Catalog
 from firstbad.indexes import find_indexes
 from firstbad.observe.journal import Journal
-from firstbad.observe.terms import Shortcut, Shortcuts
+from firstbad.observe.terms import Shortcut, Shortcuts, Verdict
 from firstbad.probe.machine import LocalMachine, Machine
 from firstbad.probe.workdir import snapshot
 from firstbad.settings import MAX_JOBS
@@ -106,6 +107,8 @@ def open_session(case: Case, results: Path | None, listener: events.Listener | N
     try:
         with contextlib.ExitStack() as held:
             yield Session(case, results, listener or (lambda event: None), held)
+    except Verdict as verdict:  # a command with no status to put it in
+        raise InputError(verdict.reason) from None
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise full_disk(Cache()) from None
