@@ -33,7 +33,7 @@ from firstbad.history.addresses import is_remote
 from firstbad.history.git import Git
 from firstbad.history.placing import place
 from firstbad.history.repository import Repository
-from firstbad.observe.session import open_session
+from firstbad.observe.session import real_session
 from firstbad.requirements import pinned
 from firstbad.result import Change, Result
 from firstbad.store.cache import Cache, remove
@@ -99,7 +99,7 @@ def questions(arguments: list[str], cache: Cache) -> Iterator[Question]:
         raise InputError(f"firstbad searched no commits ({result.status}).", " ".join(result.notes))
     direct = [line for line in case.dependencies if "@" in line]
     pins = (*pinned({name: pin for name, pin in result.pins.items() if pin != "direct"}), *direct)
-    with open_session(case, None, None) as session:
+    with real_session(case, None, None) as session:
         for change in changes:
             package, python, fix = change.package, result.python, change.direction == "fixed"
             project = open_project(session, package)

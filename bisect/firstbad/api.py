@@ -10,7 +10,7 @@ from firstbad.case import Case, load_case
 from firstbad.driver.story import investigate
 from firstbad.errors import FirstbadError, InputError, UnreachableError
 from firstbad.events import Listener
-from firstbad.observe.session import open_session
+from firstbad.observe.session import real_session
 from firstbad.outcome import Status
 from firstbad.report import folder, table
 from firstbad.result import Result
@@ -52,7 +52,7 @@ def sweep(
     store = None if results is None else Path(results)
     if store:
         folder.load(store, case.name)  # a result that cannot be read should not wait for the sweep
-    with open_session(case, store, listener) as session:
+    with real_session(case, store, listener) as session:
         result = sweep_case(session)
         if store:
             result = with_sweep(folder.load(store, case.name), result)
@@ -89,7 +89,7 @@ def _check_one(case: Case, results: Path, listener: Listener | None) -> Checked:
         raise InputError(" ".join(["Its search is inconclusive.", *stored.notes[:1]]))
     # The case's ends and `find` were for the first search. From here on the stored result leads.
     case = replace(case, settings=replace(case.settings, good=None, bad=None, find=None))
-    with open_session(case, results, listener) as session:
+    with real_session(case, results, listener) as session:
         checked = check_case(session, stored)
         save_details(session.records, session.journal.details())
         if checked.result and checked.result != stored:
@@ -102,7 +102,7 @@ def _check_one(case: Case, results: Path, listener: Listener | None) -> Checked:
 
 def run_case(case: Case, results: Path | None, listener: Listener | None) -> Result:
     stored = folder.load(results, case.name) if results else None
-    with open_session(case, results, listener) as session:
+    with real_session(case, results, listener) as session:
         if results and not case.settings.metric:
             session.start(table.warm_up)
         result = replace(investigate(session, stored), sweeps=stored.sweeps if stored else ())

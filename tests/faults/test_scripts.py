@@ -17,7 +17,7 @@ from firstbad.errors import InputError
 from firstbad.history import repository
 from firstbad.history.git import Git
 from firstbad.observe.runner import Runner
-from firstbad.observe.session import open_session
+from firstbad.observe.session import real_session
 from firstbad.observe.terms import Shortcut
 from firstbad.probe.signature import signature_of
 from firstbad.store.cache import digest
@@ -33,7 +33,7 @@ def trial(culprit, script):
 
     def run(source=None, timeout=120, **options):
         case = load_case(script(source) if source else Path("case.py"), (), options)
-        with open_session(case, None, None) as session:
+        with real_session(case, None, None) as session:
             python = f"3.{sys.version_info.minor}"
             recipe = Recipe(python, session.indexes, package="acme", source=Release("1.0"), exact=True)
             done = Runner(session).trial(recipe, frozenset({Shortcut.STORED}), timeout=timeout)

@@ -12,7 +12,7 @@ from firstbad.driver.space import Space, line
 from firstbad.driver.swap import Pair
 from firstbad.envs.recipe import Recipe
 from firstbad.errors import InputError
-from firstbad.moments import end_of_day, now
+from firstbad.moments import end_of_day
 from firstbad.observe.prober import Prober
 from firstbad.observe.terms import Candidate, Verdict
 from firstbad.outcome import Outcome, Status
@@ -50,7 +50,13 @@ def search_environments(prober: Prober, requirements: tuple[str, ...]) -> Findin
         and "SyntaxError" in ends.bad.run.raised.kinds
     ):
         raise Verdict(Status.INCONCLUSIVE, fault)
-    if ends.good and good and (good.file or bad.file or (good.as_of or now()) > (bad.as_of or now())):
+    if (
+        ends.good
+        and good
+        and (
+            good.file or bad.file or (good.as_of or session.world.now()) > (bad.as_of or session.world.now())
+        )
+    ):
         pair = Pair(ends.good, ends.bad)
     else:
         pair = _search_days(prober, ends, good.as_of if good else None, bad.as_of, requirements)
@@ -62,7 +68,7 @@ def _search_days(
 ) -> Pair:
     """Only days on which one of the packages had a release can resolve differently from the day before."""
     session = prober.session
-    first, last = (start or earliest_moment(session))[:10], (end or now())[:10]
+    first, last = (start or earliest_moment(session))[:10], (end or session.world.now())[:10]
     packages = {name for each in ends.runs for name, version in each.recipe.pins.items() if version[0] != "@"}
     releases = [
         release for listed in session.catalog.read_all(sorted(packages)).values() for release in listed

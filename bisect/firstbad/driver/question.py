@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from firstbad.case import parse_source
 from firstbad.driver.snapshots import names_an_environment
 from firstbad.errors import InputError
-from firstbad.history.checkouts import project_here, project_name
+from firstbad.history.checkouts import project_name
 from firstbad.imports import imported_packages
 from firstbad.observe.session import Session
 from firstbad.observe.terms import Verdict
@@ -37,7 +37,9 @@ def requirements_of(session: Session) -> tuple[str, ...]:
 def likely_package(session: Session, requirements: Sequence[str]) -> str:
     """The one whose checkout is at hand, or else the only one that is free to move."""
     repo = session.settings.repo
-    checkout = project_name(session.case.folder_of("repo") / repo) if repo else project_here()
+    checkout = (
+        project_name(session.case.folder_of("repo") / repo) if repo else session.world.repositories.here()
+    )
     if checkout and (
         repo or session.case.command or checkout in map(name_of, requirements) or not requirements
     ):
@@ -66,7 +68,7 @@ def package_of(session: Session) -> str | None:
     if settings.package or ends_are_environments(session):
         return settings.package
     if not (settings.good or settings.bad):  # then only a checkout that no index has leaves no doubt
-        own = project_here()
+        own = session.world.repositories.here()
         needed = own and own in map(name_of, requirements_of(session))
         return own if own and needed and not session.catalog.releases(own) else None
     return likely_package(session, requirements_of(session))

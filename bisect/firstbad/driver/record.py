@@ -5,7 +5,6 @@ from pathlib import Path
 
 from firstbad.case import Case
 from firstbad.history.addresses import web_address
-from firstbad.moments import now
 from firstbad.observe.journal import storable
 from firstbad.observe.prober import Prober
 from firstbad.outcome import Status
@@ -38,7 +37,7 @@ def blank_result(prober: Prober, status: Status) -> Result:
         hardware=session.description.hardware,
         as_of=held.as_of[:10] if held and held.as_of else None,
         pins=storable(held.pins) if held else {},
-        date=now()[:10],
+        date=session.world.now()[:10],
         steps=tuple(journal.steps),
     )
 

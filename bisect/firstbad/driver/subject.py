@@ -11,8 +11,6 @@ from firstbad.envs.layers import Sharing
 from firstbad.envs.recipe import Commit, Recipe, Release, Untestable
 from firstbad.errors import InputError, UnreachableError
 from firstbad.history.addresses import is_remote, repository_among, web_address
-from firstbad.history.checkouts import project_here
-from firstbad.history.git import open_git
 from firstbad.history.releases import Fit, Published, last_moment
 from firstbad.history.repository import Repository
 from firstbad.moments import end_of_day, parse_moment
@@ -55,7 +53,7 @@ class Project:
     @property
     def is_at_hand(self) -> bool:
         """Whether a repository was given, or the working folder lies in the package's own checkout."""
-        return bool(self.session.settings.repo) or project_here() == self.name
+        return bool(self.session.settings.repo) or self.session.world.repositories.here() == self.name
 
     def repos(self) -> list[str]:
         """Where its history may be, best first. `--repo` may be meant for whichever package is found."""
@@ -75,11 +73,7 @@ class Project:
         session = self.session
         self.address = web_address(repo if is_remote(repo) else repository_among(self._links) or "")
         with session.journal.busy(f"the history of {self.name}"):
-            opened = open_git(
-                repo, session.case.folder_of("repo"), session.cache, offline=session.indexes.offline
-            )
-            git = session.held.enter_context(opened)
-        self.repository = Repository(git, first_parent=session.settings.first_parent)
+            self.repository = session.world.repositories.open(repo)
         return self.repository
 
     def web_page(self) -> str | None:
@@ -146,9 +140,12 @@ class Subject:
         release = self.project.by_version.get(name)
         if not release or release.fit(self.held.python) == Fit.NONE:
             return 1
-        fetched = self.session.cache.root.glob(f"uv/wheels-*/**/{self.project.name}/{release.version}-*.http")
         size = release.size(self.held.python)
-        return 1 if size < _BYTES_PER_PROBE / 10 or any(fetched) else 1 + size / _BYTES_PER_PROBE
+        return (
+            1
+            if size < _BYTES_PER_PROBE / 10 or self.session.world.downloaded(self.name, name)
+            else 1 + size / _BYTES_PER_PROBE
+        )
 
     def _release(self, release: Published) -> Candidate:
         held = self.held

@@ -4,12 +4,9 @@ import contextlib
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from firstbad.envs.layers import Sharing
 from firstbad.envs.recipe import Commit, Laid, Recipe, Untestable
-from firstbad.history.git import Git
-from firstbad.moments import now
 from firstbad.observe.session import Session
 from firstbad.observe.terms import Shortcut, Shortcuts, Trial
 from firstbad.probe.request import Probe, Run
@@ -58,10 +55,10 @@ class Runner:
         """The exact recipe. Raises `Untestable`."""
         session = self.session
         if isinstance(recipe.source, Commit):
-            Git(Path(recipe.source.repository)).fetch_commit(recipe.source.sha)
+            session.world.repositories.fetch(recipe.source)
         if recipe.exact:
             return recipe
-        settled = recipe.as_of is not None and recipe.as_of < now()  # the past does not change
+        settled = recipe.as_of is not None and recipe.as_of < session.world.now()  # the past does not change
         key = digest(recipe.key, session.description.hardware, settled or session.token)
         if recipe.key in self._hopeless:
             raise self._hopeless[recipe.key]

@@ -1,7 +1,6 @@
 """All that one command holds open: the cache, the indexes, the machine, and its threads."""
 
 import contextlib
-import errno
 import secrets
 import threading
 from collections.abc import Callable, Iterator
@@ -13,16 +12,11 @@ from firstbad import events, processes
 from firstbad.case import Case
 from firstbad.envs.layers import Sharing
 from firstbad.errors import InputError
-from firstbad.history.catalog import Catalog
-from firstbad.indexes import find_indexes
 from firstbad.observe.journal import Journal
 from firstbad.observe.terms import Shortcut, Shortcuts, Verdict
-from firstbad.probe.machine import LocalMachine, Machine
-from firstbad.probe.workdir import snapshot
+from firstbad.observe.world import World, open_world
 from firstbad.settings import MAX_JOBS
-from firstbad.store.cache import Cache, digest
-from firstbad.store.disk import full_disk
-from firstbad.store.records import Records
+from firstbad.store.cache import digest
 
 T = TypeVar("T")
 
@@ -30,20 +24,14 @@ _CONTINUABLE_SECONDS = 14 * 86400
 
 
 class Session:
-    def __init__(
-        self, case: Case, results: Path | None, emit: events.Listener, held: contextlib.ExitStack
-    ) -> None:
+    def __init__(self, case: Case, world: World, emit: events.Listener, held: contextlib.ExitStack) -> None:
         self.case = case
         self.settings = settings = case.settings
         self.held = held  # closed, in reverse, when the command ends
         self.journal = Journal(emit)
-        self.indexes = find_indexes(settings)
-        self.cache = Cache()
-        self.cache.sweep_scratch()
-        self.records = held.enter_context(contextlib.closing(Records(self.cache)))
-        self.catalog = Catalog(self.indexes, self.records)
-        self.workdir = snapshot(case, {self.cache.root, *([results.absolute()] if results else [])})
-        self.machine: Machine = held.enter_context(contextlib.closing(self._open_machine()))
+        self.world = world
+        self.indexes, self.records, self.catalog = world.indexes, world.records, world.catalog
+        self.workdir, self.machine = world.workdir, world.machine
         self.description = self.machine.describe()
         self.sharing = Sharing.FLAT if settings.no_shortcuts else Sharing.LAYERED
         self.shortcuts = self._usable_shortcuts()
@@ -84,13 +72,6 @@ class Session:
         """The next search of this case starts afresh, and runs its ends again."""
         self.records.delete("search", self._question)
 
-    def _open_machine(self) -> Machine:
-        if self.settings.scheduler is None:
-            return LocalMachine(self.cache)
-        from firstbad.cluster import connect
-
-        return connect(self.settings.scheduler, self.settings.resource, self.journal.notice)
-
     def _usable_shortcuts(self) -> Shortcuts:
         settings, remote = self.settings, self.description.remote
         asked_for_many = (settings.jobs or 0) > 1 or remote
@@ -103,13 +84,16 @@ class Session:
 
 
 @contextlib.contextmanager
-def open_session(case: Case, results: Path | None, listener: events.Listener | None) -> Iterator[Session]:
+def open_session(case: Case, world: World, emit: events.Listener) -> Iterator[Session]:
     try:
         with contextlib.ExitStack() as held:
-            yield Session(case, results, listener or (lambda event: None), held)
+            yield Session(case, world, emit, held)
     except Verdict as verdict:  # a command with no status to put it in
         raise InputError(verdict.reason) from None
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise full_disk(Cache()) from None
-        raise
+
+
+@contextlib.contextmanager
+def real_session(case: Case, results: Path | None, listener: events.Listener | None) -> Iterator[Session]:
+    emit = listener or (lambda event: None)
+    with open_world(case, results, emit) as world, open_session(case, world, emit) as session:
+        yield session

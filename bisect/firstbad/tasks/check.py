@@ -15,7 +15,7 @@ from firstbad.driver.swap import Pair
 from firstbad.envs.recipe import Recipe
 from firstbad.errors import FirstbadError, InputError, UnreachableError
 from firstbad.history.releases import candidates_among
-from firstbad.moments import now, parse_moment
+from firstbad.moments import parse_moment
 from firstbad.observe.prober import Prober
 from firstbad.observe.session import Session
 from firstbad.observe.terms import Candidate, Misled, Observation, Verdict
@@ -78,7 +78,7 @@ def check_case(session: Session, stored: Result) -> Checked:
     was = "passed" if baseline.outcome == Outcome.PASS else "failed"
     other = " another way" * (Outcome.PASS not in (baseline.outcome, after.outcome))
     reason = f"{after}. Before, {package} {baseline.name or ''}".rstrip() + f" {was}{other}."
-    added = tuple(replace(change, noticed=now()[:10]) for change in found)
+    added = tuple(replace(change, noticed=session.world.now()[:10]) for change in found)
     result = replace(result, runs=stored.runs + prober.runner.runs)
     result = _with_news(result, added, after, journal.notes)
     return Checked(name, "changed", " ".join([reason, *journal.notes]), result, added)

@@ -19,7 +19,7 @@ from firstbad.events import Listener
 from firstbad.history.pinned import is_pinned_file
 from firstbad.moments import parse_moment
 from firstbad.observe.prober import Prober
-from firstbad.observe.session import Session, open_session
+from firstbad.observe.session import Session, real_session
 from firstbad.observe.terms import Candidate, Observation, Shortcut, Shortcuts
 from firstbad.probe.machine import LocalMachine, check_command, script_variables
 from firstbad.probe.workdir import unpack
@@ -44,7 +44,7 @@ class _Remembering(Prober):
 @contextlib.contextmanager
 def workplace(case: Case, end: str, program: str | None, listener: Listener | None) -> Iterator[Workplace]:
     """All of it is deleted afterwards. `program` is what will be run there, unless that is a shell."""
-    with open_session(_for_shell(case, end), None, listener) as session:
+    with real_session(_for_shell(case, end), None, listener) as session:
         seen = _probe(_Remembering(session), end)
         session.finish()
         machine = session.machine
@@ -54,7 +54,7 @@ def workplace(case: Case, end: str, program: str | None, listener: Listener | No
                 raise Untestable(seen.run.untestable)
             with session.journal.busy(f"a copy of {seen.candidate.label}"):
                 env = session.held.enter_context(machine.environment(seen.recipe, Sharing.PRIVATE))
-            folder = session.held.enter_context(session.cache.scratch()) / "work"
+            folder = session.held.enter_context(machine.cache.scratch()) / "work"
             unpack(session.workdir, folder, env.modules, case.script)
             variables = script_variables(env, case.settings.env, folder) | processes.mark()
             if program:

@@ -1,0 +1,97 @@
+"""All that lies outside the engine. It is passed in, so the whole story also runs on fakes."""
+
+import contextlib
+import errno
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from firstbad import events
+from firstbad.case import Case
+from firstbad.envs.recipe import Commit
+from firstbad.history.catalog import Catalog
+from firstbad.history.checkouts import project_here
+from firstbad.history.git import Git, open_git
+from firstbad.history.repository import Repository
+from firstbad.indexes import Indexes, find_indexes
+from firstbad.moments import now
+from firstbad.probe.machine import LocalMachine, Machine
+from firstbad.probe.workdir import Workdir, snapshot
+from firstbad.store.cache import Cache
+from firstbad.store.disk import full_disk
+from firstbad.store.records import Records
+
+
+class Repositories(Protocol):
+    def open(self, repo: str) -> Repository:
+        """From a path or an address. Raises `UnreachableError`."""
+
+    def fetch(self, commit: Commit) -> None:
+        """Get the files that a partial clone lacks."""
+
+    def here(self) -> str | None:
+        """The project whose checkout the working folder lies in."""
+
+
+@dataclass(frozen=True)
+class World:
+    indexes: Indexes
+    catalog: Catalog
+    repositories: Repositories
+    machine: Machine
+    records: Records
+    workdir: Workdir
+    downloaded: Callable[[str, str], bool]  # whether a release's wheel is in the cache
+    now: Callable[[], str]
+
+
+@contextlib.contextmanager
+def open_world(case: Case, results: Path | None, emit: events.Listener) -> Iterator[World]:
+    try:
+        with contextlib.ExitStack() as held:
+            indexes, cache = find_indexes(case.settings), Cache()
+            cache.sweep_scratch()
+            records = held.enter_context(contextlib.closing(Records(cache)))
+            yield World(
+                indexes=indexes,
+                catalog=Catalog(indexes, records),
+                repositories=_Clones(case, cache, indexes, held),
+                workdir=snapshot(case, {cache.root, *([results.absolute()] if results else [])}),
+                machine=held.enter_context(contextlib.closing(_machine(case, cache, emit))),
+                records=records,
+                downloaded=lambda name, version: any(
+                    cache.root.glob(f"uv/wheels-*/**/{name}/{version}-*.http")
+                ),
+                now=now,
+            )
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise full_disk(Cache()) from None
+        raise
+
+
+def _machine(case: Case, cache: Cache, emit: events.Listener) -> Machine:
+    if case.settings.scheduler is None:
+        return LocalMachine(cache)
+    from firstbad.cluster import connect
+
+    return connect(case.settings.scheduler, case.settings.resource, lambda text: emit(events.Notice(text)))
+
+
+@dataclass(frozen=True)
+class _Clones:
+    case: Case
+    cache: Cache
+    indexes: Indexes
+    held: contextlib.ExitStack
+
+    def open(self, repo: str) -> Repository:
+        opened = open_git(repo, self.case.folder_of("repo"), self.cache, offline=self.indexes.offline)
+        return Repository(self.held.enter_context(opened), first_parent=self.case.settings.first_parent)
+
+    def fetch(self, commit: Commit) -> None:
+        Git(Path(commit.repository)).fetch_commit(commit.sha)
+
+    def here(self) -> str | None:
+        return project_here()
