@@ -1,0 +1,515 @@
+"""The whole story on fakes. A scenario is a history, its right answer, and the probes that it takes."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pytest
+
+from kit.fakes import UNBUILDABLE, FakeWorld
+from scenes import BROKEN, REWORDED, SCRIPT, UNIMPORTABLE, WORKS
+
+USES_DEP = "from dep import total\n"
+MODULES = {
+    ".": WORKS,
+    "x": BROKEN,
+    "r": REWORDED,  # another error from the same statement
+    "o": UNIMPORTABLE,
+    "-": WORKS,  # a release with no file for this platform
+    "?": WORKS + "raise SystemExit(125)\n",
+    "b": WORKS + UNBUILDABLE,
+    "B": BROKEN + UNBUILDABLE,
+    "h": "def total(items):\n    raise Hang\n",
+    "e": "",
+    "d": USES_DEP,
+    # These fail only in a real install, and only in a fresh process.
+    "i": f"{WORKS}if not hasattr(probe.recipe.source, 'template'):\n    exec({BROKEN!r})\n",
+    "f": f"import dep\n{WORKS}if not probe.preload:\n    exec({BROKEN!r})\n",
+    "F": f"import dep\n{WORKS}",
+    "~": f"{WORKS}if chance.random() < 0.6:\n    exec({BROKEN!r})\n",
+}
+
+
+def releases(states, package="acme", major=1, first=0, requires=()):
+    """Releases 1.0, 1.1 and so on, with no repository."""
+
+    def plant(world):
+        for n, state in enumerate(states, first):
+            file = {"name": f"{package}-1.{n}-cp27-cp27m-win32.whl"} if state == "-" else {}
+            world.release(package, f"{major}.{n}", MODULES[state], requires, **file)
+
+    return plant
+
+
+def commits(states, package="acme", requires=()):
+    """Commits c0, c1 and so on. Each `|` releases the commit before it, as 1.0, 1.1 and so on."""
+
+    def plant(world):
+        for n, state in enumerate(states):
+            bars = states[:n].count("|")
+            if state == "|":
+                world.release(package, f"1.{bars}")
+            else:
+                world.commit(package, f"c{n - bars}", MODULES[state], requires)
+
+    return plant
+
+
+def commit(sha, state=None, package="acme", **more):
+    return lambda world: world.commit(package, sha, MODULES.get(state, state), **more)
+
+
+def release(package, version, module=None, *requires, **more):
+    return lambda world: world.release(package, version, MODULES.get(module, module), requires, **more)
+
+
+def pinned(name, **versions):
+    return lambda world: Path(name).write_text("".join(f"{n}=={v}\n" for n, v in versions.items()))
+
+
+def relay(length):
+    """In each package, the boundary between its ends is only a move of the next package between its own."""
+
+    def plant(world):
+        for n in reversed(range(length)):
+            world.release(f"p{n}", "1", WORKS)
+            for version, needed in (("2", 1), ("3", 4)) if n + 1 < length else ():
+                world.release(f"p{n}", version, f"from p{n + 1} import total", [f"p{n + 1}=={needed}"])
+            world.release(f"p{n}", "4", BROKEN)
+
+    return plant
+
+
+@dataclass(frozen=True)
+class Scenario:
+    history: list
+    options: dict
+    answer: str
+    probes: str | None  # between the ends and the confirmation; None where chance decides
+    note: str = ""
+    script: str = SCRIPT
+    world: dict = field(default_factory=dict)
+
+
+def asked(good=None, bad=None, **options):
+    return {"package": "acme", "good": good, "bad": bad} | options
+
+
+def unnamed(good=None, bad=None, **options):
+    return asked(good, bad, package=None, stop_at="release") | options
+
+
+FILES = unnamed("good.txt", "bad.txt")
+SCENARIOS = {
+    # Releases
+    "a break": Scenario(
+        [releases("....xxxx")], asked("1.0"), "found, acme broke 1.3..1.4", "1.3 1.5 1.4 1.6"
+    ),
+    "a break with no good end": Scenario(
+        [releases("..xxxxxxxx")], asked(), "found, acme broke 1.1..1.2", "1.8 1.6 1.2 1.0 1.1 1.3 1.4 1.5"
+    ),
+    "a fix": Scenario(
+        [releases("xxx.....")], asked("1.7", "1.0"), "found, acme fixed 1.2..1.3", "1.3 1.1 1.2"
+    ),
+    "a window from inside": Scenario(
+        [releases("..xxx..oo")],
+        asked(bad="1.3", find="both"),
+        "found, acme broke 1.1..1.2, acme fixed 1.4..1.5",
+        "1.2 1.0 1.1 1.4 1.6 1.5",
+    ),
+    "a new wording is no fix": Scenario(
+        [releases(".xxrr")], asked(bad="1.1", find="fix"), "unfixed", "1.2 1.4 1.3", "No later release"
+    ),
+    "a fix before another break": Scenario(
+        [releases("xx.ooooo")], asked(bad="1.0", find="fix"), "found, acme fixed 1.1..1.2", "1.1 1.3 1.2"
+    ),
+    "it never worked": Scenario([releases("oxx")], asked(), "found, acme appeared 1.0..1.1", "1.1 1.0"),
+    "it never worked, from the first release": Scenario(
+        [releases("xxx")], asked(), "found, acme appeared None..1.0", "1.1 1.0"
+    ),
+    "another failure hides the break": Scenario(
+        [releases("..ooxx")], asked("1.0"), "narrowed, acme broke 1.1..1.2|1.3|1.4", "1.2 1.3 1.4 1.1"
+    ),
+    "an older, unrelated failure": Scenario(
+        [releases(".oo..xx")], asked("1.0"), "found, acme broke 1.4..1.5", "1.3 1.4 1.5"
+    ),
+    "releases without a file hide the break": Scenario(
+        [releases("..--xx")], asked("1.0"), "narrowed, acme broke 1.1..1.2|1.3|1.4", "1.1 1.4", "No file for"
+    ),
+    "exit 125 skips": Scenario(
+        [releases(".??.xx")], asked("1.0"), "found, acme broke 1.3..1.4", "1.2 1.3 1.4"
+    ),
+    "one bug whose error changed": Scenario(
+        [releases("..rrxx")], asked("1.0"), "found, acme broke 1.1..1.2 (1.4)", "1.2 1.3 1.4 1.1"
+    ),
+    "it came, went and came back": Scenario(
+        [releases(".xxxx.xxx")],
+        asked("1.0"),
+        "found, acme broke 1.5..1.6",
+        "1.4 1.2 1.1 1.3 1.5 1.6 1.7",
+        "came back",
+    ),
+    "a hang": Scenario([releases("..x.hh")], asked("1.0"), "found, acme broke 1.3..1.4", "1.2 1.3 1.4"),
+    "only what matches is the failure": Scenario(
+        [releases(".oo.xx")], asked("1.0", match="cannot add"), "found, acme broke 1.3..1.4", "1.2 1.3 1.4"
+    ),
+    # Ends that give nothing to search
+    "the bad end passes": Scenario(
+        [releases("x..")], asked("1.0"), "not-reproduced", "", "swap --good and --bad"
+    ),
+    "the bad end does not match": Scenario(
+        [releases(".r")], asked(match="cannot add"), "not-reproduced", "", "Nothing in it matches"
+    ),
+    "the good end fails alike": Scenario(
+        [releases("xxx")], asked("1.0"), "inconclusive", "", "fails just as the bad end"
+    ),
+    "the good end fails another way": Scenario(
+        [releases("o.x")], asked("1.0"), "inconclusive", "", "good end does not pass"
+    ),
+    "the bad end skips itself": Scenario(
+        [releases(".?")], asked("1.0"), "not-reproduced", "", "cannot be tested"
+    ),
+    "the bad end does not build": Scenario(
+        [commits(".|B")], asked("1.0", "main"), "inconclusive", "", "See --build"
+    ),
+    "a typo in the script": Scenario(
+        [releases("...")], asked(), "inconclusive", "", "Correct the script", "import acme\nacne"
+    ),
+    "a name that never existed": Scenario(
+        [releases("...")], asked(), "inconclusive", "1.1 1.0", "script itself", "import acme\nacme.tota"
+    ),
+    "a script that is no Python": Scenario(
+        [releases("..")], unnamed(), "inconclusive", "", "itself is broken", "def (:"
+    ),
+    # Commits
+    "a commit": Scenario(
+        [commits(".|...xxxx|")], asked("1.0"), "found, acme broke 1.0..1.1 c3..c4", "c3 c5 c4"
+    ),
+    "the fixing commit": Scenario(
+        [commits("x|xxx...|")], asked("1.1", "1.0"), "found, acme fixed 1.0..1.1 c3..c4", "c3 c4"
+    ),
+    "a commit after the last release": Scenario(
+        [commits(".|.|..xx")],
+        asked("1.0", "main"),
+        "found, acme broke c3..c4",
+        "1.1 c3 c4",
+        "No two releases",
+    ),
+    "a range after the last release": Scenario(
+        [commits(".|.|..xx")],
+        asked("1.0", "main", stop_at="release"),
+        "narrowed, acme broke c1..c2|c3|c4|c5",
+        "1.1",
+    ),
+    "commits as both ends": Scenario(
+        [commits("...xxx")],
+        asked("c0", "c5", repo="https://x.invalid/acme"),
+        "found, acme broke c2..c3",
+        "c2 c3",
+    ),
+    "no commit passes": Scenario(
+        [commits("ooxxx")],
+        asked(bad="c4", repo="https://x.invalid/acme"),
+        "found, acme appeared c1..c2",
+        "c3 c2 c0 c0 c1",
+    ),
+    "another failure hides the commit": Scenario(
+        [commits(".|.ooxx|")], asked("1.0"), "narrowed, acme broke 1.0..1.1 c1..c2|c3|c4", "c2 c2 c3 c4 c1"
+    ),
+    "the error changes between commits": Scenario(
+        [commits(".|.rr|rxx|")],
+        asked("1.0"),
+        "found, acme broke 1.0..1.1 (1.2) c1..c2 (c5)",
+        "1.1 c1 c2 c4 c5",
+    ),
+    "a commit inside a merge": Scenario(
+        [
+            commits(".|.."),
+            commit("b0", parents=["c0"]),
+            commit("b1", "x", parents=["b0"]),
+            commit("merge", "x", parents=["c2", "b1"]),
+            release("acme", "1.1"),
+        ],
+        asked("1.0"),
+        "found, acme broke 1.0..1.1 b0..b1",
+        "c2 b0 b1",
+    ),
+    "the failure is older than the merge base": Scenario(
+        [
+            commits("..xxx"),
+            commit("mend", ".", parents=["c3"]),
+            release("acme", "1.0", at="mend"),
+            release("acme", "1.1"),
+        ],
+        asked("1.0"),
+        "found, acme broke 1.0..1.1 c1..c2",
+        "c3 c2 c1",
+        "a fix of its own",
+    ),
+    "only on the branch": Scenario(
+        [
+            commits("..."),
+            commit("slip", "x", parents=["c1"]),
+            release("acme", "1.0", at="slip"),
+            release("acme", "1.1"),
+        ],
+        asked("1.1", "1.0"),
+        "found, acme fixed 1.0..1.1",
+        "c1",
+        "only on the branch",
+    ),
+    "a wheel that differs from its commit": Scenario(
+        [commits(".|.."), release("acme", "1.1", "x")],
+        asked("1.0"),
+        "found, acme broke 1.0..1.1",
+        "c1 c1",
+        "packaging fault",
+    ),
+    "two releases of one commit": Scenario(
+        [commits(".|"), release("acme", "1.1", "x")],
+        asked("1.0"),
+        "found, acme broke 1.0..1.1",
+        "",
+        "no commit between",
+    ),
+    "releases that share no history": Scenario(
+        [commits(".|"), commit("root", "x", parents=[]), release("acme", "1.1", at="root")],
+        asked("1.0"),
+        "found, acme broke 1.0..1.1",
+        "",
+        "share no history",
+    ),
+    "commits that do not build": Scenario(
+        [commits("b|bB|")], asked("1.0"), "found, acme broke 1.0..1.1", "c1", "See --build"
+    ),
+    "no commit passes, though the release does": Scenario(
+        [commits("oo"), release("acme", "1.0", ".", at="c0"), commit("c2", "x"), release("acme", "1.1")],
+        asked("1.0"),
+        "found, acme broke 1.0..1.1",
+        "c1 c1",
+        "no commit that was tried does",
+    ),
+    "dependencies differ too": Scenario(
+        [
+            release("dep", "1", "old = 1\n" + WORKS),
+            commit("c0", "from dep import old, total", requires=["dep"]),
+            release("dep", "2", "x"),
+            commit("c1", "d"),
+            commit("c2"),
+        ],
+        asked("c0", "c2", repo="https://x.invalid/acme"),
+        "narrowed, acme broke c0..c1|c2",
+        "c1",
+        "dependencies differ too",
+    ),
+    # Shortcuts
+    "an unbuilt commit misleads": Scenario(
+        [commits(".|..iiii|")],
+        asked("1.0"),
+        "found, acme broke 1.0..1.1 c2..c3",
+        "c3 c4 c5 c3 c1 c2",
+        "disagreed with a laid",
+    ),
+    "a fork misleads": Scenario(
+        [release("dep", "1", "e"), releases("FFffffff", requires=["dep"])],
+        asked("1.0"),
+        "found, acme broke 1.1..1.2",
+        "1.3 1.5 1.6 1.3 1.1 1.2 1.4 1.5 1.6",
+        "disagreed with a",
+        world={"seconds": 1},
+    ),
+    # Dependencies
+    "old releases need the dependencies of their day": Scenario(
+        [
+            release("dep", "1", "old = 1"),
+            release("acme", "1.0", "from dep import old\n" + WORKS, "dep"),
+            release("acme", "1.1", "from dep import old\n" + WORKS, "dep"),
+            release("acme", "1.2", ".", "dep"),
+            release("dep", "2", "e"),
+            release("acme", "1.3", "x", "dep"),
+        ],
+        asked("1.0"),
+        "found, acme broke 1.2..1.3",
+        "1.1 1.1 1.2",
+    ),
+    "a release only brings the culprit along": Scenario(
+        [
+            releases("..xx", "dep"),
+            release("acme", "1.0", "d", "dep<1.1"),
+            release("acme", "1.1", "d", "dep>=1.3"),
+        ],
+        asked("1.0"),
+        "found, dep broke 1.1..1.2",
+        "1.1 1.2",
+    ),
+    "a release that passed on its day is cleared": Scenario(
+        [release("dep", "1", "."), releases("dd", requires=["dep"]), release("dep", "2", "x")],
+        asked(),
+        "found, dep broke 1..2",
+        "1.0",
+    ),
+    "a good end that passed on its day is cleared": Scenario(
+        [release("dep", "1", "."), releases("dd", requires=["dep"]), release("dep", "2", "x")],
+        asked("1.0"),
+        "found, dep broke 1..2",
+        "",
+    ),
+    "neither side runs with the other's dependencies": Scenario(
+        [
+            release("dep", "1", "old = 1"),
+            release("dep", "2", "new = 1"),
+            release("acme", "1.0", "from dep import old\n" + WORKS, "dep<2"),
+            release("acme", "1.1", "from dep import new\n" + BROKEN, "dep>=2"),
+        ],
+        asked("1.0"),
+        "found, acme broke 1.0..1.1",
+        "",
+        "not ruled out",
+    ),
+    "the blame keeps moving": Scenario(
+        [relay(9)],
+        asked("1", package="p0"),
+        "inconclusive",
+        "2 3 2 3 2 3 2 3 2 3 2 3 2 3",
+        "keeps moving",
+        SCRIPT.replace("acme", "p0"),
+    ),
+    # Days and pinned files
+    "from today to a dependency's commit": Scenario(
+        [
+            commits(".|", "dep"),
+            release("acme", "1.0", "d", "dep"),
+            commit("c1", "x", "dep"),
+            commit("c2", None, "dep"),
+            release("dep", "1.1"),
+        ],
+        unnamed(stop_at=None),
+        "found, dep broke 1.0..1.1 c0..c1",
+        "2023-01-22 2023-01-08 2023-01-15 c1",
+    ),
+    "between two days": Scenario(
+        [releases("....xx")],
+        unnamed("2023-01-10", "2023-03-01"),
+        "found, acme broke 1.3..1.4",
+        "2023-01-29 2023-02-05",
+    ),
+    "no day passes, so where did it appear": Scenario(
+        [releases("oxx")],
+        unnamed(),
+        "found, acme appeared 1.0..1.1",
+        "2023-01-22 2023-01-08 2023-01-15 1.1 1.0",
+    ),
+    "no day passes, among two packages": Scenario(
+        [releases("xx"), releases("..", "dep")],
+        unnamed(),
+        "inconclusive",
+        "2023-01-29 2023-01-15 2023-01-08 2023-01-22",
+        "no earlier day",
+        "import dep\n" + SCRIPT,
+    ),
+    "one of several changed packages": Scenario(
+        [
+            releases("..x"),
+            releases("ee", "one"),
+            releases("ee", "two"),
+            pinned("good.txt", acme="1.0", one="1.0", two="1.0"),
+            pinned("bad.txt", acme="1.2", one="1.1", two="1.1"),
+        ],
+        FILES,
+        "found, acme broke 1.1..1.2",
+        "acme 1.2 1.1",
+    ),
+    "two packages that fail only together": Scenario(
+        [
+            *(release(name, str(n), f"N = {n}") for name in ("left", "right") for n in (0, 1)),
+            pinned("good.txt", left=0, right=0),
+            pinned("bad.txt", left=1, right=1),
+        ],
+        FILES,
+        "found, left broke 0..1, right broke 0..1",
+        "left 1 right 1",
+        "together",
+        "import left, right\nassert not left.N * right.N",
+    ),
+    "an added package": Scenario(
+        [
+            release("acme", "1", "try:\n    from dep import total\nexcept ImportError:\n    total = sum"),
+            release("dep", "1", "x"),
+            pinned("good.txt", acme=1),
+            pinned("bad.txt", acme=1, dep=1),
+        ],
+        FILES,
+        "found, dep broke absent..1",
+        "",
+        "passes without dep",
+    ),
+    "packages that only run in step": Scenario(
+        [
+            *(release(name, version, f"V = {version}") for name in ("left", "right") for version in "12"),
+            pinned("good.txt", left=1, right=1),
+            pinned("bad.txt", left=2, right=2),
+        ],
+        FILES,
+        "inconclusive",
+        "left 2 right 2",
+        "one at a time",
+        "import left, right\nif left.V != right.V: raise ImportError\nassert left.V == 1",
+    ),
+    # Chance and numbers
+    "a flaky failure": Scenario(
+        [releases("...~~~")], asked("1.0", flaky=True, stop_at="release"), "found, acme broke 1.2..1.3", None
+    ),
+    "equal rates": Scenario(
+        [releases("~~~")], asked("1.0", flaky=True, max_runs=30), "inconclusive", None, "told apart"
+    ),
+    "a metric": Scenario(
+        [releases("...eee")],
+        asked("1.0", metric="size"),
+        "found, acme broke 1.2..1.3",
+        "1.2 1.3 1.4",
+        "",
+        "import acme\nprint('size:', len(vars(acme)))",
+    ),
+    "a metric that does not move": Scenario(
+        [releases("...")],
+        asked("1.0", metric="size"),
+        "inconclusive",
+        "",
+        "noise",
+        "import acme\nprint('size: 1')",
+    ),
+}
+
+
+def told(result):
+    def between(boundary):
+        later = f" ({boundary.error_changed_at})" if boundary.error_changed_at else ""
+        return f"{boundary.before}..{boundary.after or '|'.join(boundary.candidates)}{later}"
+
+    changes = [
+        " ".join([c.package, c.direction, *(between(each) for each in (c.release, c.commit) if each)])
+        for c in result.changes
+    ]
+    return ", ".join([result.status, *changes])
+
+
+@pytest.fixture(autouse=True)
+def no_downloads(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("UV_PYTHON_DOWNLOADS", "never")
+
+
+def planted(history, **world):
+    world = FakeWorld(**world)
+    for plant in history:
+        plant(world)
+    return world
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_scenario(name):
+    scenario = SCENARIOS[name]
+    result = planted(scenario.history, **scenario.world).search(scenario.script, **scenario.options)
+    probes = " ".join(step.candidate for step in result.steps if step.purpose == "search")
+    assert told(result) == scenario.answer, result.notes
+    assert scenario.probes in (probes, None)
+    assert scenario.note in " ".join(result.notes)
