@@ -4,14 +4,16 @@ import re
 from pathlib import Path
 
 from firstbad import processes
+from firstbad.envs.buildlog import last_error
 from firstbad.envs.recipe import Commit
-from firstbad.envs.uv import last_error
 from firstbad.errors import OutsideError
-from firstbad.history.git import access
+from firstbad.history.git import Git, access
+from firstbad.history.gitlogin import split_login
 from firstbad.redact import redact
 from firstbad.store.disk import FULL_DISK
 
 _PACKAGING = ("pyproject.toml", "setup.py", "setup.cfg")
+_DEEPEST = 3  # folders between the root and a project
 
 
 def check_out(commit: Commit, folder: Path) -> None:
@@ -32,8 +34,8 @@ def project_folder(tree: Path, package: str, subdirectory: str | None) -> Path:
     """Where the package's own packaging is; the root, failing that."""
     if subdirectory:
         return tree / subdirectory
-    spelt = re.compile(r"(?i)\bname\s*=\s*['\"]?" + package.replace("-", "[-_.]") + r"(?![\w.-])")
-    for depth in range(4):
+    spelt = _naming(package)
+    for depth in range(_DEEPEST + 1):
         for name in _PACKAGING:
             for file in sorted(tree.glob("*/" * depth + name)):
                 if file.is_file() and spelt.search(file.read_text(errors="replace")):
@@ -41,15 +43,26 @@ def project_folder(tree: Path, package: str, subdirectory: str | None) -> Path:
     return tree
 
 
+def has_project(commit: Commit, package: str) -> bool:
+    """Whether `project_folder` would find the package, without checking anything out."""
+    files = [f":(glob){'*/' * depth}{name}" for depth in range(_DEEPEST + 1) for name in _PACKAGING]
+    grep = ("grep", "--no-color", "-h", "-i", "-E", "name *=", commit.sha, "--", *files)
+    named = _git(Path(commit.repository), "--git-dir=.", *grep)
+    return bool(_naming(package).search(named.output))
+
+
+def _naming(package: str) -> re.Pattern[str]:
+    return re.compile(r"(?i)\bname\s*=\s*['\"]?" + package.replace("-", "[-_.]") + r"(?![\w.-])")
+
+
 def _add_submodules(commit: Commit, folder: Path) -> None:
-    origin = _git(Path(commit.repository), "config", "remote.origin.url").output.strip()
-    if not origin:
-        origin = commit.repository.removesuffix("/.git")
+    repository = Path(commit.repository)
+    origin, login = split_login(Git(repository).address or commit.repository.removesuffix("/.git"))
     _must(folder, "config", "remote.origin.url", origin)  # relative addresses start from there
     # Only a repository on this machine may name other folders of this machine.
     local = ["-c", "protocol.file.allow=always"] if origin.startswith(("/", "file:")) else []
     update = (*local, "submodule", "update", "--init", "--recursive")
-    _git(folder, *update, **access(Path(commit.repository)))  # one for the docs may be long gone
+    _git(folder, *update, **login | access(repository))  # one for the docs may be long gone
 
 
 def _must(folder: Path, *arguments: str | Path, unless: str | None = None) -> None:

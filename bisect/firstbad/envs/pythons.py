@@ -15,6 +15,10 @@ from firstbad.errors import InputError, OutsideError
 from firstbad.moments import now
 from firstbad.pythons import OLDEST, minor, released
 
+# A free-threaded build answers to python3.X too, but has other wheels and other folders.
+_FREE_THREADED = re.compile(r"\+freethreaded|/3\.\d[\w.]*t(-dev)?/bin/|/python3\.\d+t$")
+_IS_ORDINARY = "import sys; sys.exit('t' in sys.abiflags or sys.implementation.name != 'cpython')"
+
 
 def installed_pythons() -> list[str]:
     """Every X.Y that seems to be installed, oldest first. Nothing is run, so this is quick."""
@@ -60,7 +64,7 @@ def _runs(path: Path) -> bool:
     if path == _this_python():
         return True
     try:
-        return processes.call([path, "-ISc", "pass"], processes.inherited(), path.parent).code == 0
+        return processes.call([path, "-ISc", _IS_ORDINARY], processes.inherited(), path.parent).code == 0
     except OSError:
         return False
 
@@ -70,7 +74,7 @@ def _this_python() -> Path:
 
 
 def _sightings() -> Iterator[tuple[str, Path]]:
-    if platform.python_implementation() == "CPython":
+    if platform.python_implementation() == "CPython" and "t" not in sys.abiflags:
         yield f"3.{sys.version_info.minor}", _this_python()
     data = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share")
     managed = Path(os.environ.get("UV_PYTHON_INSTALL_DIR") or data / "uv" / "python")
@@ -83,7 +87,15 @@ def _sightings() -> Iterator[tuple[str, Path]]:
     ]
     for folder in folders:
         for path in _interpreters_in(folder):
-            yield path.name.removeprefix("python"), path.resolve()
+            if not _free_threaded(real := path.resolve()):
+                yield path.name.removeprefix("python"), real
+
+
+@functools.cache
+def _free_threaded(path: Path) -> bool:
+    library = path.parent.parent / "lib"
+    ordinary, free = (os.path.exists(library / name / "os.py") for name in (path.name, f"{path.name}t"))  # noqa: PTH110
+    return bool(_FREE_THREADED.search(str(path))) or (free and not ordinary)
 
 
 @functools.cache

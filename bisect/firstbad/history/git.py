@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import re
+import shutil
 import signal
 import tempfile
 import threading
@@ -14,7 +15,8 @@ from typing import Any
 from firstbad import processes
 from firstbad.errors import InputError, OutsideError, UnreachableError
 from firstbad.history.addresses import is_remote
-from firstbad.redact import redact, remember_url, without_login
+from firstbad.history.gitlogin import split_login
+from firstbad.redact import redact
 from firstbad.store.cache import Cache, digest
 from firstbad.store.disk import FULL_DISK
 
@@ -34,6 +36,11 @@ _SETTINGS = (
     "http.lowSpeedTime=60",
 )
 _BROKEN = re.compile(r"corrupt|inflate: |does not match index|unable to unpack|not a git repository")
+_LACKING = re.compile(
+    r"bad (tree )?object|unable to read (tree )?\(?[0-9a-f]{40}|Could not read [0-9a-f]{40}"
+    r"|missing \w+ object|from promisor remote"
+)
+_OLDEST = (2, 31)  # for settings in variables
 # By open clone: the variables with which git may reach its server. Credentials stay off the disk that way.
 _access: dict[Path, dict[str, str]] = {}
 
@@ -97,25 +104,51 @@ class Git:
 
     def _failure(self, verb: str, code: int, complaints: str) -> OutsideError:
         """Only a `GitError` may be taken for an answer, or for a server that is out of reach."""
-        said = redact(complaints).strip().splitlines() or [f"{'signal' if code < 0 else 'exit'} {abs(code)}"]
-        cause = f"git {verb} failed: " + next((s for s in said if s.startswith(("fatal", "error"))), said[-1])
+        said = f"{'signal' if code < 0 else 'exit'} {abs(code)}"
+        cause = f"git {verb} failed: {_reason(complaints) or said}"
         if FULL_DISK.search(complaints) or code == -signal.SIGXFSZ:
             return OutsideError(
                 f"The disk that holds {self.path} is full.", "Free some space, then run the same command."
             )
         if _BROKEN.search(complaints) and verb not in ("clone", "fetch"):
             return _DamagedError(cause, f"The repository in {self.path} is damaged. Repair it, or delete it.")
+        if _LACKING.search(complaints) and verb != "clone":
+            return GitError(cause, _complete(self.path))
         return (OutsideError if code < 0 else GitError)(cause, "Run the same command to continue.")
 
     @functools.cached_property
     def partial(self) -> bool:
         """Whether file contents are still on the server."""
-        return any((self.path / "objects" / "pack").glob("*.promisor"))
+        shared = self.path / "commondir"  # a linked work tree has no objects of its own
+        common = self.path / os.fsdecode(shared.read_bytes()).strip() if shared.is_file() else self.path
+        return any((common / "objects" / "pack").glob("*.promisor"))
+
+    @functools.cached_property
+    def remote(self) -> str:
+        """The remote that has what a partial clone lacks; else `origin`, or the first."""
+        promises = self.maybe("config", "--bool", "--get-regexp", r"^remote\..*\.promisor$") or ""
+        if promised := re.search(r"(?m)^remote\.(.*)\.promisor true$", promises):
+            return promised[1]
+        if promised_of_old := self.maybe("config", "extensions.partialClone"):
+            return promised_of_old
+        remotes = self("remote").splitlines()
+        return "origin" if "origin" in remotes or not remotes else remotes[0]
+
+    @functools.cached_property
+    def address(self) -> str | None:
+        """Where it was cloned from."""
+        return self.maybe("config", f"remote.{self.remote}.url")
 
     def fetch_commit(self, sha: str) -> None:
-        if self.partial:
-            listed = self("rev-list", "--objects", "--no-walk", "--quiet", "--missing=print", sha)
-            self.fetch_blobs(line[1:] for line in listed.split())
+        for _ in range(2):  # a clone without trees learns of its files only once it has the trees
+            if self.partial and (missing := self._missing_from(sha)):
+                self.fetch_blobs(missing)
+            else:
+                return
+
+    def _missing_from(self, sha: str) -> list[str]:
+        listed = self("rev-list", "--objects", "--no-walk", "--quiet", "--missing=print", sha)
+        return [line[1:] for line in listed.split()]
 
     def fetch_blobs(self, blobs: Iterable[str]) -> None:
         """Fetch what a clone without blobs lacks in one request; git would ask for each in turn."""
@@ -128,18 +161,16 @@ class Git:
             if not missing:
                 return
             options = ("--no-tags", "--no-write-fetch-head", "--recurse-submodules=no", "--filter=blob:none")
+            fetch = ("-c", "fetch.negotiationAlgorithm=noop", "fetch", *options, "--stdin")
             try:
-                self(
-                    "-c",
-                    "fetch.negotiationAlgorithm=noop",
-                    "fetch",
-                    *options,
-                    "--stdin",
-                    "origin",
-                    lines=missing,
-                )
+                self(*fetch, "--", self.remote, lines=missing)
             except GitError as error:
-                raise _unreachable("its server", error) from None
+                if self.path in _access:
+                    raise _unreachable(self.address or "its server", error) from None
+                cause = (
+                    f"The clone lacks files, and its remote {self.remote} did not send them: {error.cause}"
+                )
+                raise UnreachableError(redact(cause), _complete(self.path)) from None
 
 
 @contextlib.contextmanager
@@ -148,9 +179,9 @@ def open_git(repo: str, folder: Path, cache: Cache, *, offline: bool) -> Iterato
     if not is_remote(repo):
         yield Git(local_git_folder(repo, folder))
         return
-    remember_url(repo)
-    address = without_login(repo) if repo.startswith("http") else repo  # ssh needs its user
-    variables = {"GIT_ALLOW_PROTOCOL": "none"} if offline else _logged_in(address, repo)
+    _require_git()
+    address, login = split_login(repo)
+    variables = {"GIT_ALLOW_PROTOCOL": "none"} if offline else login
     cloned = False
 
     def clone(data: Path) -> None:
@@ -183,20 +214,6 @@ def open_git(repo: str, folder: Path, cache: Cache, *, offline: bool) -> Iterato
         yield git
 
 
-def _logged_in(address: str, repo: str) -> dict[str, str]:
-    """Variables that make git use `repo`, credentials and all, where it is told `address`."""
-    if address == repo:
-        return {}
-    count = os.environ.get("GIT_CONFIG_COUNT", "")
-    n = int(count) if count.isdecimal() else 0
-    private, public = ("/".join(url.split("/")[:3]) + "/" for url in (repo, address))  # for submodules too
-    return {
-        "GIT_CONFIG_COUNT": str(n + 1),
-        f"GIT_CONFIG_KEY_{n}": f"url.{private}.insteadOf",
-        f"GIT_CONFIG_VALUE_{n}": public,
-    }
-
-
 def _sound(git: Git, address: str) -> bool:
     """Whether a clone is whole, as far as can be told quickly."""
     try:
@@ -218,17 +235,48 @@ def _update(git: Git) -> None:
 
 def local_git_folder(repo: str, folder: Path) -> Path:
     path = folder / os.path.expanduser(repo)  # noqa: PTH111 - pathlib raises on an unknown user
-    if path.is_dir():
-        asked = ["git", "rev-parse", "--absolute-git-dir"]
-        try:
-            done = processes.call(asked, processes.inherited(), path)
-        except FileNotFoundError:
-            raise _no_git() from None
-        if done.code == 0:
-            return Path(done.output.strip().splitlines()[-1])
-    raise InputError(
-        f"{redact(repo)} is not a git repository.", "Give --repo a clone's path, or its address."
-    )
+    cause, advice = f"{redact(repo)} is not a git repository.", "Give --repo a clone's path, or its address."
+    if not os.path.isdir(path):  # noqa: PTH112 - pathlib raises where it may not look
+        raise InputError(cause, advice)
+    if not os.access(path, os.R_OK | os.X_OK):
+        raise InputError(f"You have no right to read {repo}.", advice)
+    _require_git()
+    asked = ["git", "rev-parse", "--absolute-git-dir"]
+    done = processes.call(asked, processes.inherited() | {"LC_ALL": "C"}, path)
+    if done.code == 0:
+        return Path(done.output.strip().splitlines()[-1])
+    if "not a git repository (or any" not in done.output:
+        cause = f"git refuses to read {redact(repo)}: {_reason(done.output)}"
+    if trust := re.search(r"git config .*safe\.directory.*", done.output):
+        advice = f"It belongs to another user. If you trust it, run: {trust[0]}"
+    raise InputError(cause, advice)
+
+
+def _reason(complaints: str) -> str:
+    """git's own words. Its first complaint is the cause, and the next says what that kept it from."""
+    lines = redact(complaints).strip().splitlines()
+    errors = dict.fromkeys(line for line in lines if line.startswith(("fatal", "error", "ssh:")))
+    return "; ".join(list(errors)[:2] or lines[-1:])
+
+
+def _complete(clone: Path) -> str:
+    return f"The clone in {clone} is incomplete. Fetch what it lacks, or give --repo a full clone."
+
+
+def _require_git() -> None:
+    if (program := shutil.which("git")) is None:
+        raise _no_git()
+    if (version := _version_of(program)) and version < _OLDEST:
+        have, need = (".".join(map(str, each)) for each in (version, _OLDEST))
+        raise UnreachableError(
+            f"git {have} is too old.", f"Install git {need} or later, or pass --stop-at release."
+        )
+
+
+@functools.cache
+def _version_of(program: str) -> tuple[int, int] | None:
+    said = processes.call([program, "--version"], processes.inherited(), Path("/")).output
+    return (int(found[1]), int(found[2])) if (found := re.search(r"version (\d+)\.(\d+)", said)) else None
 
 
 def _gitpython() -> Any:
