@@ -24,7 +24,7 @@ jobs:
       cases: ${{ steps.list.outputs.cases }}
       results-key: ${{ steps.key.outputs.key }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
       - id: list
@@ -48,22 +48,22 @@ jobs:
       CASE: ${{ matrix.case }}
       PRE: ${{ inputs.pre && 'yes' || '' }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - uses: actions/cache/restore@v4
+      - uses: actions/cache/restore@v5
         with:
           path: results
           key: ${{ needs.plan.outputs.results-key }}-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: ${{ needs.plan.outputs.results-key }}-
-      - uses: actions/cache/restore@v4
+      - uses: actions/cache/restore@v5
         with:
           path: ~/.cache/firstbad
           key: firstbad/${{ matrix.case }}/${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: firstbad/${{ matrix.case }}/
       - run: python3 dev.py firstbad check "repro_cases/$CASE.py" --torch-backend cpu ${PRE:+--pre}
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: result-${{ matrix.case }}
           path: results/${{ matrix.case }}.json
@@ -73,7 +73,7 @@ jobs:
       - if: ${{ !cancelled() }}
         run: python3 dev.py firstbad cache prune --budget 600MB
       - if: ${{ !cancelled() }}
-        uses: actions/cache/save@v4
+        uses: actions/cache/save@v5
         with:
           path: ~/.cache/firstbad
           key: firstbad/${{ matrix.case }}/${{ github.run_id }}-${{ github.run_attempt }}
@@ -84,15 +84,15 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 10
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - uses: actions/cache/restore@v4
+      - uses: actions/cache/restore@v5
         with:
           path: results
           key: ${{ needs.plan.outputs.results-key }}-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: ${{ needs.plan.outputs.results-key }}-
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           pattern: result-*
           path: results
@@ -100,11 +100,11 @@ jobs:
       - run: |
           python3 dev.py firstbad report --html results.html
           cat results/results.md >> "$GITHUB_STEP_SUMMARY"
-      - uses: actions/cache/save@v4
+      - uses: actions/cache/save@v5
         with:
           path: results
           key: ${{ needs.plan.outputs.results-key }}-${{ github.run_id }}-${{ github.run_attempt }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: results
           path: |
