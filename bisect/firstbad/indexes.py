@@ -13,11 +13,22 @@ from urllib.parse import quote, urlsplit
 
 import msgspec
 
+from firstbad import processes
 from firstbad.errors import InputError
 from firstbad.redact import remember, remember_url, without_login
 from firstbad.settings import Settings
 
 _PIP_KEY = re.compile(r"(extra[-_])?index[-_]url")
+# How to reach an index is inherited. What to resolve (UV_OVERRIDE, UV_EXCLUDE_NEWER, ...) is not.
+_INHERITED = re.compile(
+    r"UV_(HTTP_.*|CREDENTIALS_DIR|CONCURRENT_.*|CUDA_DRIVER_VERSION|AMD_GPU_ARCHITECTURE"
+    r"|PYTHON_(DOWNLOADS.*|INSTALL_(DIR|MIRROR)))"
+)
+TRUST_ADVICE = (
+    "Name its authority's certificate in SSL_CERT_FILE or SSL_CERT_DIR, or the host in UV_INSECURE_HOST."
+)
+FIRST_INDEX = "first-index"
+_STRATEGIES = (FIRST_INDEX, "unsafe-first-match", "unsafe-best-match")
 
 
 @dataclass(frozen=True)
@@ -27,18 +38,24 @@ class Indexes:
     torch_backend: str | None = None
     offline: bool = False
     keyring: bool = False
+    strategy: str = FIRST_INDEX  # with any other, a package's releases come from all that have it
+    ignored: tuple[tuple[str, int], ...] = ()  # an index, and a status that means "look in the next one"
+    insecure_hosts: tuple[str, ...] = ()
+    system_certificates: bool = False
 
     @property
     def key(self) -> str:
-        return without_login(f"{self.extra} {self.default} {self.torch_backend}")
+        strategy = "" if self.strategy == FIRST_INDEX else f" {self.strategy}"
+        return without_login(f"{self.extra} {self.default} {self.torch_backend}{strategy}")
 
 
-class _Listed(msgspec.Struct, frozen=True):
+class _Listed(msgspec.Struct, frozen=True, rename="kebab"):
     url: str
     name: str = "unnamed"
     default: bool = False
     explicit: bool = False
     format: str = "simple"
+    ignore_error_codes: tuple[int, ...] = ()
 
 
 class _Config(msgspec.Struct, frozen=True, rename="kebab"):
@@ -48,15 +65,21 @@ class _Config(msgspec.Struct, frozen=True, rename="kebab"):
     index_url: str | None = None
     extra_index_url: tuple[str, ...] = ()
     keyring_provider: str | None = None
+    index_strategy: str = FIRST_INDEX
+    torch_backend: str | None = None
+    allow_insecure_host: tuple[str, ...] = ()
+    system_certs: bool = False
+    native_tls: bool = False  # its older name
 
 
 def find_indexes(settings: Settings) -> Indexes:
     """uv itself runs without its configuration, whose overrides and cutoffs would leak into a search."""
     config = _uv_config()
-    listed = {True: list[str](), False: list[str]()}
+    listed, ignored = {True: list[str](), False: list[str]()}, list[tuple[str, int]]()
     for index in config.index:
         if index.format == "simple" and not index.explicit:
-            listed[index.default].append(f"{index.name}={index.url}")
+            listed[index.default].append(entry := f"{index.name}={index.url}")
+            ignored += ((without_login(_address(entry)), code) for code in index.ignore_error_codes)
     extra = [
         *settings.index,
         *os.environ.get("UV_INDEX", "").split(),
@@ -66,13 +89,31 @@ def find_indexes(settings: Settings) -> Indexes:
     ]
     defaults = [os.environ.get("UV_DEFAULT_INDEX"), os.environ.get("UV_INDEX_URL"), *listed[True]]
     default = next(filter(None, [*defaults, config.index_url]), None)
+    strategy = os.environ.get("UV_INDEX_STRATEGY") or config.index_strategy
+    if strategy not in _STRATEGIES:
+        raise InputError(
+            f"uv knows no index strategy named {strategy}.",
+            f"Set UV_INDEX_STRATEGY, or index-strategy in uv.toml, to one of {', '.join(_STRATEGIES)}.",
+        )
+    system = os.environ.get("UV_SYSTEM_CERTS") or os.environ.get("UV_NATIVE_TLS")
     return Indexes(
         extra=tuple(dict.fromkeys(map(_address, extra))),
         default=default and _address(default),
-        torch_backend=settings.torch_backend,
+        torch_backend=settings.torch_backend or os.environ.get("UV_TORCH_BACKEND") or config.torch_backend,
         offline=settings.offline,
         keyring=os.environ.get("UV_KEYRING_PROVIDER", config.keyring_provider) == "subprocess",
+        strategy=strategy,
+        ignored=tuple(ignored),
+        insecure_hosts=(*os.environ.get("UV_INSECURE_HOST", "").split(), *config.allow_insecure_host),
+        system_certificates=_is_on(system) if system else config.system_certs or config.native_tls,
     )
+
+
+def uv_variables() -> dict[str, str]:
+    """What uv inherits from this process."""
+    return processes.inherited() | {
+        name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)
+    }
 
 
 def pip_only_index() -> str | None:
@@ -105,6 +146,10 @@ def _pip_indexes() -> Iterator[tuple[str, str]]:
             config.read(path, "utf-8-sig")
             for section in filter(config.has_section, ("global", "install")):
                 yield from ((path, urls) for key, urls in config.items(section) if _PIP_KEY.fullmatch(key))
+
+
+def _is_on(value: str) -> bool:
+    return value.lower() in ("1", "true", "t", "yes", "y", "on")
 
 
 def _config_home() -> Path:

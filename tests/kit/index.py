@@ -5,6 +5,7 @@ import hashlib
 import json
 import re
 import shutil
+import ssl
 import threading
 import zipfile
 from collections.abc import Iterable, Mapping
@@ -57,11 +58,24 @@ class Index:
 
     `html=True` makes it an old-style index, with no upload times. `metadata=True` also serves each wheel's
     metadata as a file of its own (PEP 658). Both may be switched while it runs.
+
+    `pytorch=True` gives it the shape of PyTorch's: HTML only, with the upload times of the files that have
+    one, also under `/whl/BACKEND/`. With `tls` it speaks HTTPS, and `proxy` leads every host to it.
     """
 
-    def __init__(self, folder: Path, *, html: bool = False, metadata: bool = False) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        *,
+        html: bool = False,
+        metadata: bool = False,
+        pytorch: bool = False,
+        tls: ssl.SSLContext | None = None,
+    ) -> None:
         self.folder = Path(folder).absolute()
         self.html = html
+        self.pytorch = pytorch
+        self._tls = tls
         self.metadata = metadata
         self.requests: list[str] = []
         self._files: dict[str, _File] = {}
@@ -88,12 +102,16 @@ class Index:
     def url(self) -> str:
         if not self._port:
             raise RuntimeError("The index has no address until it is started.")
-        return f"http://127.0.0.1:{self._port}/simple"
+        return f"http{'s' * bool(self._tls)}://127.0.0.1:{self._port}/simple"
+
+    @property
+    def proxy(self) -> str:
+        return f"http://127.0.0.1:{self._port}"
 
     def start(self) -> None:
         """Listen, on the same port as before if it was stopped."""
         if self._server is None:
-            self._server = Server(self._port, self._answer)
+            self._server = Server(self._port, self._answer, self._tls)
             self._port = self._server.port
 
     def stop(self) -> None:
@@ -110,14 +128,17 @@ class Index:
         files: Mapping[str, str | bytes],
         *,
         requires: Iterable[str] = (),
-        uploaded: When | None = None,
+        uploaded: When | Literal[False] | None = None,
         yanked: bool | str = False,
         requires_python: str | None = None,
         tag: str = kitbuild.PURE,
         repository: str | None = None,
         scripts: Mapping[str, str] | None = None,
     ) -> Path:
-        """Write a wheel and list it, by default as uploaded a day after the previous one."""
+        """Write a wheel and list it, by default as uploaded a day after the previous one.
+
+        With `uploaded=False`, the page gives no time.
+        """
         wheel = kitbuild.write_wheel(
             self.folder, name, version, files, list(requires), requires_python, repository, scripts, tag
         )
@@ -127,7 +148,7 @@ class Index:
         self,
         path: Path,
         *,
-        uploaded: When | None = None,
+        uploaded: When | Literal[False] | None = None,
         yanked: bool | str = False,
         requires_python: str | None = None,
     ) -> Path:
@@ -140,15 +161,23 @@ class Index:
         self.last_upload = moment(uploaded or self.next_upload)
         entry = {
             "filename": path.name,
-            "url": f"../../files/{quote(path.name)}",
+            "url": f"/files/{quote(path.name)}",
             "hashes": {"sha256": hashlib.sha256(stored.read_bytes()).hexdigest()},
             "size": stored.stat().st_size,
-            "upload-time": self.last_upload.strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+            "upload-time": self.last_upload.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+            if uploaded is not False
+            else None,
             "requires-python": requires_python,
             "yanked": yanked,
         }
         self._files = {**self._files, path.name: _File(stored, project, str(version), entry)}
         return stored
+
+    def list_oddly(self, project: str, filename: str, **entry: object) -> None:
+        """Change what the page says of a file, or list one that does not exist."""
+        plain = {"filename": filename, "url": f"/files/{quote(filename)}", "hashes": {}}
+        file = self._files.get(filename) or _File(self.folder / filename, project, "0", plain)
+        self._files = {**self._files, filename: replace(file, entry=file.entry | entry)}
 
     @property
     def next_upload(self) -> datetime:
@@ -200,7 +229,7 @@ class Index:
         if self._login and headers["Authorization"] != self._login:
             return Reply(401, headers={"WWW-Authenticate": 'Basic realm="index"'})
         match path.strip("/").split("/"):
-            case ["simple", project]:
+            case ["simple", project] | ["whl", _, project]:
                 return self._page(canonicalize_name(project), headers.get("Accept", ""))
             case ["files", name] if name in self._files:
                 return _download(self._files[name].path.read_bytes(), headers.get("Range", ""))
@@ -215,11 +244,9 @@ class Index:
         entries = [
             {**file.entry, "core-metadata": self.metadata and file.path.suffix == ".whl"} for file in files
         ]
-        if self.html or JSON not in accept:
-            kind, page = (
-                "text/html",
-                f"<!DOCTYPE html><html><body>{''.join(map(_link, entries))}</body></html>",
-            )
+        if self.html or self.pytorch or JSON not in accept:
+            links = "".join(_link(entry, dated=self.pytorch) for entry in entries)
+            kind, page = "text/html", f"<!DOCTYPE html><html><body>{links}</body></html>"
         else:
             versions = list(dict.fromkeys(file.version for file in files))
             listing = {
@@ -232,15 +259,19 @@ class Index:
         return Reply(200, page.encode(), {"Content-Type": kind, "Cache-Control": "no-cache"})
 
 
-def _link(entry: dict) -> str:
-    attributes = {"href": f"{entry['url']}#sha256={entry['hashes']['sha256']}"}
-    if entry["requires-python"]:
+def _link(entry: dict, *, dated: bool) -> str:
+    attributes = {
+        "href": entry["url"] + "".join(f"#{how}={digest}" for how, digest in entry["hashes"].items())
+    }
+    if entry.get("requires-python"):
         attributes["data-requires-python"] = entry["requires-python"]
-    if entry["yanked"]:
+    if entry.get("yanked"):
         attributes["data-yanked"] = "" if entry["yanked"] is True else entry["yanked"]
+    if dated and entry.get("upload-time"):
+        attributes["data-upload-time"] = entry["upload-time"]
     if entry["core-metadata"]:
         attributes["data-core-metadata"] = "true"
-    text = " ".join(f'{name}="{escape(value)}"' for name, value in attributes.items())
+    text = " ".join(f'{name}="{escape(str(value))}"' for name, value in attributes.items())
     return f"<a {text}>{escape(entry['filename'])}</a><br>\n"
 
 

@@ -1,6 +1,7 @@
 """A threaded HTTP server on loopback that stops at once, open connections and all."""
 
 import socket
+import ssl
 import sys
 import threading
 from collections.abc import Callable
@@ -25,9 +26,13 @@ class Server(ThreadingTCPServer):
     allow_reuse_address = True
     request_queue_size = 128  # uv opens dozens of connections at once
 
-    def __init__(self, port: int, answer: Callable[[str, Message], Reply | None]) -> None:
+    def __init__(
+        self, port: int, answer: Callable[[str, Message], Reply | None], tls: ssl.SSLContext | None = None
+    ) -> None:
+        """With `tls` it speaks HTTPS, and as a proxy answers for every host itself."""
         super().__init__(("127.0.0.1", port), _Handler)
         self.answer = answer
+        self.tls = tls
         self.port = self.server_address[1]
         self._connections: set[socket.socket] = set()
         self._stopping = False
@@ -56,13 +61,28 @@ class Server(ThreadingTCPServer):
         super().close_request(request)
 
     def handle_error(self, request, client_address) -> None:
-        if not isinstance(sys.exception(), ConnectionError):  # clients get killed on purpose
+        if not isinstance(
+            sys.exception(), ConnectionError | ssl.SSLError
+        ):  # clients die or refuse on purpose
             super().handle_error(request, client_address)
 
 
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+
+    def handle(self) -> None:
+        if not self.server.tls:
+            return super().handle()
+        if self.request.recv(1, socket.MSG_PEEK) == b"C":  # CONNECT
+            while self.rfile.readline().strip():
+                pass
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        self.finish()
+        # On a copy, since wrapping detaches the socket that `stop` shuts down.
+        with self.server.tls.wrap_socket(self.request.dup(), server_side=True) as self.request:
+            self.setup()
+            return super().handle()
 
     def do_GET(self) -> None:
         reply = self.server.answer(self.path, self.headers)

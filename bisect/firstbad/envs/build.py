@@ -16,11 +16,12 @@ from packaging.utils import canonicalize_name
 from uv import find_uv_bin
 
 from firstbad import processes
+from firstbad.envs.buildlog import lacks_a_tool, last_error
 from firstbad.envs.checkout import check_out, project_folder
 from firstbad.envs.installed import code_files, recorded_files
 from firstbad.envs.pythons import find_python
 from firstbad.envs.recipe import NO_BUILD, NO_FOLDER, Commit, Recipe, Untestable
-from firstbad.envs.uv import Uv, last_error
+from firstbad.envs.uv import Uv
 from firstbad.envs.venvs import make_venv, site_of
 from firstbad.moments import end_of_day
 from firstbad.redact import redact
@@ -90,13 +91,19 @@ def _build_wheel(
                 uv.install(venv, "--", *requires)
 
         key = digest("build", python, uv.indexes.key, sorted(requires))
-        with contextlib.suppress(Untestable), uv.cache.entry("envs", key, make) as venv:
-            uv(*build, "--no-build-isolation", "--python", venv, env=env | _activated(venv))
+        try:
+            with uv.cache.entry("envs", key, make) as venv:
+                uv(*build, "--no-build-isolation", "--python", venv, env=env | _activated(venv))
             return
+        except Untestable as failure:
+            if lacks_a_tool(failure.reason):
+                raise
     isolated = (*build, "--python", find_python(python, uv))
     try:
         uv(*isolated, env=env)
     except Untestable as failure:
+        if lacks_a_tool(failure.reason):
+            raise
         # Old projects need the build tools of their day about as often as they need today's.
         try:
             uv(*isolated, "--exclude-newer", end_of_day(commit.date), env=env)

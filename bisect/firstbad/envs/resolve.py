@@ -1,73 +1,114 @@
 """From requirements to pins, moving as few of the held ones as possible."""
 
+import contextlib
 import re
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
+from firstbad.envs.corrections import Corrections, corrections
 from firstbad.envs.pythons import find_python
 from firstbad.envs.recipe import Recipe, Release, Untestable
 from firstbad.envs.uv import Uv
 from firstbad.errors import OutsideError
+from firstbad.history.catalog import Catalog
 from firstbad.requirements import Pins, exact_version, name_of, pinned
+from firstbad.store.records import Records
 
 
-def resolve(recipe: Recipe, uv: Uv, declared: Sequence[str] = ()) -> Recipe:
-    """The exact recipe. `declared` is what a commit's own wheel requires."""
-    wanted, excluded = list(recipe.requirements), recipe.package
+@dataclass(frozen=True)
+class _Question:
+    recipe: Recipe
+    wanted: Sequence[str]
+    excluded: Sequence[str]  # installed from a commit, whatever others require of them
+
+
+def resolve(recipe: Recipe, uv: Uv, declared: Sequence[str] = (), beside: Sequence[str] = ()) -> Recipe:
+    """The exact recipe. `declared` is what a commit's wheels require; `beside` names its siblings."""
+    wanted, excluded = list(recipe.requirements), [*filter(None, [recipe.package]), *beside]
     if isinstance(recipe.source, Release) and not recipe.no_deps:
         extras = f"[{','.join(recipe.extras)}]" if recipe.extras else ""
-        wanted.append(f"{recipe.package}{extras}=={recipe.source.version}")
-        excluded = None
+        wanted.append(f"{recipe.package}{extras}==={recipe.source.version}")  # == takes 2.2+cpu for 2.2
+        excluded = []
     elif not recipe.no_deps:
         wanted += declared
+    question = _Question(recipe, wanted, excluded)
     if not wanted:
-        return replace(recipe, pins=_kept(recipe), exact=True)
+        return _exact(question, {}, {})
     if recipe.pins:
         # Without the index, uv passes over what it has not seen. That is harmless only if nothing moved.
-        try:
-            quick = _compile(recipe, wanted, excluded, uv, offline=True)
+        with contextlib.suppress(Untestable, OutsideError):
+            quick, _ = _compile(question, Corrections(), uv, offline=True)
             if quick.pins.items() <= recipe.pins.items():
                 return quick
-        except (Untestable, OutsideError):
-            pass
-    return _compile(recipe, wanted, excluded, uv, offline=False)
+    return _corrected(question, uv)
 
 
-def _compile(recipe: Recipe, wanted: list[str], excluded: str | None, uv: Uv, *, offline: bool) -> Recipe:
+@contextlib.contextmanager
+def _catalog(uv: Uv) -> Iterator[Catalog]:
+    with contextlib.closing(Records(uv.cache)) as records:
+        yield Catalog(uv.indexes, records)
+
+
+def _corrected(question: _Question, uv: Uv) -> Recipe:
+    """Ask again until an answer teaches nothing new. Corrections only grow, so that ends."""
+    known, best = Corrections(), None
+    with _catalog(uv) as catalog:
+        while True:
+            try:
+                best, log = _compile(question, known, uv, offline=False)
+                chosen = best.pins
+            except Untestable as error:
+                failure, log, chosen = error, error.log, {}
+            more = known | corrections(question.recipe, question.wanted, chosen, log, catalog)
+            if more == known:
+                break
+            known = more
+    if best is None:
+        raise failure
+    return best
+
+
+def _compile(question: _Question, told: Corrections, uv: Uv, *, offline: bool) -> tuple[Recipe, str]:
+    """The exact recipe, and what uv said."""
+    recipe = question.recipe
+    inputs = {
+        "in.txt": question.wanted,
+        "out.txt": [*pinned(recipe.pins), *sorted(told.preferred)],  # uv prefers what is there
+        "constraints.txt": sorted(told.constraints),
+        "excluded.txt": question.excluded,
+    }
+    command = [
+        "pip",
+        "compile",
+        "in.txt",
+        "-o",
+        "out.txt",
+        "-c",
+        "constraints.txt",
+        "--excludes=excluded.txt",
+    ]
+    command += ["--no-header", "--annotation-style=line", "--no-sources"]
+    command += ["--python", str(find_python(recipe.python, uv))]
+    if recipe.as_of:
+        # The cutoff acts on files, and some wheels are uploaded long after their release.
+        exempt = told.exempt | {name_of(line) for line in question.wanted if exact_version(line)}
+        command += ["--exclude-newer", recipe.as_of]
+        command += (f"--exclude-newer-package={name}=false" for name in sorted(exempt))
     with uv.cache.scratch() as folder:
-        (folder / "in.txt").write_text("\n".join(wanted), "utf-8")
-        (folder / "out.txt").write_text("\n".join(pinned(recipe.pins)), "utf-8")  # uv prefers what is there
-        arguments = ["--python", str(find_python(recipe.python, uv))]
-        if excluded:
-            (folder / "excluded.txt").write_text(excluded, "utf-8")
-            arguments += ["--excludes", "excluded.txt"]
-        if recipe.as_of:
-            arguments += ["--exclude-newer", recipe.as_of]
-            # The cutoff acts on files, and some wheels are uploaded long after their release.
-            for name in sorted({name_of(line) for line in wanted if exact_version(line)}):
-                arguments += ["--exclude-newer-package", f"{name}=false"]
-        style = ["--quiet", "--no-header", "--annotation-style", "line", "--no-sources"]
-        uv(
-            "pip",
-            "compile",
-            "--directory",
-            folder,
-            "in.txt",
-            "-o",
-            "out.txt",
-            *style,
-            *arguments,
-            offline=offline,
-        )
+        for name, content in inputs.items():
+            (folder / name).write_text("\n".join(content), "utf-8")
+        log = uv(*command, "--directory", folder, offline=offline)
         lines = (folder / "out.txt").read_text("utf-8").splitlines()
     pins, required_by = {}, {}
     for line in lines:
         if found := re.fullmatch(r"([\w.-]+)(?:==| (?=@))(.+?)(?:\s+# via (.*))?", line.strip()):
             pins[found[1]] = found[2]
             required_by[found[1]] = tuple(n for n in (found[3] or "").split(", ") if n and n[0] != "-")
-    pins.pop(recipe.package or "", None)
-    return replace(recipe, pins=_kept(recipe) | pins, required_by=required_by, exact=True)
+    return _exact(question, pins, required_by), log
 
 
-def _kept(recipe: Recipe) -> Pins:
-    return recipe.pins if recipe.keep_pins else {}
+def _exact(question: _Question, chosen: Pins, required_by: dict[str, tuple[str, ...]]) -> Recipe:
+    recipe = question.recipe
+    pins = (recipe.pins if recipe.keep_pins else {}) | chosen
+    others = {name: pins[name] for name in pins if name not in (recipe.package, *question.excluded)}
+    return replace(recipe, pins=others, required_by=required_by, exact=True)

@@ -1,28 +1,27 @@
 """Calling uv, and telling a candidate's faults from the world's."""
 
-import os
+import functools
+import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from uv import find_uv_bin
 
 from firstbad import processes
+from firstbad.envs.buildlog import last_error
 from firstbad.envs.damage import damaged_packages
 from firstbad.envs.recipe import NO_BUILD, Untestable
 from firstbad.errors import InputError, OutsideError
-from firstbad.indexes import Indexes
-from firstbad.redact import redact
+from firstbad.history.pytorch import unknown_backend
+from firstbad.indexes import TRUST_ADVICE, Indexes, uv_variables
+from firstbad.redact import redact, without_login
 from firstbad.store.cache import Cache, digest
 from firstbad.store.disk import FULL_DISK, full_disk
 
 # Found on import: `sysconfig` loads at its first use, and answers None to other threads meanwhile.
 UV = find_uv_bin()
-# How to reach an index is inherited. What to resolve (UV_OVERRIDE, UV_EXCLUDE_NEWER, ...) is not.
-_INHERITED = re.compile(
-    r"UV_(HTTP_.*|NATIVE_TLS|SYSTEM_CERTS|INSECURE_HOST|CREDENTIALS_DIR|CONCURRENT_.*"
-    r"|PYTHON_(DOWNLOADS.*|INSTALL_(DIR|MIRROR)))"
-)
 # uv exits with 1 both for a conflict and for many of these, so only its words tell them apart.
 _OUTSIDE = re.compile(
     r"(?i)failed to (fetch|download(?! and build)|extract|write|read from the .*cache)|error sending request"
@@ -59,7 +58,9 @@ class Uv:
         self.raise_if_outside(done)
         own_words = _own_words(output)
         if "invalid value" in own_words and "torch-backend" in own_words.lower().replace("_", "-"):
-            raise InputError(own_words[:_LONGEST], "Give --torch-backend a value that uv knows, such as cpu.")
+            raise unknown_backend(self.indexes.torch_backend)
+        if done.code == 2 and own_words.startswith("invalid value") and "-insecure-host" in own_words:
+            raise InputError(f"uv: {own_words[:_LONGEST]}", "Write each of UV_INSECURE_HOST as HOST[:PORT].")
         if done.code not in (1, 2) or not own_words:  # it was killed, or it crashed
             raise self._failed(own_words or f"{'signal' if done.code < 0 else 'exit'} {abs(done.code)}")
         if done.code == 2 and "os error" in own_words and not _UNPACKED.search(own_words):
@@ -76,6 +77,8 @@ class Uv:
 
     def _failed(self, words: str) -> OutsideError:
         advice = "Run it once without --offline." if self.indexes.offline else "Check the index."
+        if "invalid peer certificate" in words:
+            advice = TRUST_ADVICE
         return OutsideError(
             f"uv failed: {words[: 3 * _LONGEST]}",
             f"{advice} The same command continues where this one stopped.",
@@ -130,26 +133,47 @@ class Uv:
 
     def environment(self) -> dict[str, str]:
         """Indexes go here and not into arguments, which other users of the machine can read."""
+        indexes = self.indexes
         settings = {
             "UV_CACHE_DIR": str(self.cache.root / "uv"),
             "UV_NO_CONFIG": "1",
             "UV_NO_PROGRESS": "1",
             "UV_NO_WRAP": "1",
             "NO_COLOR": "1",
-            "UV_INDEX": " ".join(self.indexes.extra),
-            "UV_DEFAULT_INDEX": self.indexes.default,
-            "UV_TORCH_BACKEND": self.indexes.torch_backend,
-            "UV_KEYRING_PROVIDER": "subprocess" if self.indexes.keyring else None,
+            "UV_INDEX_STRATEGY": indexes.strategy,
+            "UV_TORCH_BACKEND": indexes.torch_backend,
+            "UV_KEYRING_PROVIDER": "subprocess" if indexes.keyring else None,
+            "UV_INSECURE_HOST": " ".join(indexes.insecure_hosts),
+            "UV_SYSTEM_CERTS": "1" if indexes.system_certificates else None,
         }
-        access = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
-        return processes.inherited() | access | {name: value for name, value in settings.items() if value}
+        if indexes.ignored:
+            settings |= self._indexes_in_a_file
+        else:
+            settings |= {"UV_INDEX": " ".join(indexes.extra), "UV_DEFAULT_INDEX": indexes.default}
+        return uv_variables() | {name: value for name, value in settings.items() if value}
+
+    @functools.cached_property
+    def _indexes_in_a_file(self) -> dict[str, str]:
+        """uv takes `ignore-error-codes` only from a file. The logins stay in variables."""
+        variables, text = {}, ""
+        for n, address in enumerate(filter(None, (*self.indexes.extra, self.indexes.default))):
+            url, parts = without_login(address), urlsplit(address)
+            keys: dict[str, object] = {"name": f"i{n}", "url": url, "default": n == len(self.indexes.extra)}
+            if codes := [code for index, code in self.indexes.ignored if index == url]:
+                keys["ignore-error-codes"] = codes
+            text += "[[index]]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
+            variables[f"UV_INDEX_I{n}_USERNAME"] = unquote(parts.username or "")
+            variables[f"UV_INDEX_I{n}_PASSWORD"] = unquote(parts.password or "")
+        path = self.cache.root / f"indexes-{digest(text)}.toml"
+        with self.cache.scratch() as folder:
+            (folder / "uv.toml").write_text(text, "utf-8")
+            (folder / "uv.toml").replace(path)  # at once, since another uv may be reading it
+        return variables | {"UV_CONFIG_FILE": str(path)}
 
 
-def last_error(output: str) -> str:
-    """The line of a build log that most likely says why it failed."""
-    lines = [line.strip() for line in output.splitlines() if line.strip()]
-    telling = [line for line in lines if re.search(r"\w(Error|Exception)\b|\berror\b.*:", line)]
-    return (telling or lines or [""])[-1][:300]
+def exactly(requirement: str) -> str:
+    """A pin that no other build satisfies: `torch==2.2` also matches `2.2+cu118`."""
+    return re.sub(r"^([\w.-]+)==([\w.!+-]+)$", r"\1===\2", requirement)
 
 
 def _reason(output: str) -> str:

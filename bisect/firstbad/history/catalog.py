@@ -1,35 +1,40 @@
 """Reading the indexes' lists of releases."""
 
+import contextlib
 import functools
-import os
 import threading
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
-from urllib.parse import urldefrag, urlsplit
+from urllib.parse import urlsplit
 
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from firstbad.errors import InputError, OutsideError
-from firstbad.history.releases import File, Published, as_version
-from firstbad.indexes import Indexes
+from firstbad.history.pages import releases_on
+from firstbad.history.pytorch import backend_indexes, is_pytorchs
+from firstbad.history.releases import Published, as_version, dated_by
+from firstbad.indexes import FIRST_INDEX, TRUST_ADVICE, Indexes
 from firstbad.logins import login_in, stored_login
-from firstbad.moments import moment
 from firstbad.processes import abandonable, cancellable, pause
 from firstbad.redact import redact, without_login
 from firstbad.store.cache import digest
 from firstbad.store.records import Records
 
 if TYPE_CHECKING:
-    from pypi_simple import ProjectPage
-    from requests import PreparedRequest, Session
+    from requests import Session
 
 RECENT_SECONDS = 600  # as long as the public index lets its own pages be cached
 _PAUSES = (0.2, 0.6, 2.0)
 _PASSING_TROUBLE = (408, 429, 500, 502, 503, 504)
-_MAYBE_LOGIN = (401, 403, 404)  # some indexes hide private packages from strangers
+_REFUSED = (401, 403)
+_MAYBE_LOGIN = (*_REFUSED, 404)  # some indexes hide private packages from strangers
 _SECONDS_TO_ANSWER = 30
+
+
+class _RefusedError(OutsideError):
+    pass
 
 
 class Catalog:
@@ -40,7 +45,7 @@ class Catalog:
         self._stored_logins: dict[str, str | None] = {}  # by index, once looked up
 
     def releases(self, package: str) -> list[Published]:
-        """In version order, from the first index that has the package, as in uv. Empty if none has it."""
+        """In version order, from the indexes that uv would install it from. Empty if none has it."""
         if package not in self._read:
             self._read[package] = self._stored(package) if self._indexes.offline else self._fetch(package)
         return self._read[package]
@@ -61,26 +66,27 @@ class Catalog:
         )
 
     def read_all(self, packages: Iterable[str]) -> dict[str, list[Published]]:
-        names, stop = list(packages), threading.Event()
+        return _for_each(list(packages), self.releases)
+
+    def recent_all(self, needed: Mapping[str, Sequence[str]]) -> dict[str, list[Published]]:
+        """`recent` for many packages. Offline, one that the cache does not list has no releases."""
 
         def read(package: str) -> list[Published]:
-            with cancellable(stop):
-                return self.releases(package)
+            if self._indexes.offline:
+                return self._records.get("page", self._key(package), list[Published]) or []
+            return self.recent(package, needed[package])
 
-        with ThreadPoolExecutor(8) as pool:
-            try:
-                pages = pool.map(read, names)
-                return abandonable(lambda: dict(zip(names, pages, strict=True)))
-            finally:
-                stop.set()
+        return _for_each(list(needed), read)
 
     def session(self, url: str) -> "Session":
         """A new session for a file's address, logged in if an index on the same server has credentials."""
+        from firstbad.history.connections import open_session  # slow to import
+
         configured = filter(None, (*self._indexes.extra, self._indexes.default))
         index = next((address for address in configured if _server(address) == _server(url)), None)
         if index:
             self._look_up_login(index)
-        return _session(self._login(index) if index else None)
+        return open_session(self._indexes, self._login(index) if index else None)
 
     def _key(self, package: str) -> str:
         return digest(self._indexes.key, package)
@@ -96,38 +102,75 @@ class Catalog:
     def _fetch(self, package: str) -> list[Published]:
         from pypi_simple import PYPI_SIMPLE_ENDPOINT  # slow to import
 
-        addresses = (*self._indexes.extra, self._indexes.default or PYPI_SIMPLE_ENDPOINT)
-        releases = next(filter(None, (self._read_page(address, package) for address in addresses)), [])
+        indexes = self._indexes
+        usual = (*indexes.extra, indexes.default or PYPI_SIMPLE_ENDPOINT)
+        backend = backend_indexes(indexes.torch_backend, package) if indexes.torch_backend else ()
+        releases, others = self._read_pages(backend or usual, package), []
+        # PyTorch's files have no upload time, or that of a later copy. Its releases are elsewhere too.
+        if any(is_pytorchs(file.url) for release in releases for file in release.files):
+            with contextlib.suppress(OutsideError):
+                others = self._read_pages([each for each in usual if not is_pytorchs(each)], package)
+        releases = dated_by(releases, others)
         self._records.put("page", self._key(package), releases)
         return releases
 
+    def _read_pages(self, addresses: Sequence[str], package: str) -> list[Published]:
+        """As in uv, the first index that has the package decides, or else the first that has each version."""
+        first_only = self._indexes.strategy == FIRST_INDEX
+        found: dict[Version, Published] = {}
+        refusal = None
+        for address in addresses:
+            try:
+                found = {release.number: release for release in self._read_page(address, package)} | found
+            except _RefusedError as error:
+                if first_only:
+                    raise
+                refusal = refusal or error
+            if found and first_only:
+                break
+        if refusal and not found:
+            raise refusal
+        return [found[number] for number in sorted(found)]
+
     def _read_page(self, address: str, package: str) -> list[Published]:
-        import pypi_simple
         import requests
+        from pypi_simple import UnsupportedRepoVersionError
 
         pauses = list(_PAUSES)
         while True:
             login = self._login(address)
             try:
-                return _releases_on(abandonable(functools.partial(_get, address, package, login)))
-            except (
-                OSError,
-                ValueError,
-                pypi_simple.NoSuchProjectError,
-                pypi_simple.UnsupportedRepoVersionError,
-            ) as error:
+                return abandonable(functools.partial(self._get, address, package, login))
+            except (OSError, ValueError, UnsupportedRepoVersionError) as error:
+                if problem := _certificate_problem(error):
+                    cause = f"The certificate of the index {redact(address)} is not trusted: {problem}."
+                    raise OutsideError(cause, TRUST_ADVICE) from None
                 answer = error.response if isinstance(error, requests.RequestException) else None
-                missing = isinstance(error, pypi_simple.NoSuchProjectError)
-                status = 404 if missing else None if answer is None else answer.status_code
+                status = None if answer is None else answer.status_code
                 if status in _MAYBE_LOGIN and self._look_up_login(address) not in (None, login):
                     continue
-                # As in uv: PyTorch's indexes answer 403 for whatever they do not have.
-                if missing or (status == 403 and ".pytorch." in _server(address)):
+                if self._means_absent(address, status):
                     return []
                 if not pauses or status not in (None, *_PASSING_TROUBLE):
                     raise _failure(address, package, status, error) from None
                 asked, usual = "" if answer is None else answer.headers.get("Retry-After", ""), pauses.pop(0)
                 pause(min(float(asked), _SECONDS_TO_ANSWER) if asked.isdecimal() else usual)
+
+    def _get(self, address: str, package: str, login: str | None) -> list[Published]:
+        from pypi_simple import ACCEPT_JSON_PREFERRED
+
+        from firstbad.history.connections import open_session
+
+        url = f"{without_login(address).rstrip('/')}/{canonicalize_name(package)}/"
+        with open_session(self._indexes, login) as session:
+            page = session.get(url, headers={"Accept": ACCEPT_JSON_PREFERRED}, timeout=_SECONDS_TO_ANSWER)
+        page.raise_for_status()
+        return releases_on(page, package)
+
+    def _means_absent(self, address: str, status: int | None) -> bool:
+        """As in uv: PyTorch's indexes answer 403 for whatever they do not have."""
+        ignored = (without_login(address), status) in self._indexes.ignored
+        return status == 404 or ignored or (status == 403 and is_pytorchs(address))
 
     def _login(self, address: str) -> str | None:
         return self._stored_logins.get(address) or login_in(address)
@@ -144,44 +187,33 @@ def _server(url: str) -> str:
     return f"{parts.scheme}://{parts.hostname}:{parts.port or {'http': 80, 'https': 443}.get(parts.scheme)}"
 
 
-def _session(login: str | None) -> "Session":
-    import requests
+def _for_each(packages: list[str], read: Callable[[str], list[Published]]) -> dict[str, list[Published]]:
+    stop = threading.Event()
 
-    def log_in(request: "PreparedRequest") -> "PreparedRequest":
-        request.headers["Authorization"] = login or ""
-        return request
+    def task(package: str) -> list[Published]:
+        with cancellable(stop):
+            return read(package)
 
-    session = requests.Session()
-    session.auth = log_in if login else None  # None leaves it to netrc
-    if bundle := os.environ.get("SSL_CERT_FILE"):  # where uv looks for a company's certificates
-        session.verify = bundle
-    return session
-
-
-def _get(address: str, package: str, login: str | None) -> "ProjectPage":
-    from pypi_simple import PyPISimple
-
-    with PyPISimple(without_login(address), session=_session(login)) as client:
-        return client.get_project_page(package, timeout=_SECONDS_TO_ANSWER)
+    with ThreadPoolExecutor(8) as pool:
+        try:
+            pages = pool.map(task, packages)
+            return abandonable(lambda: dict(zip(packages, pages, strict=True)))
+        finally:
+            stop.set()
 
 
-def _releases_on(page: "ProjectPage") -> list[Published]:
-    files: dict[Version, list[File]] = defaultdict(list)
-    for each in page.packages:
-        if each.package_type in ("wheel", "sdist") and (number := as_version(each.version or "")):
-            uploaded = moment(each.upload_time) if each.upload_time else None
-            url = without_login(urldefrag(each.url).url)
-            files[number].append(
-                File(each.filename, uploaded, each.is_yanked, each.size or 0, each.requires_python or "", url)
-            )
-    return [Published(str(number), tuple(files[number])) for number in sorted(files)]
+def _certificate_problem(error: BaseException | None) -> str | None:
+    import ssl
+
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return error.verify_message.rstrip(".")
+    return _certificate_problem(error.__cause__ or error.__context__) if error else None
 
 
 def _failure(address: str, package: str, status: int | None, error: Exception) -> OutsideError:
     what = f"answered {status}" if status else f"gave no usable answer ({type(error).__name__})"
-    advice = (
-        "Give it credentials as for uv: uv auth login, ~/.netrc, UV_INDEX_<NAME>_PASSWORD, or in its address."
-        if status in (401, 403)
-        else "Run the same command again later; it continues where it stopped."
-    )
-    return OutsideError(f"The index {redact(address)} {what} when asked for {package}.", advice)
+    cause = f"The index {redact(address)} {what} when asked for {package}."
+    if status in _REFUSED:
+        ways = "uv auth login, ~/.netrc, UV_INDEX_<NAME>_PASSWORD, or in its address"
+        return _RefusedError(cause, f"Give it credentials as for uv: {ways}.")
+    return OutsideError(cause, "Run the same command again later; it continues where it stopped.")
