@@ -52,12 +52,17 @@ def test_the_culprit_is_found_at_unknown_rates(old, new, culprit, jobs):
         ([0] + ["U"] * 20 + [0] * 3 + [0.5] * 4, [0, -1], False, (Status.FOUND, Direction.BROKE, "24")),
         ([0.5], [0], False, (Status.INCONCLUSIVE, None, None)),
         (["U"] * 3, [0, -1], False, (Status.NOT_REPRODUCED, None, None)),
-        ([0.5] * 4 + [0] * 4, [0, -1], False, (Status.NOT_REPRODUCED, None, None)),
     ],
 )
 def test_fixes_open_ends_and_stretches(rates, ends, fix, expected):
     answer, _ = search_rates(rates, ends, fix=fix, flaky=Flaky(0.95, 250))
     assert (answer.status, answer.direction, answer.after) == expected
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_swapped_ends_name_no_culprit(seed):
+    answer, _ = search_rates([0.5] * 4 + [0] * 4, seed=seed, flaky=Flaky(0.95, 250))
+    assert answer.status in (Status.NOT_REPRODUCED, Status.INCONCLUSIVE)
 
 
 def test_a_stretch_over_the_culprit_is_crossed_not_walked():

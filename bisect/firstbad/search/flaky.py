@@ -3,18 +3,23 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from math import ceil, inf, log, log2
+from math import ceil, exp, inf, log2
 
 from firstbad.outcome import Direction, Outcome, Status
 from firstbad.search import gaps
 from firstbad.search.choose import Gap, choose, entropy
 from firstbad.search.graph import Graph
-from firstbad.search.posterior import Block, Posterior, infer, information, partition
-from firstbad.search.rates import RAREST, Tally
+from firstbad.search.posterior import Block, Forecast, Posterior, infer, partition, split
+from firstbad.search.rates import HOPEFUL, WARY, Tally, patience
 from firstbad.search.terms import Answer, Flaky, Seen
 
 # With no failure after so many runs, only the bad end is run: is there a failure at all?
 FIRST_DOUBTS = 12
+# From this chance on, the hopeful belief's best block is put to the test. The wary one's needs more.
+HOPEFUL_LEAD = 0.65
+WARY_LEAD = 0.8
+# The part of the allowed doubt with which to say that there is no boundary.
+NO_BOUNDARY_DOUBT = 0.2
 OLD_SIDE = -1  # stands for every candidate outside the graph in the tallies
 
 
@@ -53,7 +58,7 @@ class FlakyBelief:
             self._skips.pop(side if node is None else node, None)
         elif node is not None and (node < 0 or node not in self._tallies):
             self._skips[node] = seen
-        vars(self).pop("_posterior", None)
+        vars(self).pop("_beliefs", None)
 
     def propose(self, count: int, running: Sequence[int], cost: Callable[[int], float]) -> list[int]:
         count = min(count, self.settings.max_runs - self._runs - len(running))
@@ -95,11 +100,11 @@ class FlakyBelief:
         if not self._ever_failed():
             return Answer(Status.NOT_REPRODUCED) if self._patience() <= 0 else None
         posterior = self._posterior
-        best = max(posterior.blocks, key=lambda block: block.chance)
+        best = posterior.best
         if best.chance >= self._enough and not best.one_sided and self._exhausted(best):
             return self._naming(best.nodes)
         hidden = sum(block.chance for block in posterior.blocks if block.one_sided and self._exhausted(block))
-        if posterior.no_boundary + hidden >= self._enough:
+        if 1 - posterior.no_boundary - hidden <= (1 - self.settings.confidence) * NO_BOUNDARY_DOUBT:
             return self._no_boundary(posterior.no_boundary + hidden)
         best_chance = max(posterior.chances)
         if best_chance >= self._enough and not best.one_sided and not self._skips.keys() & best.nodes:
@@ -132,11 +137,13 @@ class FlakyBelief:
     def _enough(self) -> float:
         """The chance at which to stop.
 
-        The posterior is right on average over all rates, not at each, so some of the doubt that the
-        confidence allows is kept in reserve: more where the rates are far apart and certainty is cheap.
+        The posterior is right on average over the prior's rates, but too sure at those that the prior
+        thinks unusual. So the allowed doubt is granted only as far as the rates look usual.
         """
-        old, new = self._mean_rates()
-        return 1 - (1 - self.settings.confidence) * min(max(1.7 * (1 - abs(new - old)), 0.2), 0.9)
+        wary, hopeful = self._beliefs
+        best = wary.best
+        usual = exp(hopeful.blocks[wary.blocks.index(best)].log_likelihood - best.log_likelihood)
+        return 1 - (1 - self.settings.confidence) * usual
 
     def _level(self) -> float:
         """The chance that the runs show no boundary."""
@@ -165,8 +172,7 @@ class FlakyBelief:
 
     def _patience(self) -> int:
         """The runs of the bad end still to go before even a rare failure should have shown."""
-        needed = ceil(log(1 - self.settings.confidence) / log(1 - RAREST))
-        return needed - self._visits[max(self._bad_end(), OLD_SIDE)]
+        return patience(self.settings.confidence) - self._visits[max(self._bad_end(), OLD_SIDE)]
 
     def _open(self) -> bool:
         """Whether there is no good end."""
@@ -191,15 +197,21 @@ class FlakyBelief:
         return partition(self.graph, list(self._tallies))
 
     @cached_property
+    def _beliefs(self) -> tuple[Posterior, Posterior]:
+        sides = split(self._groups, list(self._tallies.values()))
+        wary, hopeful = (infer(self._prior, each, self._groups, sides, self.fix) for each in (WARY, HOPEFUL))
+        return wary, hopeful
+
+    @property
     def _posterior(self) -> Posterior:
-        return infer(self._prior, self._groups, list(self._tallies.values()), self.fix)
+        return self._beliefs[0]
 
     def _mean_rates(self) -> tuple[float, float]:
         blocks = self._posterior.blocks
         total = sum(block.chance for block in blocks) or 1.0
         return (
-            sum(block.chance * block.old.rate for block in blocks) / total,
-            sum(block.chance * block.new.rate for block in blocks) / total,
+            sum(block.chance * block.old for block in blocks) / total,
+            sum(block.chance * block.new for block in blocks) / total,
         )
 
     def _stretches(self, block: Block) -> dict[int, Seen]:
@@ -238,19 +250,33 @@ class FlakyBelief:
 
     def _explore(self, count: int, running: Sequence[int], cost: Callable[[int], float]) -> list[int]:
         """Probes that look for testable candidates, if the likeliest block holds a stretch."""
-        best = max(self._posterior.blocks, key=lambda block: block.chance)
+        best = self._posterior.best
         if not self._stretches(best):
             return []
         chosen = choose(self._gaps(best), count, running, cost, self._spent(best))
         self._long_shots.update(node for node, gap in chosen if gap.allowance < inf)
         return [node for node, _ in chosen]
 
+    def _lessons(self) -> tuple[list[float], list[float]]:
+        """What a run of each node would teach, and its chance of lying on the new side.
+
+        Hope finds a leader in few runs. Those that it saves are spent on trying to refute the leader.
+        """
+        wary, hopeful = self._beliefs
+        leader, tested = wary.best, list(self._tallies)
+        hope_is_done = hopeful.best.chance > HOPEFUL_LEAD and self._exhausted(hopeful.best)
+        if not (hope_is_done or max(leader.chance, wary.no_boundary) > WARY_LEAD):
+            forecast = Forecast(self.graph, hopeful, tested)
+            return forecast.information(), forecast.shares
+        forecast = Forecast(self.graph, wary, tested)
+        if leader.one_sided or leader.chance < wary.no_boundary or not self._exhausted(leader):
+            return forecast.information(), forecast.shares
+        return forecast.challenge(leader), forecast.shares
+
     def _repeat(self, count: int, running: Sequence[int], cost: Callable[[int], float]) -> list[int]:
         """The probes whose outcomes tell most about the boundary, for their cost."""
         posterior = self._posterior
-        shares = self.graph.ancestor_mass(range(len(self.graph)), posterior.chances)
-        bits = information(self.graph, posterior, list(self._tallies), shares)
-        shares.append(0.0)  # like `bits`, it ends with the outside
+        bits, shares = self._lessons()
         barred = {
             n for b in posterior.blocks if self._stretches(b) for n in b.nodes if n not in self._tallies
         }

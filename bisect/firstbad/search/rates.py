@@ -1,56 +1,101 @@
 """What runs say about two unknown failure rates: a low one on the good side, a high one on the bad.
 
-The rates are integrated out on a grid. The prior says that the good side probably never fails. If it does,
-the two rates are probably far apart: people ask about the changes that they can notice.
+The rates are integrated out on a grid, under one of two priors. `WARY` decides. It says that the good side
+probably never fails, and that if it does, the two rates are probably far apart: people ask about the changes
+that they can notice. `HOPEFUL` all but assumes the usual flaky failure, and only chooses where to look.
+The weights were fitted by simulation; `nox -s calibrate` checks them.
 """
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from math import exp, inf, log
+from math import ceil, exp, inf, log, sqrt
 from operator import mul
 from typing import NamedTuple
 
-from firstbad.search.choose import entropy
+from firstbad.outcome import Outcome
 
 RATES = (0.0, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.96, 1.0)
-NEVER_FAILS = 0.6
-LOW_PRIOR = (0, 2, 4, 6, 6, 6, 5, 3, 2, 1, 0.5, 0.5, 0, 0, 0)  # otherwise
-HIGH_PRIOR = (0, 0, 3, 5, 5, 7, 9, 9, 9, 9, 9, 9, 7, 4, 4)  # about even, given the steps of the grid
-RAREST = 0.05
+NEVER_FAILS = 0.8
+LOW_PRIOR = (0, 0, 5, 6, 1.5, 1.5, 1, 1, 1, 0.5, 0.3, 0.3, 0, 0, 0)  # otherwise
+HIGH_PRIOR = (0, 0, 0.5, 7, 4, 4, 20, 9, 6, 6, 5, 5, 3, 2, 2)
 # A high rate lies at least this many steps of the grid above the low one. Closer rates count as equal.
-APART = 2
+APART = 3
+# How much of its weight `HOPEFUL` leaves to a pair of rates.
+USUAL = {(0.0, 0.2): 0.5, (0.0, 0.3): 1.0, (0.0, 0.4): 0.5}
+UNUSUAL = 0.05
+RAREST = 0.05
 
 
 class Tally(NamedTuple):
     failures: int = 0
     passes: int = 0
 
+    @classmethod
+    def of(cls, outcomes: Iterable[Outcome]) -> "Tally":
+        seen = list(outcomes)
+        return cls(seen.count(Outcome.FAILURE), seen.count(Outcome.PASS))
 
-class Side(NamedTuple):
-    """What to expect from a run on one side."""
+    @property
+    def runs(self) -> int:
+        return self.failures + self.passes
 
-    rate: float
-    noise: float  # the entropy that would remain in its outcome if the rate were known
+    def plus(self, other: "Tally") -> "Tally":
+        return Tally(self.failures + other.failures, self.passes + other.passes)
 
 
 @dataclass(frozen=True)
 class Fit:
-    """How well a hypothesis explains the runs, and what it then expects."""
+    """How well a hypothesis explains the runs, and the rates that it then expects."""
 
     log_likelihood: float
-    good: Side
-    bad: Side
+    good: float
+    bad: float
 
 
-def _joint_prior() -> list[list[float]]:
+class Prior:
+    def __init__(self, emphasis: Callable[[float, float], float]) -> None:
+        self._emphasis = emphasis
+        self._rows = [
+            [weight * emphasis(low, high) for high, weight in zip(RATES, row, strict=True)]
+            for low, row in zip(RATES, _joint_weights(), strict=True)
+        ]
+        self._columns = list(zip(*self._rows, strict=True))
+        # Most blocks of a search have the same runs on one side as they had a run ago.
+        self._by_high = lru_cache(maxsize=4096)(lambda good: _sums(self._columns, good))
+        self._by_low = lru_cache(maxsize=4096)(lambda bad: _sums(self._rows, bad))
+
+    def apart(self, good: Tally, bad: Tally) -> Fit:
+        """The hypothesis that the bad side fails more often than the good."""
+        (good_scale, good_likelihoods), (bad_scale, bad_likelihoods) = _likelihoods(good), _likelihoods(bad)
+        lows = list(map(mul, good_likelihoods, self._by_low(bad)))
+        highs = list(map(mul, bad_likelihoods, self._by_high(good)))
+        total = min(sum(lows), sum(highs))  # the same, but for underflow
+        if not total:
+            return Fit(-inf, 0.0, 1.0)
+        return Fit(good_scale + bad_scale + log(total), _mean(lows), _mean(highs))
+
+    def equal(self, runs: Tally) -> Fit:
+        """The hypothesis that every candidate fails equally often."""
+        scale, likelihoods = _likelihoods(runs)
+        weights = [
+            likelihood * weight * self._emphasis(rate, rate)
+            for likelihood, weight, rate in zip(likelihoods, HIGH_PRIOR, RATES, strict=True)
+        ]
+        if not sum(weights):
+            return Fit(-inf, 0.0, 0.0)
+        return Fit(scale + log(sum(weights) / sum(HIGH_PRIOR)), _mean(weights), _mean(weights))
+
+
+def _joint_weights() -> list[list[float]]:
     """A row for each low rate, a column for each high one."""
 
     def weight(i: int, j: int) -> float:
         low, high = RATES[i], RATES[j]
         if j - i < APART:
             return 0.0
-        # The squared distance between the rates, in units of the outcome's own spread.
-        return LOW_PRIOR[i] * HIGH_PRIOR[j] * (high - low) ** 2 / ((low + high) * (2 - low - high))
+        # The distance between the rates, in units of the outcome's own spread.
+        return LOW_PRIOR[i] * HIGH_PRIOR[j] * (high - low) / sqrt((low + high) * (2 - low - high))
 
     rows = [[weight(i, j) for j in range(len(RATES))] for i in range(1, len(RATES))]
     scale = (1 - NEVER_FAILS) / sum(map(sum, rows))
@@ -58,46 +103,51 @@ def _joint_prior() -> list[list[float]]:
     return [never, *([value * scale for value in row] for row in rows)]
 
 
-_ROWS = _joint_prior()
-_COLUMNS = list(zip(*_ROWS, strict=True))
-_NOISES = [entropy(rate) for rate in RATES]
+WARY = Prior(lambda low, high: 1.0)
+HOPEFUL = Prior(lambda low, high: USUAL.get((low, high), UNUSUAL))
 
 
-def fit_apart(good: Tally, bad: Tally) -> Fit:
-    """The hypothesis that the bad side fails more often than the good."""
-    good_scale, good_likelihoods, by_high, _ = _evidence(good)
-    bad_scale, bad_likelihoods, _, by_low = _evidence(bad)
-    lows, highs = list(map(mul, good_likelihoods, by_low)), list(map(mul, bad_likelihoods, by_high))
-    total = min(sum(lows), sum(highs))  # the same, but for underflow
-    if not total:
-        return Fit(-inf, Side(0.0, 0.0), Side(1.0, 0.0))
-    return Fit(good_scale + bad_scale + log(total), _expect(lows), _expect(highs))
+def patience(confidence: float) -> int:
+    """The passes in a row after which even a rare failure should have shown."""
+    return ceil(log(1 - confidence) / log(1 - RAREST))
 
 
-def fit_equal(runs: Tally) -> Fit:
-    """The hypothesis that every candidate fails equally often."""
-    scale, likelihoods, _, _ = _evidence(runs)
-    weights = list(map(mul, likelihoods, HIGH_PRIOR))
-    if not sum(weights):
-        return Fit(-inf, Side(0.0, 0.0), Side(0.0, 0.0))
-    return Fit(scale + log(sum(weights) / sum(HIGH_PRIOR)), _expect(weights), _expect(weights))
+def rarest_excluded(passes: int, confidence: float) -> float:
+    """The lowest rate at which a failure should have shown within so many runs."""
+    return 1 - exp(log(1 - confidence) / passes)
 
 
-def _expect(weights: list[float]) -> Side:
-    total = sum(weights)
-    return Side(sum(map(mul, weights, RATES)) / total, sum(map(mul, weights, _NOISES)) / total)
+def chance_of_bad(runs: Tally, good: Tally, bad: Tally) -> float:
+    """That the runs come from the bad side and not from the good, given runs that are known to."""
+    return _share(WARY.apart(good, bad.plus(runs)), WARY.apart(good.plus(runs), bad))
+
+
+def chance_apart(good: Tally, bad: Tally) -> float:
+    """That the bad side fails more often than the good, and not equally often."""
+    return _share(WARY.apart(good, bad), WARY.equal(good.plus(bad)))
+
+
+def _share(one: Fit, other: Fit) -> float:
+    scale = max(one.log_likelihood, other.log_likelihood)
+    weight = exp(one.log_likelihood - scale)
+    return weight / (weight + exp(other.log_likelihood - scale))
+
+
+def _mean(weights: list[float]) -> float:
+    return sum(map(mul, weights, RATES)) / sum(weights)
+
+
+def _sums(lines: Iterable[Iterable[float]], runs: Tally) -> list[float]:
+    _, likelihoods = _likelihoods(runs)
+    return [sum(map(mul, line, likelihoods)) for line in lines]
 
 
 @lru_cache(maxsize=8192)
-def _evidence(runs: Tally) -> tuple[float, list[float], list[float], list[float]]:
-    """The logarithm of a common factor, against underflow; the likelihood of each rate; and that summed
-    over the prior for each high rate if these are the good side's runs, and each low rate if the bad's."""
+def _likelihoods(runs: Tally) -> tuple[float, list[float]]:
+    """The logarithm of a common factor, against underflow, and the likelihood of each rate."""
     logs = [_log_power(rate, runs.failures) + _log_power(1 - rate, runs.passes) for rate in RATES]
     scale = max(logs)
-    likelihoods = [exp(value - scale) for value in logs]
-    by_high = [sum(map(mul, column, likelihoods)) for column in _COLUMNS]
-    by_low = [sum(map(mul, row, likelihoods)) for row in _ROWS]
-    return scale, likelihoods, by_high, by_low
+    return scale, [exp(value - scale) for value in logs]
 
 
 def _log_power(base: float, exponent: int) -> float:
