@@ -44,7 +44,7 @@ class Repository:
         self.date = functools.cache(self._date)
 
     def resolve(self, ref: str) -> str | None:
-        for spelling in (ref, f"origin/{ref}"):
+        for spelling in (ref, f"{self.git.remote}/{ref}"):
             asked = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{spelling}^{{commit}}")
             if re.fullmatch(r"[0-9a-f]{40,}", sha := self.git.maybe(*asked) or ""):
                 return sha
