@@ -12,10 +12,10 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 
-from firstbad.envs.build import built
+from firstbad.envs.commits import builds_of_exact
 from firstbad.envs.installed import code_files
 from firstbad.envs.laying import Bytecode, lay
-from firstbad.envs.recipe import Commit, Laid, Recipe, Release
+from firstbad.envs.recipe import Laid, Recipe, Release
 from firstbad.envs.uv import Uv
 from firstbad.envs.venvs import link_tree, make_venv, site_of
 from firstbad.requirements import pin, pinned
@@ -81,13 +81,13 @@ def repair(damaged: list[Path], recipe: Recipe, uv: Uv) -> None:
 
 
 def _install(recipe: Recipe, sharing: Sharing, uv: Uv, held: contextlib.ExitStack) -> Environment:
-    package, tree, seals = [], None, {}
+    builds = held.enter_context(builds_of_exact(recipe, uv, share=sharing != Sharing.FLAT)).by_package
+    package, seals = [str(build.wheel) for build in builds.values() if build.wheel], {}
+    trees = {name: build.tree for name, build in builds.items() if build.tree}
+    tree = trees.pop(recipe.package or "", None)
     if isinstance(recipe.source, Release):
         assert recipe.package
-        package = [pin(recipe.package, recipe.source.version)]
-    elif isinstance(recipe.source, Commit):
-        build = held.enter_context(built(recipe, recipe.source, uv, share=sharing != Sharing.FLAT))
-        package, tree = [str(build.wheel)] if build.wheel else [], build.tree
+        package.append(pin(recipe.package, recipe.source.version))
     if tree and sharing == Sharing.PRIVATE:
         tree = shutil.copytree(tree, held.enter_context(uv.cache.scratch()) / "tree", symlinks=True)
     elif tree:
@@ -98,19 +98,22 @@ def _install(recipe: Recipe, sharing: Sharing, uv: Uv, held: contextlib.ExitStac
         make_venv(venv, recipe.python, install, uv, copy=copy)
         if tree:
             (site_of(venv, recipe.python) / "firstbad-tree.pth").write_text(f"{tree}\n")
+        for name, other in trees.items():
+            (site_of(venv, recipe.python) / f"firstbad-tree-of-{name}.pth").write_text(f"{other}\n")
 
     def shared(key: str, make: Callable[[Path], None]) -> Path:
         venv = held.enter_context(uv.cache.entry("envs", key, make))
         seals[venv] = uv.cache.seal(venv)
         return venv
 
+    folders = [str(tree), *map(str, trees.values())]
     everything, venv, base = [*pinned(recipe.pins), *package], None, None
     if sharing == Sharing.PRIVATE:
         venv = held.enter_context(uv.cache.scratch())
         fill(venv, everything, copy=True)
     elif sharing == Sharing.LAYERED and recipe.source and recipe.pins:
         below = base = shared(
-            replace(recipe, package=None, source=None).key,
+            replace(recipe, package=None, source=None, others={}).key,
             lambda venv: make_venv(venv, recipe.python, pinned(recipe.pins), uv),
         )
 
@@ -119,11 +122,12 @@ def _install(recipe: Recipe, sharing: Sharing, uv: Uv, held: contextlib.ExitStac
             _link_base(below, venv, recipe.python)
 
         try:
-            venv = shared(digest("layer", recipe.key, str(tree)), make_layer)
+            venv = shared(digest("layer", recipe.key, *folders), make_layer)
         except _Overlap:
             base = None
     if venv is None:
-        venv = shared(digest(recipe.key, str(tree)) if tree else recipe.key, lambda v: fill(v, everything))
+        key = digest(recipe.key, *folders) if tree or trees else recipe.key
+        venv = shared(key, lambda venv: fill(venv, everything))
     site = site_of(venv, recipe.python)
     files = _tree_files(tree) if tree else code_files(site, recipe.package or "")
     return Environment(venv, site, tree or site, tuple(files), base, seals)

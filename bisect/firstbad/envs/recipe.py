@@ -62,7 +62,7 @@ Source = Release | Commit | Laid
 
 @dataclass(frozen=True)
 class Recipe:
-    """Resolving a recipe makes it `exact`: then `pins` and `source` are all that is installed."""
+    """Resolving a recipe makes it `exact`: then `pins`, `source` and `others` are all that is installed."""
 
     python: str
     indexes: Indexes
@@ -76,13 +76,19 @@ class Recipe:
     keep_pins: bool = False  # install the pins that nothing requires, too
     exact: bool = False
     required_by: dict[str, tuple[str, ...]] = field(default_factory=dict)  # known once resolved
+    others: dict[str, Commit] = field(default_factory=dict)  # packages besides it that come from commits
 
     @property
     def key(self) -> str:
-        installed = (self.python, self.indexes.key, self.package, self.source and self.source.key, self.pins)
+        source = self.source and self.source.key
+        installed = (self.python, self.indexes.key, self.package, source, self.pins, *self.other_keys)
         if self.exact:
             return digest(installed)
         return digest(installed, self.requirements, self.extras, self.no_deps, self.as_of, self.keep_pins)
+
+    @property
+    def other_keys(self) -> list[tuple[str, str]]:
+        return [(name, commit.key) for name, commit in sorted(self.others.items())]
 
     @property
     def versions(self) -> Pins:

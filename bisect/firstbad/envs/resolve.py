@@ -5,13 +5,18 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from packaging.requirements import Requirement
+
+from firstbad.envs.commits import Builds, builds
 from firstbad.envs.corrections import Corrections, corrections
 from firstbad.envs.pythons import find_python
 from firstbad.envs.recipe import Recipe, Release, Untestable
 from firstbad.envs.uv import Uv
 from firstbad.errors import OutsideError
 from firstbad.history.catalog import Catalog
-from firstbad.requirements import Pins, exact_version, name_of, pinned
+from firstbad.history.releases import uploaded_after
+from firstbad.moments import now
+from firstbad.requirements import Pins, exact_version, name_of, pinned, without
 from firstbad.store.records import Records
 
 
@@ -22,15 +27,41 @@ class _Question:
     excluded: Sequence[str]  # installed from a commit, whatever others require of them
 
 
-def resolve(recipe: Recipe, uv: Uv, declared: Sequence[str] = (), beside: Sequence[str] = ()) -> Recipe:
-    """The exact recipe. `declared` is what a commit's wheels require; `beside` names its siblings."""
-    wanted, excluded = list(recipe.requirements), [*filter(None, [recipe.package]), *beside]
-    if isinstance(recipe.source, Release) and not recipe.no_deps:
+def resolve(recipe: Recipe, uv: Uv, *, share: bool = True) -> Recipe:
+    """The exact recipe. Commits are built for it, since only a wheel says what it requires."""
+    with builds(recipe, uv, lambda line: False, share=share) as named:
+        try:
+            return _resolve(recipe, named, uv)
+        except Untestable:
+            if not named.by_package:
+                raise
+            with (
+                _catalog(uv) as catalog,
+                builds(
+                    recipe, uv, lambda line: _unpublished(line, recipe, catalog), share=share
+                ) as all_of_them,
+            ):
+                if all_of_them == named:
+                    raise
+                return _resolve(recipe, all_of_them, uv)
+
+
+def _unpublished(requirement: str, recipe: Recipe, catalog: Catalog) -> bool:
+    name, allowed = name_of(requirement), Requirement(requirement).specifier
+    releases = catalog.recent_all({name: []})[name]
+    later = {release.version for release in uploaded_after(releases, recipe.as_of or now())}
+    return not any(allowed.contains(r.number, True) for r in releases if r.version not in later)
+
+
+def _resolve(recipe: Recipe, built: Builds, uv: Uv) -> Recipe:
+    if any(build.tree for build in built.by_package.values()):
+        recipe = replace(recipe, keep_pins=True)  # a tree declares nothing, so it keeps all that is held
+    wanted, excluded = [*without(recipe.requirements, built.by_package), *built.requires], [*built.by_package]
+    if recipe.package and isinstance(recipe.source, Release) and not recipe.no_deps:
         extras = f"[{','.join(recipe.extras)}]" if recipe.extras else ""
         wanted.append(f"{recipe.package}{extras}==={recipe.source.version}")  # == takes 2.2+cpu for 2.2
-        excluded = []
-    elif not recipe.no_deps:
-        wanted += declared
+    elif recipe.package:
+        excluded.append(recipe.package)
     question = _Question(recipe, wanted, excluded)
     if not wanted:
         return _exact(question, {}, {})

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from firstbad.envs.pythons import find_python
-from firstbad.envs.uv import Uv
+from firstbad.envs.uv import Uv, exactly
 
 HOOK_VARIABLE = "FIRSTBAD_HOOK"
 _HOOK = f"import os; exec(os.environ.pop({HOOK_VARIABLE!r}, ''), {{}})\n"
@@ -22,7 +22,7 @@ def make_venv(venv: Path, python: str, install: Sequence[str], uv: Uv, *, copy: 
     (site_of(venv, python) / "firstbad.pth").write_text(_HOOK)
     if install:
         mode = ["--link-mode", "copy"] if copy else []
-        uv.install(venv, "--no-deps", *mode, "--", *install)
+        uv.install(venv, "--no-deps", *mode, "--", *map(exactly, install))
 
 
 def link_tree(source: Path, target: Path) -> None:

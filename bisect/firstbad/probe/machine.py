@@ -11,12 +11,11 @@ from pathlib import Path
 from typing import Protocol
 
 from firstbad import processes
-from firstbad.envs.build import built
 from firstbad.envs.installed import Contents, read_contents
 from firstbad.envs.layers import Environment, Sharing, environment, repair
 from firstbad.envs.laying import Bytecode
 from firstbad.envs.pythons import installed_pythons
-from firstbad.envs.recipe import Commit, Recipe, Untestable
+from firstbad.envs.recipe import Recipe, Untestable
 from firstbad.envs.resolve import resolve
 from firstbad.envs.uv import Uv
 from firstbad.envs.venvs import HOOK_VARIABLE
@@ -26,7 +25,6 @@ from firstbad.probe.request import Probe, Run
 from firstbad.probe.supervised import Supervisors
 from firstbad.probe.testimony import with_testimony, witness_code
 from firstbad.redact import is_secret, redact
-from firstbad.requirements import applicable
 from firstbad.store.budget import Budget
 from firstbad.store.cache import Cache, digest
 from firstbad.store.disk import FULL_DISK, full_disk
@@ -89,16 +87,8 @@ class LocalMachine:
         return Description(hardware, tuple(installed_pythons()), slots, digest(hardware, variables))
 
     def resolve(self, recipe: Recipe, sharing: Sharing) -> Recipe:
-        uv = Uv(self.cache, recipe.indexes)
         with self._busy():
-            if not isinstance(recipe.source, Commit):
-                return resolve(recipe, uv)
-            assert recipe.package
-            with built(recipe, recipe.source, uv, share=sharing != Sharing.FLAT) as build:
-                if not build.wheel:  # a tree declares nothing, so it keeps all that is held
-                    return resolve(replace(recipe, keep_pins=True), uv)
-                declared = applicable(build.requires(), recipe.package, recipe.extras, recipe.python)
-            return resolve(recipe, uv, declared)
+            return resolve(recipe, Uv(self.cache, recipe.indexes), share=sharing != Sharing.FLAT)
 
     def install(self, recipe: Recipe, sharing: Sharing) -> None:
         with self.environment(recipe, sharing):

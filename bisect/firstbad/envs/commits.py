@@ -1,0 +1,55 @@
+"""All that a recipe takes from commits: the package, the others that it names, and their siblings.
+
+A sibling is a project in the same commit, of which a version is required that no index has.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from packaging.requirements import Requirement
+
+from firstbad.envs.build import Built, built
+from firstbad.envs.checkout import has_project
+from firstbad.envs.recipe import Commit, Recipe
+from firstbad.envs.uv import Uv
+from firstbad.requirements import applicable, name_of
+
+
+@dataclass(frozen=True)
+class Builds:
+    by_package: dict[str, Built]
+    requires: tuple[str, ...]  # what they require of packages from the indexes
+
+
+@contextlib.contextmanager
+def builds(recipe: Recipe, uv: Uv, lacking: Callable[[str], bool], *, share: bool) -> Iterator[Builds]:
+    """Hold them. A sibling is looked for where a requirement is `lacking`."""
+    commits = dict(recipe.others)
+    wanted = [*commits, *(line for line in recipe.requirements if name_of(line) in commits)]
+    if recipe.package and isinstance(recipe.source, Commit):
+        commits[recipe.package] = recipe.source
+        wanted.append(f"{recipe.package}[{','.join(recipe.extras)}]")
+    found: dict[str, Built] = {}
+    with contextlib.ExitStack() as held:
+        for line in wanted:  # grows by what each build requires
+            if (name := name_of(line)) not in commits:
+                continue
+            if name not in found:
+                own = replace(recipe, package=name)
+                found[name] = held.enter_context(built(own, commits[name], uv, share=share))
+            if not found[name].wheel or (recipe.no_deps and name == recipe.package):
+                continue
+            for need in applicable(found[name].requires(), name, Requirement(line).extras, recipe.python):
+                other = name_of(need)
+                taken = other in commits or other == recipe.package or Requirement(need).url
+                if not taken and lacking(need) and has_project(commits[name], other):
+                    commits[other] = replace(commits[name], subdirectory=None, build=None, build_with={})
+                    wanted += [each for each in wanted if name_of(each) == other]  # passed over before
+                wanted += [need] if need not in wanted else []
+        yield Builds(found, tuple(line for line in wanted if name_of(line) not in commits))
+
+
+def builds_of_exact(recipe: Recipe, uv: Uv, *, share: bool) -> contextlib.AbstractContextManager[Builds]:
+    """Resolving has left the siblings out of the pins."""
+    return builds(recipe, uv, lambda line: name_of(line) not in recipe.pins, share=share)

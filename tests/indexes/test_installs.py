@@ -1,0 +1,70 @@
+"""What is installed is exactly what is named, from one commit where packages belong together."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from firstbad.envs.layers import Sharing
+from firstbad.envs.recipe import Commit, Recipe, Release
+from firstbad.indexes import Indexes
+from firstbad.probe.machine import LocalMachine
+from firstbad.store.cache import Cache
+from kit import Library
+from scenes import BROKEN, WORKS, culprit, publish, releases, search
+
+
+def test_no_build_is_run_under_the_name_of_another(index, world):
+    publish(index, {"2.1": WORKS, "2.2": WORKS, "2.2+cu1": BROKEN, "2.3": BROKEN})
+    assert releases(search(good="2.1", bad="2.3", stop_at="release")) == [("acme", "broke", "2.2", "2.3")]
+    assert releases(search(good="2.2", bad="2.2+cu1", stop_at="release")) == [
+        ("acme", "broke", "2.2", "2.2+cu1")
+    ]
+
+
+def test_unpublished_siblings_come_from_the_same_commit(tmp_path, index, world):
+    acme = Library(tmp_path / "acme", index=index, subdirectory="sdk")
+
+    def sibling(name, version, module, requires=()):
+        project = f'[project]\nname = "{name}"\nversion = "{version}"\ndependencies = {list(requires)}\n'
+        system = '[build-system]\nrequires = ["kitbuild"]\nbuild-backend = "kitbuild"\n'
+        return {f"libs/{name}/pyproject.toml": system + project, f"libs/{name}/src/{name}.py": module}
+
+    def release(version, module):
+        index.publish("api", version, {"api.py": module})
+        acme.commit(requires=[f"api=={version}"], files=sibling("api", version, module))
+        acme.release(version, repository=acme.url)
+
+    index.publish("outside", "1", {"outside.py": ""})
+    acme.commit(module="from api import total")
+    release("1.0", WORKS)
+    files = sibling("api", "2.0.dev0", "from core import total", ["core==2.0.dev0"])
+    acme.commit(
+        files | sibling("core", "2.0.dev0", f"import outside\n{WORKS}", ["outside"]),
+        requires=["api==2.0.dev0"],
+    )
+    acme.commits(1)
+    bad = acme.commit({"libs/core/src/core.py": BROKEN})
+    acme.commits(1)
+    release("2.0", BROKEN)
+    assert culprit(search(good=acme.sha("v1.0"), bad=acme.sha("v2.0"), repo=acme.url)) == bad
+
+
+@pytest.mark.parametrize("backend", ["kitbuild", None])
+def test_another_package_is_held_at_a_commit(tmp_path, index, world, backend):
+    publish(index, {"1": "import mine", "2": ""}, requires=["mine>=9"])
+    publish(index, {"1": ""}, name="tool")
+    mine = Library(tmp_path / "mine", "mine", backend=backend)
+    sha = mine.commit(module="import tool", requires=backend and ["acme", "tool; extra == 'test'"])
+    others = {"mine": Commit(sha, "2024-06-01T00:00:00Z", str(mine.path / ".git"))}
+    recipe = Recipe(
+        f"3.{sys.version_info.minor}", Indexes(default=index.url), ("mine[test]",), "acme", Release("1")
+    )
+    machine = LocalMachine(Cache())
+    exact = machine.resolve(
+        replace(recipe, others=others, pins={} if backend else {"tool": "1"}), Sharing.LAYERED
+    )
+    assert exact.versions == {"acme": "1", "tool": "1"} and exact.key != replace(exact, others={}).key
+    with machine.environment(exact, Sharing.LAYERED) as env:
+        assert subprocess.run([env.venv / "bin/python", "-Bc", "import acme; acme.mine.tool"]).returncode == 0
