@@ -89,9 +89,18 @@ class Change:
 
 @dataclass(frozen=True)
 class Newest:
+    """The newest release that was run."""
+
     version: str
     outcome: Outcome
     error: str = ""
+    moved: dict[str, str] = field(default_factory=dict)  # what it needed in place of the case's own pins
+    kept: tuple[str, ...] = ()  # the requirements that the bug needs, if they rule out later releases
+
+    @property
+    def blind(self) -> bool:
+        """The run does not say whether the bug is there."""
+        return self.outcome in (Outcome.ANOTHER, Outcome.UNTESTABLE)
 
 
 @dataclass(frozen=True)

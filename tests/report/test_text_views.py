@@ -82,7 +82,7 @@ def test_nothing_to_show_is_no_error():
 
 def test_the_table_links_commits_and_issues_and_shows_sweeps():
     text = table.markdown([FIXED, SWEPT])
-    assert f"| fixed in 0.8.0, at [`99f707ef02`]({REPOSITORY}/commit/{sha('fix')}) |" in text
+    assert f"| 0.8.0<br>[`99f707ef02`]({REPOSITORY}/commit/{sha('fix')}) |" in text
     assert f"[issue 1307]({FIXED.issue})" in text
     assert "| 0.7.1 | ✗ | ✗ | ✓ | ✓ |" in text
     assert "| 1.10, 1.11 (yanked) | ✗ the failure |" in text

@@ -1,15 +1,17 @@
 """The table of all cases, as Markdown and as CSV."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 
-from firstbad.outcome import Direction, Outcome
-from firstbad.report import escape, sweeps, words
+from firstbad.outcome import Direction, Outcome, Status
+from firstbad.report import escape, links, sweeps, words
 from firstbad.report.phrase import Phrase, code, join, say, shorten, to_markdown, to_plain
-from firstbad.result import Boundary, Result, Sweep
+from firstbad.result import Boundary, Change, Newest, Result, Sweep
 
-_COLUMNS = ["Case", "Package", "State", "Versions with the bug", "Began", "Ended", "Newest", "Error", "Issue"]
+_COLUMNS = ["Case", "Package", "State", "Began", "Ended", "Newest", "Issue"]
+_NOTHING = "\N{EN DASH}"
 _CSV_COLUMNS = [
     *("case", "package", "status", "state", "versions"),
     *("began", "began_release", "began_commit", "ended", "ended_release", "ended_commit"),
@@ -23,13 +25,15 @@ def warm_up() -> None:
 
 
 def markdown(results: Sequence[Result], unreadable: Sequence[str] = ()) -> str:
-    """One row a case, then the sweeps. `unreadable` names the files whose rows are missing."""
+    """A short row for each case, then its explanation, then the sweeps. `unreadable` files have no row."""
     blocks = ["# Results", _table(_COLUMNS, map(_row, results)) if results else "No results yet."]
-    if any(result.proxy for result in results):
-        blocks.append(f"In a proxy case, {words.PROXY}.")
+    if any(result.newest and result.newest.blind for result in results):
+        blocks.append("A **blind** case cannot tell whether the newest release has its bug.")
     if unreadable:
         names = to_markdown(join(", ", map(code, unreadable)))
         blocks.append(f"Left out, because damaged or written by a newer firstbad: {names}.")
+    if results:
+        blocks += ["## Cases", "\n".join(map(_explanation, results))]
     for result in results:
         for sweep in result.sweeps:
             blocks.append(f"## {to_markdown(say(code(result.case), ' over ', sweeps.title(sweep)))}")
@@ -73,18 +77,74 @@ def sweep_markdown(sweep: Sweep) -> str:
 
 
 def _row(result: Result) -> list[str]:
-    row = words.row(result)
+    def cell(changes: Iterable[Change], otherwise: str) -> str:
+        lines = [to_markdown(line) for change in changes for line in _place(result, change)]
+        return "<br>".join(lines) or escape.markdown(otherwise)
+
+    changes = words.changes(result)
     return [
         escape.code_span(result.case),
-        escape.markdown(row.package),
-        escape.markdown(row.state),
-        escape.markdown(row.versions),
-        "<br>".join(map(to_markdown, row.began)),
-        "<br>".join(map(to_markdown, row.ended)),
-        escape.markdown(row.newest),
-        to_markdown(row.error),
-        to_markdown(row.issue),
+        escape.markdown(words.package(result)),
+        escape.markdown(words.state(replace(result, hardware=""))),
+        cell((change for change in changes if change.direction is not Direction.FIXED), _NOTHING),
+        cell((change for change in changes if change.direction is Direction.FIXED), _open_end(result)),
+        _newest(result.newest),
+        to_markdown(links.issue(result.issue)),
     ]
+
+
+def _place(result: Result, change: Change) -> Iterator[Phrase]:
+    """A boundary's release, with its commit below."""
+    owner = change.package if change.package != words.package(result) else ""
+    inferred = "(inferred)" if any(words.inferences(change)) else ""
+    release, commit = change.release, change.commit
+    lines = [say(release.after or _one_of(release, "release"))] if release else []
+    if commit:
+        lines.append(
+            links.commit(change.repository, commit.after) if commit.after else say(_one_of(commit, "commit"))
+        )
+    for place, line in enumerate(lines, 1):
+        yield join(" ", [owner * (place == 1), line, inferred * (place == len(lines))])
+
+
+def _one_of(boundary: Boundary, noun: str) -> str:
+    return f"one of {len(boundary.candidates)} {noun}s" if len(boundary.candidates) > 1 else f"unknown {noun}"
+
+
+def _open_end(result: Result) -> str:
+    """What the newest release says of a bug whose fix was not found."""
+    if not words.changes(result):
+        return "not yet" if result.status is Status.UNFIXED else _NOTHING
+    if not result.newest or result.newest.blind:
+        return "unknown"
+    return f"by {result.newest.version}" if result.newest.outcome is Outcome.PASS else "not yet"
+
+
+def _newest(newest: Newest | None) -> str:
+    if newest is None:
+        return "not run"
+    outcome = "**blind**" if newest.blind else "✓ passes" if newest.outcome is Outcome.PASS else "✗ fails"
+    return f"{escape.markdown(newest.version)}{' †' * bool(newest.moved or newest.kept)}<br>{outcome}"
+
+
+def _explanation(result: Result) -> str:
+    """All that the case's short cells leave out."""
+    row, newest = words.row(result), result.newest
+    facts: list[tuple[str, str | Phrase]] = [
+        ("Error", row.error),
+        ("State", row.state if result.status is Status.NOT_REPRODUCED else ""),
+        ("Proxy", words.PROXY if result.proxy else ""),
+        ("Versions with the bug", row.versions),
+        *(("Began", line) for line in row.began),
+        *(("Ended", line) for line in row.ended),
+    ]
+    if newest and newest.blind:
+        facts.append(("Blind", join(": ", [row.newest, code(shorten(newest.error, sweeps.ERROR_LENGTH))])))
+    elif newest and (newest.moved or newest.kept):
+        facts.append(("† Newest", row.newest))
+    title = join(": ", [code(result.case), result.title])
+    lines = [f"  - {to_markdown(say(label, ': ', fact))}" for label, fact in facts if fact]
+    return "\n".join([f"- {escape.markdown_line(to_markdown(title))}", *lines])
 
 
 def _csv_row(result: Result) -> list[str]:

@@ -197,6 +197,10 @@ def newest(result: Result) -> str:
             words = "still fails" if unfixed else "fails again" if _fails_again(result) else "fails"
         case Outcome.ANOTHER:
             words = "still fails, with another error" if unfixed else "fails another way"
+    if moved := result.newest.moved:
+        words += " with " + ", ".join(map(" ".join, moved.items()))
+    if kept := result.newest.kept:
+        words += f", and no later release can be tested with {', '.join(kept)}"
     return f"{result.newest.version} {words}"
 
 
