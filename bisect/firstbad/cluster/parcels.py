@@ -45,7 +45,7 @@ def pack_commit(commit: Commit) -> PackedCommit:
     # git clones a shallow repository only if it has the files of every commit.
     objects = git(*listing, *([] if shallow else ["--no-walk"]), lines=[sha]).split()
     objects += git(*listing, "--filter=tree:0", lines=[sha, *tagged]).split()
-    origin = git.maybe("config", "remote.origin.url")
+    origin = git.address
     return PackedCommit(
         sha=sha,
         pack=git.raw("pack-objects", "--quiet", "--stdout", lines=dict.fromkeys(objects)),
