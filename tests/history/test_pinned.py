@@ -75,6 +75,87 @@ SAMPLES = {
               - typing-extensions==4.8.0
         prefix: /opt/conda
         """,
+    "conda env without builds": """
+        dependencies:  # by hand
+        - conda-forge::flask=2.2.2  # the server
+        - python=3.11
+        - "torch==2.0.1"
+        - pip:
+          - torch==2.0.1+cpu
+        - typing_extensions 4.8.0
+        """,
+    "conda export without builds": "flask=2.2.2\npython=3.11.7\ntorch=2.0.1+cpu\ntyping_extensions=4.8.0\n",
+    "conda explicit": """
+        @EXPLICIT
+        https://conda.invalid/noarch/flask-2.2.2-pyhd8ed1ab_0.tar.bz2
+        https://conda.invalid/linux-64/pytorch-2.0.1+cpu-py3.11_cpu_0.conda#0a1b
+        https://conda.invalid/noarch/typing_extensions-4.8.0-pyha770c72_0.conda
+        """,
+    "collect_env": """
+        Collecting environment information...
+        PyTorch version: 2.0.1+cpu
+        CUDA used to build PyTorch: 11.8
+        CMake version: version 3.22.1
+        Python version: 3.11.7 (main, Dec 15 2023, 18:12:31) [GCC 11.2.0] (64-bit runtime)
+        Nvidia driver version: 535.104.05
+
+        Versions of relevant libraries:
+        [pip3] Flask==2.2.2
+        [pip3] torch==2.0.1+cpu
+        [conda] torch                     2.0.1+cpu                pypi_0    pypi
+        [conda] typing_extensions         4.8.0           py311h06a4308_0
+        """,
+    "transformers env": """
+        - `flask` version: 2.2.2
+        - Platform: Linux-5.15.0-x86_64-with-glibc2.35
+        - Python version: 3.11.7
+        - Typing_extensions version: 4.8.0
+        - PyTorch version (GPU?): 2.0.1+cpu (False)
+        - Jax version: not installed
+        - CUDA version: 12.1
+        """,
+    "pip inspect": json.dumps({"installed": [{"metadata": {"name": n, "version": PINS[n]}} for n in PINS]}),
+    "pipenv": json.dumps(
+        {
+            "_meta": {"requires": {"python_version": "3.11"}},
+            "ci": {"torch": {"version": "==2.0.1+cpu", "index": "cpu"}, "flask": {"version": "==3.0"}},
+            "default": {
+                "colorama": {"version": "==0.4.6", "markers": "sys_platform == 'win32'"},
+                "flask": {"version": "==2.2.2", "extras": ["async"]},
+            },
+            "develop": {"typing-extensions": {"version": "==4.8.0"}},
+        },
+        indent=4,
+    ),
+    "pdm": """
+        [metadata]
+        content_hash = "sha256:a"
+        [[metadata.targets]]
+        requires_python = ">=3.9"
+        [[package]]
+        name = "flask"
+        version = "2.2.2"
+        groups = ["default"]
+        [[package]]
+        name = "flask"
+        version = "2.2.2"
+        extras = ["async"]
+        groups = ["default"]
+        [[package]]
+        name = "torch"
+        version = "2.0.1+cpu"
+        groups = ["ml"]
+        [[package]]
+        name = "typing-extensions"
+        version = "4.7.0"
+        groups = ["dev"]
+        marker = 'python_version < "3.10"'
+        [[package]]
+        name = "typing-extensions"
+        version = "4.8.0"
+        groups = ["dev"]
+        marker = 'python_version >= "3.10"'
+        """,
     "uv": """
         version = 1
         [[package]]
@@ -154,6 +235,7 @@ SAVED = {
     "bash": lambda text: f"(base) me@box:~/x$ conda list -n x\n{text}\nroot@1a2b:/app# ".encode(),
     "zsh": lambda text: f"me@mac x % cat uv.lock\n{text}\n\x1b[32mme@mac x %\x1b[0m".encode(),
     "notebook": lambda text: f"%pip list\n{text}\nNote: you may need to restart the kernel".encode(),
+    "stray byte": lambda text: text.encode() + (b"" if text[0] in "[{" else b"\n# caf\xe9 \xa35\n"),
     "issue": lambda text: f"<details>\n\n```text\n{text}\n```\n</details>".replace(" ", "\xa0").encode(),
 }
 
@@ -219,9 +301,50 @@ def test_conda_names_become_index_names(read):
     assert [sentence.split()[0] for sentence in pinned.skipped] == ["numpy-base"]
 
 
+def test_without_builds_conda_pins_what_is_exact_and_on_an_index(read):
+    listed = "dependencies:\n  - python=3.9.18\n  - sympy=1.12\n  - pytorch=2.0.1\n  - pytz=2024.1\n"
+    pins = {"pytz": "2024.1", "torch": "2.0.1"}
+    by_hand = read(f"{listed}  - scipy>=1.2\n  - numpy=1.26.*\n  - pip\n")
+    assert (by_hand.pins, len(by_hand.skipped)) == (pins, 4)
+    native = ["_libgcc_mutex=0.1", "openssl=3.0.13", "readline=8.2", "tk=8.6", "libgcc=11.2", "mkl=2023.1"]
+    exported = read(listed + "".join(f"  - {spec}\n" for spec in [*native, "librosa=0.10.1"]))
+    assert (exported.pins, len(exported.skipped)) == (pins | {"librosa": "0.10.1", "sympy": "1.12"}, 6)
+
+
+@pytest.mark.parametrize(
+    ("rest", "pins"),
+    [
+        ("[pip3] torch==2.5.1\n[conda] Could not collect", {"torch": "2.5.1"}),
+        ("[pip3] torch==1.0\n[pip] numpy (1.14.3)", {"numpy": "1.14.3", "torch": "2.5.1+cu124"}),
+        ("[pip3] No relevant packages\n[conda] blas 1.0 mkl", {"torch": "2.5.1+cu124"}),
+        ("[conda] pytorch 1.13.1 py3.9_0 pytorch\n[conda] numpy 1.2 py39_0", {"torch": "2.5.1+cu124"}),
+    ],
+)
+def test_collect_env_is_believed_about_the_torch_that_it_imported(read, rest, pins):
+    assert read(f"It fails here:\n> PyTorch version      : 2.5.1+cu124\n{rest}\nThanks!").pins == pins
+
+
+def test_locks_name_what_no_index_supplies(read):
+    pipenv = {"six": {"version": "==1"}, "app": {"editable": True, "path": "."}, "dep": {"git": "secret"}}
+    pdm = """
+        package = [
+            { name = "six", version = "1", dependencies = ["colorama; sys_platform == 'win32'"] },
+            { name = "colorama", version = "1" },
+            { name = "app", version = "1", editable = true, path = "." },
+            { name = "dep", git = "secret" },
+        ]
+        [metadata]
+        content_hash = "a"
+        """
+    for lock, more in ((json.dumps({"_meta": {}, "default": pipenv}), set()), (pdm, {"colorama"})):
+        assert read(lock).pins == {"six": "1"}
+        assert {sentence.split()[0] for sentence in read(lock).skipped} == {"app", "dep"} | more
+
+
 @pytest.mark.parametrize(
     ("text", "python"),
     [
+        *((SAMPLES[name], "3.11") for name in SAMPLES if "without" in name or name.endswith("env")),
         ("Using Python 3.12.1 environment at: env\nsix 1", "3.12"),
         ("# This file is autogenerated by pip-compile with Python 3.10\nsix==1", "3.10"),
         ('requires-python = "==3.12.*"\n' + SAMPLES["uv"], "3.12"),
@@ -250,6 +373,8 @@ def test_python(read, text, python):
         ("", "pins no package"),
         ('[project]\nname = "app"', "not a whole uv.lock"),
         ('[{"name": "six"}]', "entry 1"),
+        ('{"_meta": {}, "default": {"six": "1"}}', "damaged lock file"),
+        ("dependencies:\n  - six=1.0.0\n  - what? no", "line 3"),
         (SAMPLES["uv"].replace("version = 1", "version = 2"), "version 2"),
         (SAMPLES["uv"].rpartition("[[package]]")[0], "'typing-extensions' is missing"),
         (SAMPLES["uv"][:-9], "not valid TOML"),

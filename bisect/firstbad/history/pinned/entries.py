@@ -71,6 +71,17 @@ class Entries:
         if not constraint:
             self._listed.add(name)
 
+    @property
+    def names(self) -> list[str]:
+        return list(self._pins)
+
+    def version_of(self, name: str) -> str | None:
+        pin = self._pins.get(canonicalize_name(name))
+        return str(pin[0]) if pin else None
+
+    def forget(self, name: str) -> None:
+        self._pins.pop(canonicalize_name(name), None)
+
     def skip(self, name: str, why: Why) -> None:
         self.leave_out(canonicalize_name(name, validate=True), why)
 

@@ -11,13 +11,17 @@ from packaging.requirements import Requirement
 from firstbad.errors import InputError
 from firstbad.history.pinned.conda import CondaRow, add_conda_rows
 from firstbad.history.pinned.entries import NAME, Entries, Why
+from firstbad.history.pinned.environments import conda_rows, is_report, read_report, split_conda_file
 from firstbad.history.pinned.pasted import without_noise
+from firstbad.history.pinned.pipenv import read_pipfile_lock
 from firstbad.history.pinned.source import Source
 
 MAX_FILES = 100
 MAX_ENTRY = 2000  # characters, without hashes; keeps the patterns' backtracking harmless
 
-_ADVICE = "Fix or remove it. An end may be a lock file, requirements, or what pip or conda lists."
+_ADVICE = (
+    "Fix or remove it. An end may be a lock file, requirements, or what pip, conda or collect_env lists."
+)
 
 _PYTHON = re.compile(
     r"(?:pip-compile with|Using) Python (\d+\.\d+)|^# .*--python-version[ =](\d+\.\d+)", re.I | re.M
@@ -44,6 +48,9 @@ _ROW = re.compile(r"([\w.-]+)\s+\(?(v?\d[\w.+!~:-]*|custom)[,)]?(?:\s+(.*))?", r
 _PATH_CELL = re.compile(r"(?<!\S)([/~.]|[a-z]:[/\\]|\\\\)", re.I)
 _CONDA_CELLS = re.compile(r"([\w.+]*[\d_][\w.+]*|main|mkl|openblas|<pip>)(?:\s+(\S+))?", re.I)
 _CONDA_EXPORT = re.compile(r"(?:\S+::)?([\w.-]+)==?([\w.+!]+)=([\w.+<>]+)", re.A)
+_CONDA_URL = re.compile(r"\w+://\S*/([\w.-]+)-([^-/\s]+)-([^-/\s]+)\.(?:conda|tar\.bz2)(?:#\w+)?", re.A)
+_CONDA_SPECS = re.compile(r"^(# \$ conda create|python=\d[\d.]*$)", re.M)
+_BUILDLESS = re.compile(r"[\w.-]+=[\w.+!]+", re.A)
 
 
 @dataclass
@@ -64,16 +71,27 @@ class _Reader:
         text = without_noise(text)
         if text.lstrip().startswith(("[", "{")):
             self._json(text)
+        elif parts := split_conda_file(text):
+            self.conda += conda_rows({self._where(number): spec for number, spec in parts[0]}, self.entries)
+            self._lines(parts[1])
+        elif is_report(text):
+            read_report(text, str(self.source), self.entries)
         else:
-            for number, line in _logical_lines(_from_conda_yaml(text)):
-                try:
-                    self._line(line, number)
-                except (ValueError, KeyError, RecursionError):
-                    shown = re.sub(r"\S*(://|@)\S*", "<address>", line[:200])[:80]
-                    raise InputError(
-                        f"Cannot understand {self._where(number)}: {shown!r}.", _ADVICE
-                    ) from None
+            self._lines(text)
         add_conda_rows(self.conda, self.entries)
+
+    def _lines(self, text: str) -> None:
+        of_conda = _CONDA_SPECS.search(text)  # anywhere else, `flask=2` is a typo
+        for number, line in _logical_lines(text):
+            try:
+                if of_conda and _BUILDLESS.fullmatch(line):
+                    name, _, version = line.partition("=")
+                    self._conda(name, version, "", "", self._where(number))
+                elif line != "@EXPLICIT":
+                    self._line(line, number)
+            except (ValueError, KeyError, RecursionError):
+                shown = re.sub(r"\S*(://|@)\S*", "<address>", line[:200])[:80]
+                raise InputError(f"Cannot understand {self._where(number)}: {shown!r}.", _ADVICE) from None
 
     def _where(self, number: int) -> str:
         return f"line {number} of {self.source}"
@@ -90,10 +108,10 @@ class _Reader:
             raise ValueError("too long")
         elif found := _INCLUDE.fullmatch(line):
             self._include(found[4].strip("\"'"), "c" in found.groups()[:3], where)
+        elif found := _CONDA_URL.fullmatch(line) or _CONDA_EXPORT.fullmatch(line):
+            self._conda(found[1], found[2], found[3], "", where)
         elif _EDITABLE.match(line) or _LOCATION.match(line):
             self._location(line, number)
-        elif found := _CONDA_EXPORT.fullmatch(line):
-            self._conda(found[1], found[2], found[3], "", where)
         elif found := _ROW.fullmatch(line):
             self._row(found[1], found[2], found[3] or "", where)
         elif found := _FROZEN.fullmatch(
@@ -150,13 +168,9 @@ class _Reader:
             self.entries.pin(name, version, where)
 
     def _conda(self, name: str, version: str, build: str, channel: str, where: str) -> None:
-        # Only conda's own bookkeeping packages, such as _libgcc_mutex, have names that no index allows.
-        if re.fullmatch(NAME, name):
-            self.conda.append(CondaRow(name, version, build, channel, where))
-        elif re.fullmatch(rf"_+{NAME}", name):
-            self.entries.leave_out(f"conda's {name.lower()}", Why.CONDA)
-        else:
+        if not re.fullmatch(rf"_*{NAME}", name):
             raise ValueError("not a name")
+        self.conda.append(CondaRow(name, version, build, channel, where))
 
     def _include(self, path: str, constraint: bool, where: str) -> None:
         if "://" in path:
@@ -186,8 +200,12 @@ class _Reader:
             ) from None
         except (ValueError, RecursionError):
             rows = None
-        if isinstance(rows, dict):  # micromamba wraps the list
-            rows = rows.get("packages")
+        match rows:
+            case {"_meta": _}:
+                read_pipfile_lock(rows, str(self.source), self.entries)
+                return
+            case {"packages": listed} | {"installed": listed} | {"install": listed}:
+                rows = listed  # micromamba, `pip inspect` and `pip install --report` wrap the list
         if not isinstance(rows, list):
             raise InputError(f"{self.source} is JSON, but not a list of packages.", _ADVICE)
         for number, row in enumerate(rows, 1):
@@ -201,6 +219,12 @@ class _Reader:
 
     def _json_row(self, row: object, where: str) -> None:
         match row:
+            case {"metadata": {"name": str(name)}, "direct_url": {"url": str(url)}}:
+                self.entries.skip(name, _why_not(url))
+            case {"metadata": {"name": str(name)}, "is_direct": True, "download_info": {"url": str(url)}}:
+                self.entries.skip(name, _why_not(url))
+            case {"metadata": dict(metadata)}:
+                self._json_row(metadata, where)
             case {"name": str(name), "editable_project_location": str()}:
                 self.entries.skip(name, Why.EDITABLE)
             case {"name": str(name), "version": str(version), "build_string": str(build)}:
@@ -232,15 +256,3 @@ def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
                 continue
         yield number - len(parts), " ".join([*parts, line]).strip()
         parts = []
-
-
-def _from_conda_yaml(text: str) -> str:
-    """The dependencies of `conda env export`, each on its own line still. Other text is unchanged."""
-    found = re.search(r"^dependencies:[ \t]*$((?:\n(?:[ \t#-].*)?)*)", text, re.M)
-    if not found:
-        return text
-    items = re.sub(r"(?m)^[ \t]*-[ \t]+(pip:[ \t]*$|\S+::)?", "", found[1])
-    items = re.sub(r"(?m)^python=(\d[\d.]*)\S*", r"python \1", items)
-    # With no build string, conda's `numpy=1.26` means any 1.26.
-    items = re.sub(rf"(?m)^_*({NAME})=[^=\s]+(?!\S)", r"\1", items)
-    return "\n" * text.count("\n", 0, found.start()) + items

@@ -1,4 +1,4 @@
-"""Lock files, which hold the resolutions of many environments at once: uv.lock, pylock.toml and poetry.lock.
+"""Lock files, which hold the resolutions of many environments at once: uv's, Poetry's, PDM's and pylock.toml.
 
 Every extra and dependency group counts, unless it conflicts with an earlier one.
 """
@@ -12,6 +12,7 @@ from typing import Any
 
 from packaging.markers import default_environment
 from packaging.pylock import Package, Pylock, PylockValidationError
+from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
@@ -23,6 +24,7 @@ Table = dict[str, Any]
 
 _UV_SOURCES = {"editable": Why.EDITABLE, "git": Why.URL, "url": Why.URL}
 _POETRY_SOURCES = {"directory": Why.LOCAL, "file": Why.LOCAL, "git": Why.URL, "url": Why.URL}
+_PDM_SOURCES = {"editable": Why.EDITABLE, "path": Why.LOCAL} | dict.fromkeys(("git", "hg", "url"), Why.URL)
 
 
 @dataclass(frozen=True, order=True)
@@ -72,8 +74,10 @@ def _reader_of(lock: Table, file: str) -> Callable[[Table, Entries], set[_Locked
             )
         case {"package": _, "metadata": {"content-hash": _}}:
             return _poetry
+        case {"package": _, "metadata": {"content_hash": _}}:
+            return _pdm
     raise InputError(
-        f"{file} is TOML, but not a whole uv.lock, pylock.toml or poetry.lock.",
+        f"{file} is TOML, but not a whole uv.lock, pylock.toml, poetry.lock or pdm.lock.",
         "Give one of those, or the output of `pip freeze`.",
     )
 
@@ -210,6 +214,31 @@ def _uv_roots(lock: Table, off: set[str]) -> Iterator[Table]:
             for group, edges in package.get("dev-dependencies", {}).items():
                 if _uv_option(name, group=group) not in off:
                     yield from edges
+
+
+def _pdm(lock: Table, entries: Entries) -> set[_Locked]:
+    targets = {target.get("requires_python") for target in lock["metadata"].get("targets", ())}
+    _note_python(targets.pop() if len(targets) == 1 else None, entries)
+    packages = {_pdm_locked(number, package): package for number, package in enumerate(lock["package"])}
+    if any("groups" in package for package in packages.values()):
+        return {locked for locked, package in packages.items() if entries.holds(package.get("marker"))}
+    # Without inherited metadata, markers are only on the edges, as in Poetry 1.
+    return _poetry_walk({locked: _as_poetry(package) for locked, package in packages.items()}, entries)
+
+
+def _pdm_locked(number: int, package: Table) -> _Locked:
+    why_not = next((why for key, why in _PDM_SOURCES.items() if package.get(key)), None)
+    version = package.get("version", "0") if why_not else package["version"]
+    return _Locked(number, canonicalize_name(package["name"]), version, why_not)
+
+
+def _as_poetry(package: Table) -> Table:
+    edges = defaultdict(list)
+    for needed in map(Requirement, (line for line in package.get("dependencies", ()) if "://" not in line)):
+        # A package with extras is listed again, and requires itself.
+        if canonicalize_name(needed.name) != canonicalize_name(package["name"]):
+            edges[needed.name].append({"version": str(needed.specifier), "markers": str(needed.marker or "")})
+    return {"python-versions": package.get("requires_python", "*"), "dependencies": edges}
 
 
 def _poetry(lock: Table, entries: Entries) -> set[_Locked]:

@@ -13,7 +13,7 @@ _PROMPT = r"""
 _COMMAND = r"""
     [!%]?
     ( (\S*py(thon)?[\d.]*(\.exe)?\s+(-3\S*\s+)?-m\s+ | uv\s+ | \w+\s+run\s+)?
-      (\S*pip[\d.]*|(micro)?mamba|conda)(\.exe)? \s+ (freeze|list|env\s+export)
+      (\S*pip[\d.]*|(micro)?mamba|conda)(\.exe)? \s+ (freeze|list|inspect|(env\s+)?export)
     | uv\s+export | (cat|type|get-content|git\s+show)\s+[./\\]*[a-z]\S*
     ) (\s.*)?
 """
