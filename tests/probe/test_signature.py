@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -91,3 +93,52 @@ def test_a_commands_bare_asserts_are_told_apart():
 
     assert outcome(printed("assert one()"), like=printed("assert one()")) == "failure"
     assert outcome(printed("assert two()"), like=printed("assert one()")) == "another-failure"
+
+
+MOVED = "`Settings` has moved. See https://docs.acme.example/{}/migration/#settings for more."
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "expected"),
+    [
+        (raised(MOVED.format("2.0")), raised(MOVED.format("latest"), kind="AcmeError"), "failure"),
+        (raised("acme 2.0.1 lacks it"), raised("acme 2.1.0rc1 lacks it", line=3), "failure"),
+        (raised("gone in v2.0" + " a word" * 40), raised("gone in v2.10.11" + " a word" * 40), "failure"),
+        (raised("no total"), raised("no total", kind="AssertionError"), "failure"),
+        (raised("'x'"), raised("'x'", line=3, kind="KeyError"), "another-failure"),
+        (raised(""), raised("", kind="KeyError"), "another-failure"),
+        (raised("no total in 2.0.1"), raised("no mean in 2.0.1"), "another-failure"),
+    ],
+)
+def test_a_version_an_address_or_a_class_makes_no_other_failure(one, other, expected):
+    assert outcome(one, like=other) == outcome(other, like=one) == expected
+
+
+@given(st.lists(st.sampled_from(["x = 1", "", "# note", "assert go()"]), max_size=6), st.data())
+def test_a_signature_survives_the_deletion_of_lines_above(above, data):
+    def signature(lines, offset=0):
+        source = "\n".join([*lines, "assert go()", "assert go()"])
+        return signature_of(raised("", len(lines) + 1 + offset, "AssertionError"), source)
+
+    fewer = [line for line in above if data.draw(st.booleans())]
+    assert signature(above) == signature(fewer)
+    assert not signature(above).same(signature(fewer, offset=1))
+
+
+def test_any_error_of_a_group_may_be_the_failure():
+    def group(*messages):
+        inner = tuple(Raised(("ValueError",), message) for message in messages)
+        return Run(code=1, raised=Raised(("ExceptionGroup",), "tasks", (2,)), innermost=inner)
+
+    assert outcome(group("other", "this"), like=group("this")) == "failure"
+    assert outcome(group("other"), like=group("this")) == "another-failure"
+    assert outcome(raised("this"), like=group("this")) == "failure"
+
+
+def test_a_run_stored_with_only_its_wrapper_still_counts():
+    wrapper = Raised(("CalledProcessError",), "exit status 1", (2,))
+    inner = Raised(("ValueError",), "this", helpers=(), elsewhere=True)
+    fresh = Run(code=1, raised=replace(wrapper, helpers=()))
+    failure = replace(fresh, innermost=(inner,))
+    assert outcome(Run(code=1, raised=wrapper), like=failure) == "failure"
+    assert outcome(fresh, like=failure) == "another-failure"

@@ -21,6 +21,7 @@ from firstbad.envs.uv import Uv
 from firstbad.envs.venvs import HOOK_VARIABLE
 from firstbad.probe.folders import Folders
 from firstbad.probe.kept import file_times, kept_files
+from firstbad.probe.ranks import own_variables, shared_variables
 from firstbad.probe.request import Probe, Run
 from firstbad.probe.supervised import Supervisors
 from firstbad.probe.testimony import with_testimony, witness_code
@@ -72,7 +73,7 @@ class LocalMachine:
     def __init__(self, cache: Cache) -> None:
         self.cache = cache
         self._bytecode: Bytecode = {}
-        self._supervisors = Supervisors()
+        self._supervisors = Supervisors(cache)
         self._folders = Folders(cache)
         self._budget = Budget(cache)
 
@@ -138,40 +139,50 @@ class LocalMachine:
                 self._folders.filled(probe.workdir, folder, env.modules, probe.script)
             )
             before = file_times(probe, folder)
-            script = folder / probe.script if probe.script else None
-            variables = script_variables(env, probe.env, folder) | processes.mark()
-            command = [str(env.venv / "bin" / "python"), str(script)] if script else list(probe.command)
-            check_command(command[0], folder, variables["PATH"], env)
-            witness, fork, supervisor = witness_code(scratch, env, trace=probe.trace), None, None
-            if script and env.base and probe.preload:
-                parent = script_variables(env, probe.env, Path("/")) | {"PATH": os.environ.get("PATH", "")}
-                supervisor = held.enter_context(self._supervisors.forking(env.base, probe.preload, parent))
-            if supervisor:
-                fork = {"base": str(env.base), "venv": str(env.venv), "witness": witness}
-            else:
-                variables[HOOK_VARIABLE] = witness
-                supervisor = held.enter_context(self._supervisors.plain())
-            job: dict[str, object] = {
-                "command": command,
-                "env": variables,
-                "folder": str(folder),
-                "fork": fork,
-            }
-            job |= {"timeout": probe.timeout, "watch": probe.watch}
-            answer = supervisor.ask(job, probe.timeout + _GRACE_SECONDS)
-            run = replace(Run(**answer), output=redact(answer["output"]), forked=bool(fork))
+            run = self._supervised(env, probe, scratch, folder)
             if (
                 not run.passed
                 and FULL_DISK.search(run.output)
                 and shutil.disk_usage(scratch).free < _NEARLY_FULL
             ):
                 raise full_disk(self.cache)
-            run = with_testimony(run, scratch, env, script)
+            run = with_testimony(run, scratch, env, folder, probe)
             if not self._folders.lacked(filled, "" if run.passed else run.output):
                 reads = filled.reads()
                 kept, too_large = kept_files(probe, folder, before)
                 return replace(run, reads=reads, kept=kept, too_large=too_large)
         return self._run_in(env, probe)
+
+    def _supervised(self, env: Environment, probe: Probe, scratch: Path, folder: Path) -> Run:
+        python, extra = str(env.venv / "bin" / "python"), (*shared_variables(probe.ranks), *probe.env)
+        command = [python, str(folder / probe.script)] if probe.script else list(probe.command)
+        variables = script_variables(env, extra, folder) | processes.mark()
+        check_command(command[0], folder, variables["PATH"], env)
+        witness, chosen = witness_code(scratch, env, trace=probe.trace), dict(v.split("=", 1) for v in extra)
+        with contextlib.ExitStack() as held:
+            fork, supervisor = None, None
+            if probe.script and env.base and probe.preload:
+                parent = chosen | {"PWD": "/", "PATH": os.environ.get("PATH", "")}
+                supervisor = held.enter_context(self._supervisors.forking(env.base, probe.preload, parent))
+            if supervisor:
+                fork = {"base": str(env.base), "venv": str(env.venv), "witness": witness}
+            else:
+                variables[HOOK_VARIABLE] = witness
+                supervisor = held.enter_context(self._supervisors.plain())
+            source = probe.workdir.files.get(probe.script or "")
+            source_text = source.decode(errors="replace") if isinstance(source, bytes) else ""
+            held.enter_context(supervisor.home.lived_in(" ".join([source_text, *probe.command])))
+            job = {
+                "command": command,
+                "env": variables | {k: v for k, v in supervisor.home.variables.items() if k not in chosen},
+                "ranks": held.enter_context(own_variables(probe.ranks)),
+                "folder": str(folder),
+                "fork": fork,
+                "timeout": probe.timeout,
+                "watch": probe.watch,
+            }
+            answer = supervisor.ask(job, probe.timeout + _GRACE_SECONDS)
+        return replace(Run(**answer), output=redact(answer["output"]), forked=bool(fork))
 
 
 def script_variables(env: Environment, extra: Sequence[str], folder: Path) -> dict[str, str]:

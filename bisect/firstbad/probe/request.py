@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from firstbad.envs.layers import Sharing
 from firstbad.envs.recipe import Recipe
+from firstbad.probe.printed import thread_error
 from firstbad.probe.workdir import Workdir
 
 UNTESTABLE_CODE = 125
@@ -24,6 +25,7 @@ class Probe:
     timed: bool = False  # nothing else may use the machine meanwhile
     keep: tuple[str, ...] = ()  # patterns for files to bring back, if the run writes them; `*` spans folders
     keep_bytes: int = 64 * 2**20  # of all those files together
+    ranks: int = 0  # run so many processes, as torchrun would
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class Raised:
     in_script: bool = False  # the script itself raised it, not something that it called
     in_import: bool = False
     frames: tuple[tuple[str, str, str], ...] = ()  # in the package: file, function, the line's text
+    helpers: tuple[str, ...] | None = None  # statements on the way in modules beside the script, if known
+    elsewhere: bool = False  # in another process than the one that was started
 
 
 @dataclass(frozen=True)
@@ -70,8 +74,14 @@ class Run:
     trace: tuple[Ran, ...] = ()  # of all threads and processes, in the order of first entry
     opened: tuple[str, ...] = ()  # the package's data files, if traced on Python 3.8 or later
     compiled: str = ""  # the package's compiled function that raised, or whose result an `assert` tested
+    innermost: tuple[Raised, ...] = ()  # if the error that ended it only wraps others
     kept: dict[str, bytes] = field(default_factory=dict)  # by path in the working folder
     too_large: tuple[str, ...] = ()  # files to keep that did not fit
+
+    @property
+    def thread_error(self) -> str:
+        """What a thread died of. That leaves the exit code alone, so even a run that passed may have one."""
+        return thread_error(self.output)
 
     @property
     def passed(self) -> bool:

@@ -1,21 +1,20 @@
 """Telling the failure from other failures."""
 
-import ast
 import re
 import signal
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from firstbad.case import parse_source
 from firstbad.outcome import Outcome
-from firstbad.probe.request import UNTESTABLE_CODE, Run
+from firstbad.probe.printed import COLOUR, COMPLAINT
+from firstbad.probe.request import UNTESTABLE_CODE, Raised, Run
+from firstbad.probe.statements import statement_at
 from firstbad.redact import redact
 
 _LONGEST = 200
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _NOISE = [
     (re.compile(pattern), stand_in)
     for pattern, stand_in in (
-        (_COLOUR, ""),
+        (COLOUR, ""),
         (r"\b0x[0-9a-fA-F]{4,}\b", "0x..."),
         (r"(?i)\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", "<id>"),
         (r"\b(?=[0-9a-f]*\d)(?=[0-9a-f]*[a-f])[0-9a-f]{12,}\b", "<id>"),
@@ -32,7 +31,7 @@ _NOISE = [
 _TELLING = [
     re.compile(r"^E {3,}(.+)(?:\nE\b.*)*", re.MULTILINE),
     re.compile(r"^(?:\[\w+\]: )?([\w.]*(?:Error|Exception|Exit|Interrupt)\b.*)", re.MULTILINE),
-    re.compile(r"^(.*\b(?:error|fail|failed|fatal|panicked)\b.*)", re.MULTILINE | re.IGNORECASE),
+    COMPLAINT,
     re.compile(r"^(.*\S.*)", re.MULTILINE),
 ]
 # Each failed test with its error, from pytest and from unittest.
@@ -43,30 +42,63 @@ _FAILED_TEST = re.compile(
 # The end of a printed traceback whose error could come from any line.
 _VAGUE = re.compile(r"^ {4}(\S.*)\n(?: +[~^]+\n)?(AssertionError.*|[\w.]+)\s*\Z", re.MULTILINE)
 _QUOTED_SOURCE = re.compile(r'^(?:\[\w+\]: )? +File ".*\n(?:(?:\[\w+\]: )? {4}.*\n)*', re.MULTILINE)
+_VERSION_OR_ADDRESS = re.compile(
+    r"\b[a-z][a-z+]*://[^\s'\"<>)]*"
+    r"|(?:(?<![\w.])v?\d+(?:\.\d+){2,}|(?:\bv|(?<=[Vv]ersion )|(?<=[=>~]=))\d+\.\d+)"
+    r"(?:[.+]?[a-z]+\d*)*(?::\d+)?"
+)
+_CLASS = re.compile(r"^((?:exit \d+: )?)[\w.]+: (?=\S)")
+_CUT = " ..."
 
 
 @dataclass(frozen=True)
 class Signature:
-    """How a run failed, without what changes from run to run."""
+    """How a run failed, without what changes from run to run. Of a wrapped error, it is the innermost's."""
 
     text: str
-    statement: tuple[int, ...] = ()  # the first lines of the script's statements that led there
+    statement: tuple[str, ...] = ()  # the script's statements that led there
     in_import: bool = False
     vague: bool = False  # the text could come from any statement, so the statement is part of the signature
     tests: frozenset[str] = frozenset()  # the shape of each failed test's text; `text` is the first's
+    helpers: tuple[str, ...] | None = None  # the statements in modules beside the script, if known
+    wordless: bool = False  # the error has no message, so its class is all that it says
+    elsewhere: bool = False  # it came from another process
+    wrapper: str = ""  # the text of the error that carried it
+    siblings: tuple["Signature", ...] = ()  # the other errors of its group
 
     def same(self, other: "Signature") -> bool:
-        here = self.statement == other.statement
+        """Whether `other` shows this failure."""
         if other.tests:
             return _test_shape(self.text) in other.tests
-        if self.text == other.text:
-            return here or not self.vague
-        # From one statement, messages that differ only in numbers are one error with measurements in it.
-        return here and bool(self.statement) and _shape(self.text) == _shape(other.text)
+        if any(map(self._same_error, (other, *other.siblings))):
+            return True
+        # One version may name a cause that another leaves out. But all processes fail in the same words,
+        # so there only a record that predates unwrapping is matched by them.
+        for bare, wrapped in ((self, other), (other, self)):
+            if not bare.wrapper and bare.text == wrapped.wrapper:
+                return not wrapped.elsewhere or bare.helpers is None
+        return False
 
     def kin(self, other: "Signature") -> bool:
         """Whether `other` may be this bug with another error."""
-        return bool(self.statement) and self.statement == other.statement and not other.in_import
+        # A statement that starts a process stands for all that the process does.
+        known = self.statement and not (self.elsewhere and len(self.statement) == 1 and not self.helpers)
+        return bool(known) and self._same_place(other) and not other.in_import
+
+    def _same_place(self, other: "Signature") -> bool:
+        helpers = {self.helpers, other.helpers} - {None}
+        return self.statement == other.statement and len(helpers) < 2
+
+    def _same_error(self, other: "Signature") -> bool:
+        here = self._same_place(other)
+        ours, theirs = (_VERSION_OR_ADDRESS.sub("<there>", each.text) for each in (self, other))
+        if _alike(ours, theirs):
+            return here or not self.vague
+        if not here or self.wordless or other.wordless:
+            return False
+        ours, theirs = (_CLASS.sub(r"\1", text) for text in (ours, theirs))
+        # From one statement, messages that differ only in numbers are one error with measurements in it.
+        return _alike(_shape(ours), _shape(theirs)) if self.statement else _alike(ours, theirs)
 
 
 TIMEOUT = Signature("timeout")
@@ -78,17 +110,23 @@ def signature_of(run: Run, source: str) -> Signature:
     if run.code < 0:
         named = -run.code in set(signal.Signals)
         return Signature(f"killed by {signal.Signals(-run.code).name if named else f'signal {-run.code}'}")
-    if not run.raised:
-        return _from_output(run)
-    statements = [_statement_at(line, source) for line in run.raised.lines]
-    message = denoise(run.raised.message)
-    said = message or (denoise(statements[-1][1]) if statements else "")
-    return Signature(
-        text=f"{run.raised.kinds[0]}: {said}".removesuffix(": "),
-        statement=tuple(line for line, _ in statements),
-        in_import=run.raised.in_import,
-        vague=not message or "AssertionError" in run.raised.kinds,
-    )
+    outer = _from_error(run.raised, source) if run.raised else _from_output(run)
+    if not run.innermost or outer.tests:
+        return outer
+
+    def unwrapped(error: Raised) -> Signature:
+        inner = _from_error(error, source)
+        return replace(
+            inner,
+            text=inner.text if run.raised else f"exit {run.code}: {inner.text}",
+            statement=outer.statement + inner.statement,
+            helpers=(outer.helpers or ()) + (inner.helpers or ()),
+            in_import=outer.in_import or inner.in_import,
+            wrapper=outer.text,
+        )
+
+    first, *others = map(unwrapped, run.innermost)
+    return replace(first, siblings=tuple(others))
 
 
 def outcome_of(run: Run, source: str, failure: Signature | None, match: str | None) -> Outcome:
@@ -101,7 +139,7 @@ def outcome_of(run: Run, source: str, failure: Signature | None, match: str | No
     if match:
         # A traceback quotes source lines, which may hold the text of an error that was not raised.
         said = [own.text, _QUOTED_SOURCE.sub("", run.output)]
-        said += [f"{run.raised.kinds[0]}: {run.raised.message}"] if run.raised else []
+        said += [f"{each.kinds[0]}: {each.message}" for each in (run.raised, *run.innermost) if each]
         shown = any(re.search(match, text, re.MULTILINE) for text in said)
     else:
         shown = failure is None or failure.same(own)
@@ -114,19 +152,40 @@ def denoise(text: str) -> str:
     for pattern, stand_in in _NOISE:
         line = pattern.sub(stand_in, line)
     line = " ".join(line.split())
-    return line if len(line) <= _LONGEST else line[:_LONGEST].rpartition(" ")[0] + " ..."
+    return line if len(line) <= _LONGEST else line[:_LONGEST].rpartition(" ")[0] + _CUT
+
+
+def _from_error(error: Raised, source: str) -> Signature:
+    statements = [statement_at(line, source) for line in error.lines]
+    message = denoise(error.message)
+    said = message or (denoise(statements[-1][1]) if statements else "")
+    return Signature(
+        text=f"{error.kinds[0]}: {said}".removesuffix(": "),
+        statement=tuple(name for name, _ in statements),
+        in_import=error.in_import,
+        vague=not message or "AssertionError" in error.kinds,
+        helpers=error.helpers,
+        wordless=not message,
+        elsewhere=error.elsewhere,
+    )
 
 
 def _from_output(run: Run) -> Signature:
     def text(line: str) -> str:
         return f"exit {run.code}: {denoise(line)}".removesuffix(": ")
 
-    output = _COLOUR.sub("", run.output)
+    output = COLOUR.sub("", run.output)
     if tests := [text(" - ".join(filter(None, groups))) for groups in _FAILED_TEST.findall(output)]:
         return Signature(tests[0], tests=frozenset(map(_test_shape, tests)))
     if vague := _VAGUE.search(output):
         return Signature(text(f"{vague[2]}, at {vague[1]}"))
     return Signature(text(next((found[-1] for each in _TELLING if (found := each.findall(output))), "")))
+
+
+def _alike(one: str, other: str) -> bool:
+    """Equal, as far as both go: a long text is cut, at a place that depends on what was taken out of it."""
+    short, long = sorted((one, other), key=len)
+    return short == long or (short.endswith(_CUT) and long.endswith(_CUT) and long.startswith(short[:-3]))
 
 
 def _shape(text: str) -> str:
@@ -136,11 +195,3 @@ def _shape(text: str) -> str:
 def _test_shape(text: str) -> str:
     test, _, error = text.partition(" - ")
     return f"{test} - {_shape(error)}"
-
-
-def _statement_at(line: int, source: str) -> tuple[int, str]:
-    """Where the innermost statement around a line starts, and the text of its first line."""
-    tree = parse_source(source)
-    statements = (node for node in ast.walk(tree) if isinstance(node, ast.stmt)) if tree else ()
-    start = max((s.lineno for s in statements if s.lineno <= line <= (s.end_lineno or 0)), default=line)
-    return start, "".join(source.split("\n")[start - 1 : start]).strip()

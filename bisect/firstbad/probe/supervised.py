@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from firstbad.errors import OutsideError
+from firstbad.probe.home import new_home
 from firstbad.processes import POLL_SECONDS, check_cancelled, inherited
-from firstbad.store.cache import fingerprint
+from firstbad.store.cache import Cache, fingerprint
 
 AGENT = Path(__file__).with_name("agent")
 _WORTH_FORKING = 0.25  # seconds of imports
@@ -23,11 +24,14 @@ _LONGEST_PRELOAD = 300
 class Supervisor:
     """It carries no mark of ours, so that the guardian leaves it alive to clean up."""
 
-    def __init__(self, env: Mapping[str, str], venv: Path | None = None) -> None:
+    def __init__(self, cache: Cache, extra: Mapping[str, str], venv: Path | None = None) -> None:
         python = [venv / "bin" / "python", "-I"] if venv else [sys.executable, "-IS"]
+        self._held = contextlib.ExitStack()
+        # All its jobs have their home at one path, since preloaded modules remember where it is.
+        self.home = self._held.enter_context(new_home(self._held.enter_context(cache.scratch()), inherited()))
         self._process = subprocess.Popen(
             [*python, AGENT / "supervisor.py"],
-            env=env,
+            env=inherited() | self.home.variables | dict(extra),
             cwd="/",
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -41,7 +45,9 @@ class Supervisor:
         """Import those that it lacks, and say whether forks of it are safe and pay."""
         if wanted := [name for name in modules if name not in self._loaded]:
             try:
-                answer = self.ask({"preload": wanted}, _LONGEST_PRELOAD)
+                with self.home.lived_in():
+                    answer = self.ask({"preload": wanted}, _LONGEST_PRELOAD)
+                    self.home.save()
             except OutsideError:
                 return False
             self._loaded.update(wanted)
@@ -73,12 +79,14 @@ class Supervisor:
         if self._process.poll() is None:
             self._process.kill()
             self._process.communicate()
+        self._held.close()
 
 
 class Supervisors:
     """Idle supervisors: plain ones, and those that have imported a base environment's modules."""
 
-    def __init__(self) -> None:
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
         self._plain: list[Supervisor] = []
         self._forking: dict[object, list[Supervisor]] = {}
         self._refused: set[object] = set()
@@ -86,14 +94,14 @@ class Supervisors:
 
     @contextlib.contextmanager
     def plain(self) -> Iterator[Supervisor]:
-        with self._lent(self._take(self._plain) or Supervisor(inherited()), self._plain) as supervisor:
+        with self._lent(self._take(self._plain) or Supervisor(self._cache, {}), self._plain) as supervisor:
             yield supervisor
 
     @contextlib.contextmanager
     def forking(
         self, base: Path, modules: Sequence[str], env: Mapping[str, str]
     ) -> Iterator[Supervisor | None]:
-        """None where forking is unsafe or does not pay."""
+        """None where forking is unsafe or does not pay. `env` holds the variables that are not inherited."""
         key = (base, fingerprint(base / "bin"), tuple(sorted(env.items())))
         if key in self._refused:
             yield None
@@ -101,7 +109,7 @@ class Supervisors:
         for other in self._forking.keys() - {key}:
             self._close(self._forking[other])  # each may hold gigabytes
         idle = self._forking.setdefault(key, [])
-        with self._lent(self._take(idle) or Supervisor(env, base), idle) as supervisor:
+        with self._lent(self._take(idle) or Supervisor(self._cache, env, base), idle) as supervisor:
             if supervisor.preload(modules):
                 yield supervisor
                 return

@@ -12,11 +12,14 @@ from typing import Any
 
 from firstbad.envs.layers import Environment
 from firstbad.envs.venvs import HOOK_VARIABLE
-from firstbad.probe.request import Raised, Ran, Run
+from firstbad.probe.innermost import Error, innermost
+from firstbad.probe.request import Probe, Raised, Ran, Run
+from firstbad.probe.statements import statement_at
 from firstbad.probe.supervised import AGENT
 from firstbad.redact import redact
 
 LineReader = Callable[[str, int], str]
+_MOST_FRAMES = 30
 
 
 def witness_code(folder: Path, env: Environment, *, trace: bool) -> str:
@@ -35,7 +38,9 @@ report = sys._firstbad = getattr(sys, "_firstbad", None) or watch(*{arguments}, 
     return start(is_child=False)
 
 
-def with_testimony(run: Run, folder: Path, env: Environment, script: Path | None) -> Run:
+def with_testimony(run: Run, folder: Path, env: Environment, work: Path, probe: Probe) -> Run:
+    script = work / probe.script if probe.script else None
+
     @functools.cache
     def lines_of(file: str) -> list[bytes]:
         path = env.home / file
@@ -53,7 +58,10 @@ def with_testimony(run: Run, folder: Path, env: Environment, script: Path | None
         file.removeprefix(home) for each in reports for _, file in each["modules"] if file.startswith(home)
     )
     run = replace(run, imported=tuple(dict.fromkeys(file for file in loaded if file in own)))
-    report = next((each for each in reversed(reports) if not each["is_child"]), None)
+    started = [each for each in reports if not each["is_child"]]
+    # Of ranks, the first to die takes the others with it. Of a shell's commands, the last decides.
+    started = sorted(started, key=lambda each: not each["raised"]) if probe.ranks else started[::-1]
+    report = next(iter(started), None)
     if report is None:
         return run  # it crashed, hung or left by os._exit
     elsewhere = tuple(f"{venv}/" for venv in (env.venv, env.base) if venv)
@@ -65,11 +73,17 @@ def with_testimony(run: Run, folder: Path, env: Environment, script: Path | None
             return replace(run, untestable=_wrong_copy(name, file, script))
         if file.startswith(elsewhere) and not name.startswith("_"):
             dependencies.append(name)
+    run, error = replace(run, dependencies=tuple(dependencies)), report["raised"]
     # `sys.last_value` is also set by test runners, for errors that did not end the run.
-    died = report["raised"] and run.code == 1 and report["raised"]["kinds"][0] in run.output
-    raised = _raised(report["raised"], script, home, own, line_text) if died and script else None
-    compiled = report["raised"]["compiled"] if died else ""
-    return replace(run, raised=raised, dependencies=tuple(dependencies), compiled=compiled)
+    if not (error and run.code == 1 and error["kinds"][0] in run.output):
+        return run
+    children = [each["raised"] for each in reports[: reports.index(report)] if each["is_child"]]
+    errors = innermost(error, children, run.output)
+    raised, *inner = (_raised(each, work, script, home, own, line_text) for each in (error, *errors))
+    if errors != [error]:
+        raised = replace(raised, frames=(raised.frames + inner[0].frames)[-_MOST_FRAMES:])
+        run = replace(run, innermost=tuple(inner))
+    return replace(run, raised=raised if script else None, compiled=errors[0]["compiled"])
 
 
 def _reports(folder: Path) -> list[dict[str, Any]]:
@@ -97,22 +111,32 @@ def _wrong_copy(name: str, file: str, script: Path | None) -> str:
     return f"imported {name} from {file}, not the one under test (take that copy off sys.path)"
 
 
-def _raised(error: dict[str, Any], script: Path, home: str, own: set[str], line_text: LineReader) -> Raised:
-    frames = [(os.path.normpath(script.parent / file), line, name) for file, line, name in error["frames"]]
+def _raised(
+    error: Error, work: Path, script: Path | None, home: str, own: set[str], line_text: LineReader
+) -> Raised:
+    frames = [(os.path.normpath(work / file), line, name) for file, line, name in error["frames"]]
     outer = [
         file for file, _, name in frames if name != "__getattr__" or error["kinds"][0] != "AttributeError"
     ]
     inside = [(file.removeprefix(home), line, name) for file, line, name in frames]
+    beside = [(Path(file), line) for file, line, _ in frames if file.startswith(f"{work}/")]
+    bodies = [file for file, _, name in frames[1:] if name == "<module>" and file.endswith(".py")]
     return Raised(
         kinds=tuple(error["kinds"]),
         message=redact(error["message"].encode(errors="replace").decode()),
-        lines=tuple(line for file, line, _ in frames if file == str(script))[:20],
+        lines=tuple(line for file, line in beside if file == script)[:20],
         in_script=outer[-1:] == [str(script)],
         in_import="ImportError" in error["kinds"]
-        or any(
-            name == "<module>" and file != str(script) and file.endswith(".py") for file, _, name in frames
+        or any(file != str(script) and not file.endswith("/__main__.py") for file in bodies),
+        frames=tuple((file, name, line_text(file, line)) for file, line, name in inside if file in own)[
+            -_MOST_FRAMES:
+        ],
+        helpers=tuple(
+            statement_at(line, file.read_text(errors="replace"))[0]
+            for file, line in list(dict.fromkeys(beside))[:20]
+            if file != script and file.is_file()
         ),
-        frames=tuple((file, name, line_text(file, line)) for file, line, name in inside if file in own)[-30:],
+        elsewhere=error.get("elsewhere", False),
     )
 
 

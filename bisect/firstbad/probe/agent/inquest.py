@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import linecache
 import os
 import sys
 
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
     from types import FrameType, TracebackType
     from typing import Any
 
-LONGEST_MESSAGE = 4000
+LONGEST_MESSAGE, DEEPEST, MOST_ERRORS = 4000, 12, 50
 OPERATORS = {
     "Add": "add",
     "Sub": "sub",
@@ -37,8 +38,9 @@ OPERATORS = {
 UNKNOWN = object()
 
 
-def describe(error: BaseException, modules: list[str]) -> dict[str, Any]:
-    links, link = [], error.__traceback__ or getattr(sys, "last_traceback", None)
+def describe(error: BaseException, modules: list[str], seen: list[int], depth: int = 0) -> dict[str, Any]:
+    seen.append(id(error))
+    links, link = [], error.__traceback__ or (None if depth else getattr(sys, "last_traceback", None))
     while link:
         links.append(link)
         link = link.tb_next
@@ -47,15 +49,47 @@ def describe(error: BaseException, modules: list[str]) -> dict[str, Any]:
     if isinstance(error, SyntaxError) and error.filename:
         frames.append((str(error.filename), error.lineno or 0, "<module>"))
     try:
-        message = str(error)[:LONGEST_MESSAGE]
+        message = str(error)
     except Exception:
         message = ""
     try:
         compiled = compiled_call(links[-1], modules)
     except Exception:  # no source, or objects that resist being looked at
         compiled = ""
-    kinds = [kind.__name__ for kind in type(error).__mro__]
-    return {"kinds": kinds, "message": message, "frames": frames, "compiled": compiled}
+    inside = [
+        describe(each, modules, seen, depth + 1)
+        for each in (wrapped_by(error, message) if depth < DEEPEST else ())
+        if id(each) not in seen and len(seen) < MOST_ERRORS
+    ]
+    details = vars(error)
+    captured = details.get("stderr") or details.get("output") if "returncode" in details else message
+    if isinstance(captured, bytes):
+        captured = captured.decode(errors="replace")
+    return {
+        "kinds": [kind.__name__ for kind in type(error).__mro__],
+        "message": message[:LONGEST_MESSAGE],
+        "frames": frames,
+        "line": linecache.getline(*frames[-1][:2]) if frames else "",
+        "compiled": compiled,
+        "inside": inside,
+        "code": details["returncode"] if type(details.get("returncode")) is int else None,
+        "captured": str(captured or "")[-4 * LONGEST_MESSAGE :],  # where another process's words may be
+    }
+
+
+def wrapped_by(error: BaseException, message: str) -> list[BaseException]:
+    if any(kind.__name__ == "BaseExceptionGroup" for kind in type(error).__mro__):
+        return list(getattr(error, "exceptions", ()))
+    cause = error.__cause__
+    if cause is None or type(cause).__name__.endswith("RemoteTraceback"):  # a pool's copy of the same error
+        return []
+    # A failed look-up that is put into words, as in `no such option: x`, is the lesser of the two errors.
+    if isinstance(cause, (LookupError, AttributeError, StopIteration)):
+        is_caught_at_once = not (cause.__traceback__ and cause.__traceback__.tb_next)
+        key = getattr(cause, "name", None) or (cause.args[0] if cause.args else "")
+        if is_caught_at_once and type(key) in (str, int) and str(key) in message.partition("\n")[0]:
+            return []
+    return [cause]
 
 
 def compiled_call(link: TracebackType, modules: list[str]) -> str:

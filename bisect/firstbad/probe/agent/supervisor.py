@@ -55,42 +55,61 @@ class Output:
 
 
 def supervise(job: dict[str, Any]) -> dict[str, Any]:
-    output = Output(job["watch"])
-    printed, prints = os.pipe()
+    """Run a process for each rank, until all have ended or one has failed."""
     started = time.monotonic()
-    child = os.fork()
-    if child == 0:
-        become(job, prints)
-    os.close(prints)
-    sources, timed_out = [0, printed, WAKE_UP], False
+    outputs: dict[int, Output] = {}  # by the pipe that feeds each
+    pipes: dict[int, int] = {}  # by process
+    for variables in job["ranks"]:
+        printed, prints = os.pipe()
+        child = os.fork()
+        if child == 0:
+            become({**job, "env": {**job["env"], **variables}}, prints)
+        os.close(prints)
+        outputs[printed], pipes[child] = Output(job["watch"]), printed
+    sources, running = [0, WAKE_UP, *outputs], list(pipes)
+    status, memory, timed_out, failed = 0, 0, False, None
     while True:
-        ended, status, usage = os.wait4(child, os.WNOHANG)
-        left = started + job["timeout"] - time.monotonic()
-        if ended:
+        for child in list(running):
+            ended, its_status, usage = os.wait4(child, os.WNOHANG)
+            if ended:
+                running.remove(child)
+                memory += usage.ru_maxrss * (1024 if LINUX else 1)
+                if its_status and (not status or os.WIFSIGNALED(its_status)):
+                    status, failed = its_status, pipes[child]
+        if status or not running:
             break
+        left = started + job["timeout"] - time.monotonic()
         if left <= 0 and not timed_out:
             timed_out = True
-            os.kill(child, signal.SIGKILL)
+            os.kill(running[0], signal.SIGKILL)
         ready = select.select(sources, [], [], min(max(left, 0.01), 1))[0]
         if 0 in ready:
-            kill_all(child)
+            kill_all(list(pipes))
             os._exit(0)
         if WAKE_UP in ready:
             os.read(WAKE_UP, 4096)
-        if printed in ready and not read_into(output, printed):
-            sources.remove(printed)
+        for printed in outputs.keys() & ready:
+            if not read_into(outputs[printed], printed):
+                sources.remove(printed)
     seconds = time.monotonic() - started
-    kill_all(child)
-    for _ in range(64):  # bounded, in case a writer escaped
-        if not (select.select([printed], [], [], 0)[0] and read_into(output, printed)):
-            break
-    os.close(printed)
+    kill_all(list(pipes))
+    for printed, output in outputs.items():
+        for _ in range(64):  # bounded, in case a writer escaped
+            if not (select.select([printed], [], [], 0)[0] and read_into(output, printed)):
+                break
+        os.close(printed)
+    texts = {printed: output.text() for printed, output in outputs.items()}
+    if len(texts) > 1:
+        texts = {
+            printed: f"[rank {rank}]\n{text.rstrip()}\n" if text else ""
+            for rank, (printed, text) in enumerate(texts.items())
+        }
     return {
         "code": -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status),
         "timed_out": timed_out,
         "seconds": seconds,
-        "memory": usage.ru_maxrss * (1024 if LINUX else 1),
-        "output": output.text(),
+        "memory": memory,
+        "output": "".join(texts[each] for each in sorted(texts, key=lambda each: each == failed)),
     }
 
 
@@ -190,12 +209,13 @@ def preload(modules: list[str]) -> dict[str, Any]:
     return {"seconds": time.monotonic() - started, "safe": len(workers) == 1}
 
 
-def kill_all(leader: int) -> None:
-    """Kill a job's process group and then, on Linux, every orphan that it left to us."""
-    try:
-        os.killpg(leader, signal.SIGKILL)
-    except OSError:
-        pass
+def kill_all(leaders: list[int]) -> None:
+    """Kill a job's process groups and then, on Linux, every orphan that it left to us."""
+    for leader in leaders:
+        try:
+            os.killpg(leader, signal.SIGKILL)
+        except OSError:
+            pass
     while LINUX:
         try:
             if os.waitpid(-1, os.WNOHANG)[0]:
