@@ -11,7 +11,7 @@ import msgspec
 from packaging.requirements import InvalidRequirement, Requirement
 
 from firstbad.errors import InputError
-from firstbad.text import read_text
+from firstbad.text import read_source, read_text
 
 # Enough of Python's syntax to see where a statement ends: `% 2` and `!= 3` may start a later line of one.
 _TOKEN = re.compile(
@@ -70,7 +70,7 @@ class _File(msgspec.Struct):
 
 def read_notebook(path: Path) -> Notebook:
     try:
-        file = msgspec.json.decode(read_text(path), type=_File)
+        file = msgspec.json.decode(read_source(path), type=_File)
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(
             f"{path} is not a notebook of format 4: {error}.",
