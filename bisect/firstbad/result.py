@@ -151,6 +151,7 @@ class Result:
     runs: int = 0
     notes: tuple[str, ...] = ()
     package: str | None = None
+    source: str = ""  # tells cases of one name apart: the script's path from beside the results, or a digest
     title: str = ""  # the first line of the script's docstring
     issue: str | None = None
     proxy: bool = False  # the script watches a stand-in for the reported bug, not the bug itself
