@@ -89,10 +89,14 @@ def likely_packages(wanted: Import) -> dict[str, int]:
     return likely
 
 
+def likeliest_package(wanted: Import) -> str:
+    return next(iter(likely_packages(wanted)))
+
+
 def imported_packages(case: Case) -> tuple[str, ...]:
     return tuple(sorted(set(imported_modules(case).values())))
 
 
 def imported_modules(case: Case) -> dict[str, str]:
     """Each module that the script imports from a package, with that package's likely name."""
-    return {each.module: next(iter(likely_packages(each))) for each in imports_of(case)}
+    return {each.module: likeliest_package(each) for each in imports_of(case)}

@@ -106,6 +106,49 @@ def test_ranges_contradictions_and_the_traceback_settle_the_ends(culprit, draft)
     assert ends(TRACEBACK.replace("line 3", "line 4")) == (None, "1.1")
 
 
+@pytest.mark.parametrize(
+    ("report", "required"),
+    [
+        ("- Helper version: 2.0\n```python\n!pip install acme helper\nimport acme\n```", "helper==2.0"),
+        ("```python\n%pip install acme 'helper[fast]==2.0'\nimport acme\n```", "helper[fast]==2.0"),
+        ("```sh\npip install acme 'helper>=2,<3'\n```", "helper<3,>=2"),
+        ("Workaround:\n```\npip install helper==1.0\n```", "helper"),
+        ("Acme 1.1, Helper 2.0\nImportError: cannot import name 'quote' from 'helper.urls'", "helper==2.0"),
+        ("Acme: 1.1\nHelper: 2.0\nRuntimeError: this build of helper is too new", "helper==2.0"),
+        (f"ImportError: cannot import name 'q' from 'helper' ({SITE}/helper/__init__.py)", "helper"),
+        ("ModuleNotFoundError: No module named 'helper'", None),
+    ],
+)
+def test_what_is_installed_or_named_in_the_error_is_kept(world, index, draft, report, required):
+    for name, version in (("acme", "1.1"), ("helper", "1.0"), ("helper", "2.0"), ("helper", "3.0")):
+        index.publish(name, version, {f"{name}/__init__.py": ""})
+    assert draft(report, package="acme")[0].dependencies == ("acme", *filter(None, [required]))
+
+
+def test_an_import_brings_only_a_package_that_provides_it(world, index, draft):
+    for name, file in (("acme", "acme.py"), ("utils", "other.py"), ("sky-watch", "sky/watch/__init__.py")):
+        index.publish(name, "1.0", {file: ""})
+    case, said = draft("import acme, utils\nfrom sky import (\n    watch)", package="acme")
+    assert case.dependencies == ("acme", "sky-watch")
+    assert "which package provides utils" in said
+
+
+def test_each_download_and_each_damage_to_the_code_is_pointed_out(draft):
+    code = (
+        "import acme\nacme.Model.from_pretrained(\n    'us/big', token='secret')\n"
+        "acme.Words.from_pretrained(acme.NAME)\nacme.Head.from_pretrained('./mine')\nprint('£5')\n"
+        "class A:\n    def init(self): ..."
+    )
+    case, said = draft(f"```python\n{code}\n```", encoding="cp1252", offline=True)
+    for words in ("Model.from_pretrained('us/big') down", "Words.from_pretrained(...)", "('./mine') reads"):
+        assert words in said and words in case.source
+    assert "not UTF-8" in said and "eaten the underscores" in said and "secret" not in said
+
+
+def test_curly_quotes_in_code_are_straightened(draft):
+    assert draft("import acme\nacme.load(\u2018x\u2019)", offline=True)[0].source.endswith("load('x')\n")
+
+
 def test_the_file_name_counts_only_if_the_package_bears_it_out(world, index, draft):
     index.publish("acme", "1.0", {"acme/fastread_utils.py": ""})
     index.publish("notes", "1.0", {"notes/book.py": ""})

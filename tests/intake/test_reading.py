@@ -49,6 +49,12 @@ PASTES = {
     "ValueError: the header has no length",
     "old notebook": f"{SITE}/acme/io.py in load(path)\n---> 12     return parse(text, strict=True)\n"
     "     13 \n\nValueError: the header has no length",
+    "colab": "[<ipython-input-1-a>](https://localhost:8080/#) in <cell line: 1>()\n----> 1 go()\n\n1 frames\n"
+    f"[{SITE}/acme/io.py](https://localhost:8080/#) in load(path)\n"
+    "---> 12     return parse(text, strict=True)\n\nValueError: the header has no length",
+    "editor links": f"File [{SITE}/acme/io.py:12](file://{SITE}/acme/io.py:12), in load(path)\n"
+    "---> <a href='file:///x/io.py?line=11'>12</a>     return parse(text, strict=True)\n"
+    "\n**ValueError**: the header has no length",
     "rich": f"│ {SITE}/acme/io.py:12 in load │\n│   11 │   text = read(path) │\n"
     "│ ❱ 12 │   return parse(text, strict=True) │\n╰────╯\nValueError: the header has no length",
 }
@@ -89,6 +95,20 @@ def test_a_file_belongs_to_its_package(path, expected):
         ("With `acme==1.3`, it crashes. No such problem on 1.2.", ["1.2"], ["1.3"]),
         ("After upgrading from 1.2 to 1.3 the import fails", ["1.2"], ["1.3"]),
         ("Going from 1.3 back to 1.2 fixed it", ["1.2"], ["1.3"]),
+        ("Moved to acme 1.3.0 from 1.2.0 and now it fails.", ["1.2.0"], ["1.3.0"]),
+        ("We upgraded to 1.3 (from 1.2). Nothing loads.", ["1.2"], ["1.3"]),
+        ("Bumped acme 1.2.0 -> 1.3.0", ["1.2.0"], ["1.3.0"]),
+        ("Downgrading to 1.2 from 1.3 fixes it", ["1.2"], ["1.3"]),
+        ("Different output in acme 1.3.0 vs. 1.2.0", ["1.2.0"], ["1.3.0"]),
+        ("Regression: acme 1.2.0 vs acme 1.3.0", ["1.2.0"], ["1.3.0"]),
+        ("1.3.0 (fails) versus 1.2.0 (works)", ["1.2.0"], ["1.3.0"]),
+        ("It is slower in 1.3.0 compared to 1.2.0", ["1.2.0"], ["1.3.0"]),
+        ("It fails on 1.2.0, unlike 1.3.0", ["1.3.0"], ["1.2.0"]),
+        ("It fails with acme 1.3.0 and 1.2.0", [], ["1.3.0", "1.2.0"]),
+        ("Moved to 1.3.0 from 1.2.0, and it still fails", [], ["1.3.0", "1.2.0"]),
+        ("The loss is 2.5 vs 0.5", [], []),
+        ("We tried acme 1.3.0 vs other 1.2.0", [], []),
+        ("It doesn\ufffdt work with acme\ufffd1.3.0", [], ["1.3.0"]),
         ("Downgrading acme to 1.2 did not help", [], ["1.2"]),
         ("It fails after 2.5 seconds on Python 3.9 and 3.10, Ubuntu 22.04 and CUDA 12.1", [], []),
         ("Successfully installed acme-1.3.0", [], []),
@@ -119,6 +139,33 @@ def test_lists_give_versions(text):
     }
 
 
+def test_an_error_in_a_fence_is_taken_as_printed():
+    reading = read_report("```\nTypeError: Option.init() takes no max_size\n```")
+    assert pattern_for(reading.raised, fenced=reading.fenced) == r"Option\.init\(\) takes no max_size"
+
+
+@pytest.mark.parametrize(
+    ("text", "asked"),
+    [
+        (
+            "!pip install -qU a 'b[x]>=2' \\\n  c==1.0 -r more.txt -i https://x.invalid  # all",
+            "a b[x]>=2 c==1.0",
+        ),
+        ("$ python -m pip install a -e . git+https://x.invalid/b c.whl && run d", "a"),
+        ("I ran `uv add a b` first", "a b"),
+        ("pip install a gives errors on my machine", "a"),
+        ("Run pip install b c==1.0. Next, look", "b c==1.0"),
+        ("conda install -c pytorch pytorch=2.0.1 cpuonly", "torch==2.0.1"),
+        ("ImportError: no tokenizer, run pip install b", ""),
+        ("Please run `pip install b`", ""),
+    ],
+)
+def test_install_lines_give_requirements(text, asked):
+    installs = read_report(re.sub(r"\ba\b", "acme", text)).installs
+    found = " ".join(each.package + each.extras + each.specifier for each in installs)
+    assert found == re.sub(r"\ba\b", "acme", asked)
+
+
 def test_a_downgrade_that_helps_outweighs_the_traceback():
     assert (
         read_report(f"{PLAIN}\nI have helper 2.1.0. Downgrading to helper 2.0.0 fixes it.").suspects[0]
@@ -139,6 +186,36 @@ def test_a_downgrade_that_helps_outweighs_the_traceback():
         ),
         ("I get `IndexError: no such row` every time", "IndexError: no such row", "KeyError: no such row"),
         ("# NameError: no variable is called 'x' error", "no variable is called 'x'", "no variable"),
+        (
+            "TypeError: Option.init() got no size",
+            "TypeError: Option.__init__() got no size",
+            "Option.f() got no size",
+        ),
+        (
+            "TypeError: Option.**init**() got no size",
+            "TypeError: Option.__init__() got no size",
+            "Option.init() got no",
+        ),
+        ("OSError: call wandb.init() before logging", "call wandb.init() before logging", "call wandb"),
+        (
+            "KeyError: there is no attribute \u2018version\u2019",
+            "there is no attribute '__version__'",
+            "no attribute 'v'",
+        ),
+        (
+            "KeyError: it can\u2019t take \u2013fast \u201chere\u201d",
+            'it can\'t take --fast "here"',
+            "it can take",
+        ),
+        ("TypeError: make..inner() takes no value", "make.<locals>.inner() takes no value", "inner() takes"),
+        ("TypeError: expected  but got a text", "expected <class 'int'> but got a text", "expected a text"),
+        (
+            "ValueError: you must set use_cache first",
+            "you must set `use_cache` first",
+            "you must set use first",
+        ),
+        ("**ValueError: no\\_grad &lt; zero is no rate**", "no_grad < zero is no rate", "no_grad > zero"),
+        ("ValueError: the price \ufffd5 is too high", "the price £5 is too high", "the price is"),
         ("Exception has occurred: OSError\n\nthe disk has gone away", "the disk has gone away", "OSError"),
         ("It ends in Segmentation fault (core dumped)", "killed by SIGSEGV", "killed by SIGKILL"),
         ('File "a.py", line 1, in f\n  f()\nacme.NotFound: x', "NotFound: x", "Found: x"),

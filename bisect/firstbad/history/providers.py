@@ -12,7 +12,7 @@ from firstbad.errors import OutsideError
 from firstbad.history.catalog import Catalog
 from firstbad.history.releases import Published, candidates_among
 from firstbad.history.wheels import LISTING, TooLargeError, Wheels, handiest
-from firstbad.imports import Import, likely_packages
+from firstbad.imports import Import, likeliest_package, likely_packages
 from firstbad.store.records import Records
 
 _MOST_DOWNLOADED = 2**30  # bytes; the package is about to be installed anyway
@@ -66,7 +66,7 @@ def find_providers(
         except OutsideError:
             if not offline:
                 raise
-            package = next(iter(likely_packages(wanted)))  # offline, only what was installed before can be
+            package = likeliest_package(wanted)  # offline, only what was installed before can be
         if package:
             packages.add(package)
         else:
@@ -81,7 +81,7 @@ class _Finder:
         self._read: dict[str, _Modules] = {}
 
     def among(self, declared: Collection[str], wanted: Import) -> str | None:
-        likeliest = next(iter(likely_packages(wanted)))
+        likeliest = likeliest_package(wanted)
         if likeliest in declared and not likeliest.startswith(f"{wanted.parts[0]}-"):  # as in a namespace
             return likeliest
         for package in sorted(declared):
@@ -103,7 +103,7 @@ class _Finder:
         if depths:
             return max(depths, key=lambda package: depths[package])
         # The module's removal may be the very regression.
-        package = next(iter(likely))
+        package = likeliest_package(wanted)
         releases = self._releases(package)
         older = (releases[len(releases) * n // (_OLDER_READ + 1)] for n in range(_OLDER_READ, -1, -1))
         found = releases and any(self._modules(each).depth(wanted) == len(wanted.parts) for each in older)

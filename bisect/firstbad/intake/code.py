@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from firstbad.case import parse_source
+from firstbad.text import STRAY
 
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})\s*([\w+-]*)\s*")
 _PYTHON = ("python", "python3", "py", "py3", "pycon", "ipython")
@@ -25,6 +26,10 @@ _STATEMENT = re.compile(
       |(?:if|elif|else|for|while|with|try|except|finally|async)\b.*[:(]\s*(?:\#.*)?$)""",
     re.VERBOSE,
 )
+_PRETRAINED = re.compile(
+    r"""((?:\b\w+\.)?\bfrom_pretrained)\((?:\s*(?:\w+=)?(['"])([^'"\n]{1,200})\2)?""", re.ASCII
+)
+_STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 _GIVEN = frozenset({*dir(builtins), "__file__"})
 
 
@@ -52,6 +57,25 @@ def read_code(lines: Sequence[str], taken: Collection[int]) -> tuple[list[Block]
             used.update(*runs)
         blocks.update(dict.fromkeys(block for block in found if block.source))
     return list(blocks), used
+
+
+def fenced_lines(lines: Sequence[str]) -> Iterator[int]:
+    return (number for numbers, language in _stretches(lines) if language is not None for number in numbers)
+
+
+def doubts_about(blocks: Sequence[Block]) -> Iterator[str]:
+    """What the code needs that its reader may lack, and what it may have lost on the way."""
+    source = "\n".join(block.source for block in blocks)
+    for call, _, model in _PRETRAINED.findall(source):
+        if re.match(r"[./~]|[A-Za-z]:", model):
+            yield f"{call}({model!r}) reads a folder that only the reporter has; name a public model."
+        else:
+            shown = repr(model) if model else "..."
+            yield f"{call}({shown}) downloads; firstbad shrink tries a tiny random model in its place."
+    if STRAY in source:
+        yield f"The report is not UTF-8, so the code has {STRAY} in place of some character."
+    if re.search(r"def init\(self|super\(.{0,80}\)\.init\(|\bif name ==.{1,2}main\b", source):
+        yield "Markdown seems to have eaten the underscores of names such as __init__ in the code."
 
 
 def why_unfinished(blocks: Sequence[Block], *, fails_on_import: bool) -> str | None:
@@ -141,6 +165,8 @@ def _block(rows: Sequence[str]) -> Block:
     source = "\n".join(
         f"# {row}" if magic.match(row) else row for row in textwrap.dedent("\n".join(rows)).split("\n")
     )
+    if not compiles(source) and compiles(straight := source.translate(_STRAIGHT)):
+        source = straight
     return Block(source.strip("\n"), compiles(source))
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from firstbad.history.addresses import is_remote
-from firstbad.intake.code import Block, why_unfinished
+from firstbad.imports import likeliest_package
+from firstbad.intake.code import Block, doubts_about, why_unfinished
 from firstbad.intake.failure import pattern_for
 from firstbad.intake.lookup import Lookup, declared_package
 from firstbad.intake.names import package_named
@@ -42,7 +43,7 @@ def draft_case(text: str, file_name: str, settings: Settings, lookup: Lookup) ->
     picker.fingerprint(package)
     good, bad = picker.ends(package, repository, may_clone=not settings.repo) if package else (None, None)
     dependencies = _dependencies(package, picker)
-    match = pattern_for(reading.raised) if reading.raised else None
+    match = pattern_for(reading.raised, fenced=reading.fenced) if reading.raised else None
     options: dict[str, str | list[str] | None] = {
         "package": package,
         "good": good,
@@ -59,6 +60,7 @@ def draft_case(text: str, file_name: str, settings: Settings, lookup: Lookup) ->
         _doubt_about_python(reading.pythons),
         "" if match else "Could not tell the error, so it will be learnt from the bad end.",
         "The body joins several code blocks; delete any that is a workaround." if reading.blocks[1:] else "",
+        *doubts_about(reading.blocks),
         *lookup.skipped,
     ]
     return Draft(
@@ -103,7 +105,8 @@ def _doubt_about(package: str | None, picker: Picker) -> str:
         return (
             f"The index's {package} lacks the traceback's files, and may be another project; see --package."
         )
-    rivals = [name for name in reading.frames if name != package and not picker.is_namesake(name)]
+    named = dict.fromkeys([*reading.frames, *reading.in_error])
+    rivals = [name for name in named if name != package and not picker.is_namesake(name)]
     if rivals:
         return f"The package could also be {some(rivals)}; --package chooses."
     if package not in (*reading.frames, *reading.imported):
@@ -117,7 +120,9 @@ def _dependencies(package: str | None, picker: Picker) -> tuple[str, ...]:
     listed = list(dict.fromkeys(each.package for each in reading.listed if each.package))
     short_list = reading.listed if len(listed) <= _SHORT_LIST else ()
     wanted = [
-        *reading.imported,
+        *_imported(package, picker),
+        *(each.package for each in reading.installs),
+        *reading.in_error,
         *(name for name in reading.frames if reading.version_of(name) or picker.matched(name)),
         *(each.package for each in reading.said if each.sure),
         *(each.package for each in short_list if each.sure and not is_development(each.version)),
@@ -129,7 +134,24 @@ def _dependencies(package: str | None, picker: Picker) -> tuple[str, ...]:
         picker.doubts.append(f"Left out, because no index has them: {some(absent)}.")
     if rest := [name for name in dict.fromkeys([*reading.frames, *listed]) if name not in (package, *names)]:
         picker.doubts.append(f"Left out, though the report has them: {some(rest)}.")
-    return (package, *required) if package else tuple(required)
+    return (package + reading.extras_of(package), *required) if package else tuple(required)
+
+
+def _imported(package: str | None, picker: Picker) -> list[str]:
+    """The packages that the code imports. A name may be a stranger's, so their files have the last word."""
+    reading = picker.reading
+    stated = (each.package for each in (*reading.listed, *reading.said) if each.package in reading.imported)
+    declared = {*filter(None, [package, *stated]), *(each.package for each in reading.installs)}
+    provided = picker.lookup.providers(reading.imports, declared)
+    if provided is None:
+        return list(reading.imported)
+    left = {likeliest_package(each): each.module for each in reading.imports if each.module in provided.left}
+    if unclear := [module for name, module in left.items() if picker.lookup.releases(name)]:
+        picker.doubts.append(
+            f"Could not tell which package provides {some(unclear)}; add it to dependencies."
+        )
+    absent = [name for name in left if not picker.lookup.releases(name)]
+    return sorted({*provided.packages, *absent, *declared.intersection(reading.imported)})
 
 
 def _is_supported(python: str) -> bool:

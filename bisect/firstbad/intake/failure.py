@@ -1,9 +1,12 @@
 """Which error a report is about, and a pattern that finds it on another machine."""
 
+import html
 import re
 from collections.abc import Sequence
 
+from firstbad.intake.names import package_named, package_of
 from firstbad.intake.tracebacks import Raised, Traceback
+from firstbad.text import STRAY
 
 _CRASHES = {
     "SIGSEGV": re.compile(r"segmentation fault|segfault|SIGSEGV", re.IGNORECASE),
@@ -17,6 +20,23 @@ _UNSTEADY = re.compile(
       | (?<=['"(])(?:[A-Za-z]:\\|~?/)[^'")]* | (?<!\S)(?:[A-Za-z]:\\|[~.]*/)\S+""",
     re.VERBOSE,
 )
+_DUNDER = """init|post_init|init_subclass|new|call|(?:get|set|del)(?:item|attr|attribute|state)?|iter|next
+    |len|enter|exit|hash|eq|repr|str|bool|index|contains|reduce(?:_ex)?|(?:deep)?copy|array\\w*|torch_\\w+
+    |version|name|qualname|file|path|spec|module|class|dict|doc|all|main|annotations|fields|args|origin
+    |wrapped|r?(?:add|mul|sub)"""
+# What a page may have made of a message, and a pattern for what stood there before.
+_TYPESET = {
+    "[\u2018\u2019\u201c\u201d]": r"\W",
+    "[\u2013\u2014]": r"\W+",
+    f"{STRAY}+": ".+?",
+    r"\b\d+\b": r"\d+",
+    r"(?<=\w)\.\.(?=\w)": r"\..*\.",  # f.<locals>.g
+}
+_RENDERED = {
+    rf"(?:(?<=[.'\"\u2018\u201c])|\b(?=\w+\())(?:{_DUNDER})\b": "(__)?{}(__)?",
+    r"(?<!\S)[a-z][\w.]*_[\w.=]*\w(?![^\s,.])": "`?{}`?",
+    r"\s{2,}": r"\s.*",  # where <class 'int'> was taken for a tag
+}
 _TELLING = 20  # characters; a shorter message could be anybody's
 _LONGEST = 120
 
@@ -33,9 +53,26 @@ def reported_error(tracebacks: Sequence[Traceback], lines: Sequence[str]) -> Rai
     return Raised("", logged[1]) if logged else None
 
 
-def pattern_for(raised: Raised) -> str:
-    """The steady part of the message's first sentence. What follows is advice, which is often reworded."""
-    sentence = re.split(rf"(?<=.{{{_TELLING}}})(?:\. +[A-Z]| \([a-z]+ |,? see )", raised.message)[0]
+def packages_in(raised: Raised | None) -> dict[str, bool]:
+    """What the message's words would be as packages, and whether each is written as a module is."""
+    message = raised.message if raised else ""
+    modules = re.findall(
+        r"""(?:(?<![\w./\\])|(?<=-packages[/\\]))(\w+)(?=\.[A-Za-z_]|[/\\]\w|['"`\u2019])""", message
+    )
+    words = dict.fromkeys(filter(None, map(package_named, re.findall(r"[\w-]+", message))), False)
+    return words | dict.fromkeys(filter(None, map(package_of, modules)), True)
+
+
+def pattern_for(raised: Raised, *, fenced: bool = False) -> str:
+    """The steady part of the message's first sentence. What follows is advice, which is often reworded.
+
+    Outside a fence, the message may have lost to Markdown whatever looks like markup.
+    """
+    message = raised.message
+    if not fenced:
+        message = re.sub(r"&(?:lt|gt|amp|quot|#39);", lambda entity: html.unescape(entity[0]), message)
+        message = re.sub(r"\\(?=[_*`<>\[\]])|(?<=\S)\*\*$", "", message)
+    sentence = re.split(rf"(?<=.{{{_TELLING}}})(?:\. +[A-Z]| \([a-z]+ |,? see )", message)[0]
     if len(sentence) > _LONGEST:
         sentence = sentence[:_LONGEST].rpartition(" ")[0] or sentence[:_LONGEST]
     if sentence.count('"') % 2:  # the report itself quoted it
@@ -44,5 +81,17 @@ def pattern_for(raised: Raised) -> str:
     text = next((part for part in parts if len(part) >= _TELLING), None)
     if text is None:
         text = ": ".join(filter(None, [raised.kind, parts[0]]))
-    literal = re.sub(r"(?:\\\s){2,}|\\\t", r"\\s+", re.escape(text)).replace("\\ ", " ")
-    return re.sub(r"\b\d+\b", r"\\d+", literal)
+    rendered = not fenced and not re.search("`|__", message)
+    return _loosened(text, _TYPESET | (_RENDERED if rendered else {}) | {r"\s{2,}|\t": r"\s+"})
+
+
+def _loosened(text: str, rules: dict[str, str]) -> str:
+    """A pattern for the text as it is, except where a rule says otherwise."""
+    patterns = list(rules.values())
+    pieces = re.split("|".join(f"({rule})" for rule in rules), text, flags=re.VERBOSE)
+    pattern = ""
+    for at, piece in enumerate(pieces):
+        if piece:
+            literal, rule = re.escape(piece).replace("\\ ", " "), at % (len(rules) + 1)
+            pattern += patterns[rule - 1].format(literal) if rule else literal
+    return pattern

@@ -11,9 +11,11 @@ from firstbad.errors import OutsideError
 from firstbad.history.addresses import repository_among
 from firstbad.history.catalog import Catalog
 from firstbad.history.git import open_git
+from firstbad.history.providers import Provided, find_providers
 from firstbad.history.releases import Published, as_version, candidates_among
 from firstbad.history.repository import Repository
 from firstbad.history.wheels import LISTING, METADATA, Wheels, handiest
+from firstbad.imports import Import
 from firstbad.indexes import find_indexes
 from firstbad.intake.fingerprint import Matches, matching_commits, matching_releases
 from firstbad.intake.names import NAME, package_named
@@ -35,6 +37,7 @@ class Lookup:
         self._busy = busy
         self._cache = Cache()
         records = held.enter_context(contextlib.closing(Records(self._cache)))
+        self._records = records
         self._catalog = Catalog(find_indexes(settings), records)
         self._wheels = Wheels(self._catalog, records, offline=settings.offline)
         self._releases: dict[str, list[Published] | None] = {}
@@ -52,6 +55,13 @@ class Lookup:
                 subject = package if self._offline else "names and versions"
                 self.skipped.append(f"Skipped checking {subject} against the index. {error.cause}")
         return self._releases[package]
+
+    def providers(self, imports: Sequence[Import], declared: Collection[str]) -> Provided | None:
+        """None if there is no telling."""
+        if not self._index_down and not self._offline:
+            with self._skipping("checking which packages provide the imports"):
+                return find_providers(imports, self._catalog, self._records, declared=declared)
+        return None
 
     def releases_with(self, frames: Sequence[Frame], package: str, stated: str | None) -> Matches | None:
         published = self.releases(package)

@@ -9,7 +9,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from firstbad.case import Case
-from firstbad.imports import imported_packages
+from firstbad.imports import Import, imports_of, likeliest_package
 from firstbad.settings import Settings
 
 NAME = r"[A-Za-z](?:[\w.-]{0,60}[A-Za-z0-9])?"
@@ -34,8 +34,8 @@ def package_named(word: str) -> str | None:
     return PROJECTS.get(name, name) if valid else None
 
 
-def packages_imported(source: str) -> tuple[str, ...]:
-    return imported_packages(Case("draft", Path(os.devnull), Settings(), source=source))
+def imports_in(source: str) -> list[Import]:
+    return imports_of(Case("draft", Path(os.devnull), Settings(), source=source))
 
 
 def owner_of(path: str, known: Collection[str]) -> tuple[str, str] | None:
@@ -44,13 +44,13 @@ def owner_of(path: str, known: Collection[str]) -> tuple[str, str] | None:
         parts = installed[1].removesuffix(".py").split("/")
         # Packages that share a namespace are named after their folder in it, as in google/cloud/storage.
         nested = (canonicalize_name("-".join(parts[:depth])) for depth in (3, 2))
-        owner = next((name for name in nested if name in known), None) or _package_of(parts[0])
+        owner = next((name for name in nested if name in known), None) or package_of(parts[0])
         return (owner, installed[1]) if owner and owner not in _RUNNERS else None
     if not path.endswith(".py") or re.search(r"(?i)/lib/(python[\d.]+/|[^/]+$)", path):
         return None
     *folders, _ = parts = path.split("/")
     for at in reversed(range(len(folders))):
-        owner = _package_of(folders[at])
+        owner = package_of(folders[at])
         above = [canonicalize_name(folder) for folder in folders[max(at - 2, 0) : at] if folder != "src"]
         if owner and (owner in known or above[-1:] == [owner]):  # a checkout, such as acme/src/acme
             own = folders[at + 1 : at + 2] not in (["tests"], ["examples"], ["scripts"])
@@ -59,5 +59,7 @@ def owner_of(path: str, known: Collection[str]) -> tuple[str, str] | None:
 
 
 @functools.lru_cache(maxsize=1024)
-def _package_of(module: str) -> str | None:
-    return next(iter(packages_imported(f"import {module}")), None) if module.isidentifier() else None
+def package_of(module: str) -> str | None:
+    return (
+        next(map(likeliest_package, imports_in(f"import {module}")), None) if module.isidentifier() else None
+    )

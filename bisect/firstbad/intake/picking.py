@@ -82,10 +82,13 @@ class Picker:
         if stated and stated.works:
             self.doubts.append(f"It is said to work with {name} {stated.bound}{stated.version}.")
             stated = None
+        asked = (each.specifier for each in self.reading.installs if each.package == name and not each.works)
+        allowed = next((specifier for specifier in asked if not re.fullmatch(r"(==[^*]+)?", specifier)), "")
+        with_extras = name + self.reading.extras_of(name)
         if stated and stated.bound and not matched:
-            return f"{name}{_specifier(stated)}"
+            return f"{with_extras}{allowed or _specifier(stated)}"
         version = self._version(name, stated, matched)
-        return f"{name}=={version}" if version else name
+        return f"{with_extras}=={version}" if version else with_extras + allowed
 
     def _found(self, package: str, fitting: str) -> None:
         count = len(self.reading.frames[package])

@@ -5,9 +5,12 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from firstbad.intake.code import Block, read_code
-from firstbad.intake.failure import reported_error
-from firstbad.intake.names import owner_of, package_named, packages_imported
+from firstbad.history.releases import as_version
+from firstbad.imports import Import, likeliest_package
+from firstbad.intake.code import Block, fenced_lines, read_code
+from firstbad.intake.failure import packages_in, reported_error
+from firstbad.intake.installs import Install, read_installs
+from firstbad.intake.names import imports_in, owner_of, package_named, package_of
 from firstbad.intake.tidy import tidy
 from firstbad.intake.tracebacks import Frame, Raised, Traceback, read_tracebacks
 from firstbad.intake.versions import Mention, read_lists, read_prose, read_pythons
@@ -25,12 +28,16 @@ _LONGEST = 1000  # characters of a line of prose; keeps the patterns' backtracki
 class Reading:
     title: str
     raised: Raised | None
+    fenced: bool  # the error is quoted as code, and so is as it was printed
+    in_error: tuple[str, ...]  # the packages that its message names, of those that the reporter had
     frames: dict[str, tuple[Frame, ...]]  # by package, with their paths in its wheel
     listed: tuple[Mention, ...]
     said: tuple[Mention, ...]
     pythons: tuple[str, ...]
     blocks: tuple[Block, ...]
-    imported: tuple[str, ...]
+    imports: tuple[Import, ...]
+    imported: tuple[str, ...]  # their packages, by name alone
+    installs: tuple[Install, ...]
     issues: dict[str, str | None]  # address -> the package that its repository is named after
     suspects: tuple[str, ...]  # the packages that it may be about, likeliest first
     words: frozenset[str]  # those that look like names from code, in lower case
@@ -40,6 +47,9 @@ class Reading:
         kind = self.raised.kind if self.raised else ""
         entered = {frames[0].function for frames in self.frames.values()}
         return kind in ("ImportError", "ModuleNotFoundError") or "<module>" in entered
+
+    def extras_of(self, package: str) -> str:
+        return next((each.extras for each in self.installs if each.package == package and each.extras), "")
 
     def version_of(self, package: str) -> Mention | None:
         """The version that the reporter had when it failed, as far as the report says."""
@@ -56,25 +66,37 @@ def read_report(text: str, expected: Collection[str] = ()) -> Reading:
     blocks, in_code = read_code(lines, in_tracebacks | in_lists)
     taken = in_tracebacks | in_lists | in_code
     prose = [line for number, line in enumerate(short) if number not in taken]
-    said = read_prose(prose)
-    imported = packages_imported("\n".join(_imports(blocks)))
+    raised = reported_error(tracebacks, short)
+    named = packages_in(raised)
+    imports = _imports(blocks)
+    imported = tuple(sorted(set(map(likeliest_package, imports))))
+    installs = read_installs(short, in_tracebacks)
+    certain = {*expected, *imported, *(each.package for each in installs), *filter(named.get, named)}
+    said = read_prose(prose, {*certain, *(each.package for each in listed if each.package)})
+    said = _with_installs(said, installs)
     issues = {found[0]: package_named(found[1]) for line in short for found in _ISSUE.finditer(line)}
     known = {*expected, *imported, *(each.package for each in (*listed, *said) if each.package)}
     owned = [_by_package(each, known) for each in tracebacks]
     # A thread holds the tracebacks of several people, and each had other versions.
     frames = dict(sorted((item for each in owned for item in each.items()), key=lambda item: len(item[1])))
-    sure = {*expected, *imported, *frames, *(each.package for each in (*listed, *said) if each.sure)}
+    sure = {*certain, *frames, *(each.package for each in (*listed, *said) if each.sure)}
     said = [replace(each, sure=each.package in sure) for each in said]
     said = [each for each in said if each.sure or each.works is not None or each.version.count(".") > 1]
+    had = {each.package for each in (*listed, *said)}
+    had |= set(map(package_of, re.findall(r"-packages[/\\](\w+)", raised.message if raised else "")))
     reading = Reading(
         title=next((line.strip("# \t") for line in prose if not _HEADING.fullmatch(line.strip()[:100])), ""),
-        raised=reported_error(tracebacks, short),
+        raised=raised,
+        fenced=any(raised.message in lines[number] for number in fenced_lines(lines)) if raised else False,
+        in_error=tuple(name for name in named if name in had),
         frames=frames,
         listed=tuple(listed),
         said=tuple(said),
         pythons=tuple(read_pythons(short)),
         blocks=tuple(blocks),
+        imports=imports,
         imported=imported,
+        installs=tuple(installs),
         issues=issues,
         suspects=(),
         words=frozenset(
@@ -84,16 +106,24 @@ def read_report(text: str, expected: Collection[str] = ()) -> Reading:
     return replace(reading, suspects=_suspects(reading, {next(reversed(each)) for each in owned if each}))
 
 
-def _imports(blocks: Sequence[Block]) -> list[str]:
+def _imports(blocks: Sequence[Block]) -> tuple[Import, ...]:
     """Line by line, since a block that does not compile still says what it needs."""
     statement = re.compile(
-        r"^[ \t]*(?:import|from(?= [\w.]+ import )) (\w[\w.]*(?:, *\w[\w.]*)*)", re.M | re.A
+        r"^[ \t]*(import \w[\w.]*(?:, *\w[\w.]*)*|from \w[\w.]* import [(\s]*[\w*]+)", re.M | re.A
     )
-    modules = (
-        name for block in blocks for names in statement.findall(block.source) for name in names.split(",")
-    )
-    tops = dict.fromkeys(module.strip().partition(".")[0] for module in modules)
-    return [f"import {top}" for top in tops if packages_imported(f"import {top}")]
+    found = dict.fromkeys(each for block in blocks for each in statement.findall(block.source))
+    return tuple(each for line in found for each in imports_in(re.sub(r"[(\s]+", " ", line)))
+
+
+def _with_installs(said: list[Mention], installs: Sequence[Install]) -> list[Mention]:
+    """An install's exact version is the reporter's, unless it is offered as a cure."""
+    pinned = {
+        (each.package, version): Mention(each.package, version, sure=True, works=each.works or None)
+        for each in installs
+        if each.specifier.startswith("==") and as_version(version := each.specifier[2:])
+    }
+    rest = [each for each in said if each.works is not None or (each.package, each.version) not in pinned]
+    return [*rest, *pinned.values()]
 
 
 def _by_package(traceback: Traceback, known: Collection[str]) -> dict[str, tuple[Frame, ...]]:

@@ -17,14 +17,22 @@ _RANK = re.compile(r" *\[(?:rank|default)(\d+)\]: ?")
 _TIME = r"\[?(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d[\d.,+:Z]*\]?"
 _STAMP = re.compile(rf"{_TIME}(?: |$)")
 _ANCHOR = re.compile(r'(.{1,200}?)(?:Traceback \(most recent call|(?:  )?File "[^"]+", line \d)')
+# Colab, Jupyter and VS Code turn a traceback's paths and line numbers into links.
+_LINK = re.compile(
+    r"\[([^][\n]{1,300})\]\((?:https?://(?:localhost|127\.|[\w.-]*(?:colab|vscode))|vscode|file:|~?/)[^)\n]{0,999}\)"
+    r"|<a href=[^>\n]{1,999}>([^<\n]{1,300})</a>"
+)
+_BOLD_DUNDER = re.compile(r"(?<![\w)])\*\*([a-z_]+)\*\*(?=\(|\.py\b)|\\_\\_([a-z\\_]+?)\\_\\_")
 _MOST_PREFIXES = 8
 
 
 def tidy(text: str) -> list[str]:
-    """The lines without colours, progress bars, quotation marks, log prefixes and credentials."""
+    """The lines without colours, links, progress bars, quotation marks, log prefixes and credentials."""
     text = _WIDE_SPACE.sub(" ", _INVISIBLE.sub("", redact(text)))
     if "File &quot;" in text or "&gt;&gt;&gt;" in text:
         text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text).replace("\xa0", " ")
+    text = _LINK.sub(lambda link: link[0] if "/issues/" in link[0] else link[1] or link[2], text)
+    text = _BOLD_DUNDER.sub(lambda name: "__{}__".format(name[1] or name[2].replace("\\", "")), text)
     lines = [_without(_QUOTE, line.rstrip()) for line in text.split("\n")]
     lines = _one_rank([_without(_PROGRESS, line) if "%|" in line else line for line in lines])
     for prefix in _log_prefixes(lines):

@@ -15,7 +15,7 @@ _ARROWED = (  # an arrow marks the frame's line among its neighbours
 )
 _ARROW = re.compile(r"(?:-*>|❱) *(\d{1,7})(?: +|$)[│ ]*(.*)")
 _KIND = r"(?:\w+\.)*(\w*(?:Error|Exception|Interrupt|Exit))"
-_RAISED = re.compile(rf"(?:E +|[-*#`\"' ]*){_KIND}(?:: *(.*)|$)")
+_RAISED = re.compile(rf"(?:E +|[-*#`\"' ]*){_KIND}(?:\*\*)?(?::(?:\*\* )? *(.*)|$)")
 _RAISED_WITHIN = re.compile(rf"(?<![\w.]){_KIND}: +(\S.*)")
 _ANY_RAISED = re.compile(r"(?:\w+\.)*([A-Z]\w*[a-z]\w*)(?:: +(.*)|$)")  # only a traceback's end can tell
 _PROSE_AFTER = re.compile(r"(?<=['\")\]])[ ,]+(?:error|exception|which|when|after|since)\b")
@@ -111,6 +111,8 @@ def _frame(piece: str, following: Sequence[str]) -> Frame | None:
     else:
         return None
     function = (found["function"] or "").rpartition(".")[2]
+    if function in ("init", "call", "getattr", "getitem"):  # Markdown may have eaten its underscores
+        function = ""
     return Frame(re.sub(r"\\+", "/", found["path"]), line, function, source)
 
 
