@@ -11,7 +11,7 @@ from firstbad.outcome import Direction, Outcome, Status
 
 FORMAT = 1
 
-Level = Literal["date", "packages", "release", "commit"]
+Level = Literal["date", "packages", "release", "commit", "cause"]
 Purpose = Literal["end", "search", "confirmation", "swap", "newest", "workaround", "sweep"]
 
 
@@ -46,6 +46,29 @@ class Suspect:
     file: str
     function: str
     commits: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class CausePart:
+    """A difference between the two sides of a boundary."""
+
+    file: str  # as it is installed
+    name: str | None  # of the definition; None for a whole file, or lines of a data file
+    lines: tuple[int, int] | None  # first and last, on the failing side; None for a whole file
+
+
+@dataclass(frozen=True)
+class Cause:
+    """A smallest set of the passing side's parts that cures the failing side."""
+
+    status: Literal["proven", "compiled", "unknown"]
+    parts: tuple[CausePart, ...] = ()
+    commit: str | None = None  # the one that brought these parts, where that was shown without a build
+    runs: int = 0
+    brings_failure: bool | None = None  # in the passing side, the failing side's parts; None if unclear
+    call: str | None = None  # the compiled function that the failing call goes into
+    reason: str = ""  # why it is unknown
+    diff: str = ""  # the key of its lines in `Details.diffs`
 
 
 @dataclass(frozen=True)
@@ -85,6 +108,7 @@ class Change:
     shift: Shift | None = None
     confirmation: str = ""  # how it was confirmed, as a sentence
     noticed: str | None = None  # the day on which `check` found it; it may lie beyond the case's ends
+    cause: Cause | None = None  # None where it was not searched
 
 
 @dataclass(frozen=True)
@@ -182,3 +206,4 @@ class Details:
 
     commits: dict[str, CommitInfo] = field(default_factory=dict)  # by hash
     logs: dict[str, str] = field(default_factory=dict)  # by `Step.log`
+    diffs: dict[str, str] = field(default_factory=dict)  # by `Cause.diff`
