@@ -25,7 +25,8 @@ from tabulate import tabulate
 from firstbad.case import Case, load_case
 from firstbad.cli.arguments import parse_arguments
 from firstbad.driver.lineup import read_end
-from firstbad.driver.package import open_project
+from firstbad.driver.plan import open_project
+from firstbad.driver.session import real_session
 from firstbad.driver.subject import Project
 from firstbad.envs.recipe import Recipe, Release
 from firstbad.errors import FirstbadError, InputError
@@ -33,7 +34,6 @@ from firstbad.history.addresses import is_remote
 from firstbad.history.git import Git
 from firstbad.history.placing import place
 from firstbad.history.repository import Repository
-from firstbad.observe.session import real_session
 from firstbad.requirements import pinned
 from firstbad.result import Change, Result
 from firstbad.store.cache import Cache, remove
@@ -240,7 +240,9 @@ def _commit_of(project: Project, end: str, python: str) -> str:
     name = read_end(project, end).name
     if name not in project.by_version:
         return name
-    alone = Recipe(python, project.session.indexes, package=project.name, source=Release(name), exact=True)
+    alone = Recipe(
+        python, project.session.world.indexes, package=project.name, source=Release(name), exact=True
+    )
     assert project.repository
     if placed := place(project.repository, project.by_version[name], project.contents(alone).files):
         return placed.sha

@@ -15,7 +15,7 @@ from firstbad.envs.checkout import project_folder
 from firstbad.envs.pythons import find_python
 from firstbad.envs.uv import Uv
 from firstbad.indexes import find_indexes
-from firstbad.observe.runner import DEFAULT_TIMEOUT
+from firstbad.observe.program import DEFAULT_TIMEOUT
 from firstbad.probe.workdir import snapshot, unpack
 from firstbad.store.cache import Cache
 

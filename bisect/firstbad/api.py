@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from firstbad.case import Case, load_case
+from firstbad.driver.session import real_session
 from firstbad.driver.story import investigate
 from firstbad.errors import FirstbadError, InputError, UnreachableError
 from firstbad.events import Listener
-from firstbad.observe.session import real_session
 from firstbad.outcome import Status
 from firstbad.report import folder, table
 from firstbad.result import Result
@@ -57,7 +57,7 @@ def sweep(
         if store:
             result = with_sweep(folder.load(store, case.name), result)
             folder.save(store, result)
-        session.finish()
+        session.runner.finish()
     return result
 
 
@@ -91,10 +91,10 @@ def _check_one(case: Case, results: Path, listener: Listener | None) -> Checked:
     case = replace(case, settings=replace(case.settings, good=None, bad=None, find=None))
     with real_session(case, results, listener) as session:
         checked = check_case(session, stored)
-        save_details(session.records, session.journal.details())
+        save_details(session.world.records, session.journal.details())
         if checked.result and checked.result != stored:
             folder.save(results, checked.result)
-        session.finish()
+        session.runner.finish()
     if new and checked.result:
         return replace(checked, state="new", changes=checked.result.changes)
     return checked
@@ -104,10 +104,10 @@ def run_case(case: Case, results: Path | None, listener: Listener | None) -> Res
     stored = folder.load(results, case.name) if results else None
     with real_session(case, results, listener) as session:
         if results and not case.settings.metric:
-            session.start(table.warm_up)
+            session.scheduler.start(table.warm_up)
         result = replace(investigate(session, stored), sweeps=stored.sweeps if stored else ())
-        save_details(session.records, session.journal.details())
+        save_details(session.world.records, session.journal.details())
         if results:
             folder.save(results, result)
-        session.finish()
+        session.runner.finish()
     return result

@@ -6,19 +6,19 @@ import sys
 import tracemalloc
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 import firstbad as api
 from firstbad.case import load_case
+from firstbad.driver.session import real_session
 from firstbad.envs.recipe import Recipe, Release
 from firstbad.errors import InputError
 from firstbad.history import repository
 from firstbad.history.git import Git
-from firstbad.observe.runner import Runner
-from firstbad.observe.session import real_session
-from firstbad.observe.terms import Shortcut
+from firstbad.observe.shortcuts import Shortcut
 from firstbad.probe.signature import signature_of
 from firstbad.store.cache import digest
 from firstbad.store.records import Records
@@ -35,10 +35,10 @@ def trial(culprit, script):
         case = load_case(script(source) if source else Path("case.py"), (), options)
         with real_session(case, None, None) as session:
             python = f"3.{sys.version_info.minor}"
-            recipe = Recipe(python, session.indexes, package="acme", source=Release("1.0"), exact=True)
-            done = Runner(session).trial(recipe, frozenset({Shortcut.STORED}), timeout=timeout)
-            session.finish()
-            return done
+            recipe = Recipe(python, session.world.indexes, package="acme", source=Release("1.0"), exact=True)
+            _, run, shortcuts = session.prober.run(recipe, frozenset({Shortcut.STORED}), timeout)
+            session.runner.finish()
+            return SimpleNamespace(run=run, shortcuts=shortcuts)
 
     return run
 

@@ -24,6 +24,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from firstbad.case import Case
+from firstbad.driver.session import open_session
 from firstbad.driver.story import investigate
 from firstbad.envs.installed import Contents
 from firstbad.envs.recipe import NO_BUILD, Commit, Laid, Release, Untestable
@@ -32,7 +33,6 @@ from firstbad.history.releases import File, Published
 from firstbad.history.repository import FileChange, Repository
 from firstbad.indexes import Indexes
 from firstbad.moments import shifted
-from firstbad.observe.session import open_session
 from firstbad.observe.world import World
 from firstbad.probe.machine import Description
 from firstbad.probe.request import Raised, Run
@@ -142,7 +142,7 @@ class FakeWorld:
     def search(self, source, stored=None, **options):
         with self.session(source, **options) as session:
             result = investigate(session, stored)
-            session.finish()
+            session.runner.finish()
         return result
 
 

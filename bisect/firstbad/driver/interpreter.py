@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from packaging.specifiers import SpecifierSet
 
+from firstbad.driver.session import Session
 from firstbad.envs.pythons import downloadable_pythons
 from firstbad.errors import InputError
-from firstbad.history.releases import Fit, Published, find_release
+from firstbad.history.releases import Published, find_release
 from firstbad.moments import shifted
-from firstbad.observe.session import Session
 from firstbad.pythons import minor, released
 from firstbad.requirements import exact_version, name_of
 
@@ -17,32 +17,34 @@ _DAYS_UNTIL_WHEELS = 90  # after a Python comes out
 _MOST_TRIED = 3
 
 
-def fitting_pythons(
-    session: Session, needed: Sequence[Published], since: str | None, allowed: str = ""
+def choose_pythons(
+    session: Session, needed: Sequence[Published], since: str | None = None, allowed: str = "", held: str = ""
 ) -> list[str]:
-    """Best first: one that has files for all that is needed, then the newest that existed at `since`.
+    """Best first: with files for all that is needed, then nearest to `held`, or the newest as of `since`.
 
     Old code breaks on a new Python without saying so, while new code declares what it needs.
     """
-    if session.settings.python:
+    if session.settings.python and not held:
         return [session.settings.python]
-    installed = session.description.pythons
-    wanted = SpecifierSet(session.case.requires_python) & SpecifierSet(allowed)
-    choices = [p for p in {*installed, *downloadable_pythons()} if f"{p}.99" in wanted or f"{p}.0" in wanted]
-    if not choices:
+    installed = session.runner.description.pythons
+    wanted = SpecifierSet("" if held else session.case.requires_python) & SpecifierSet(allowed)
+    known = {*installed, *([held] if held else downloadable_pythons())}
+    if not (choices := [p for p in sorted(known, key=minor) if f"{p}.99" in wanted or f"{p}.0" in wanted]):
         raise InputError(
             f"No installed Python satisfies {wanted}.", "Install one, or choose one with --python."
         )
-    needed = [*needed, *exact_pins(session).values()]
+    pins = list(exact_pins(session).values())
 
     def merit(python: str) -> tuple[object, ...]:
-        fits = [release.fit(python) for release in needed]
+        own, pinned = ([release.fit(python) for release in each] for each in (needed, pins))
+        if held:
+            return all(own), python == held, sum(map(bool, pinned)), -abs(minor(python) - minor(held))
         if since is None:
             timely = python == f"3.{sys.version_info.minor}", minor(python)
         else:
             existed = released(python) <= shifted(since, days=-_DAYS_UNTIL_WHEELS)
             timely = existed, minor(python) if existed else -minor(python)
-        return [fit != Fit.NONE for fit in fits], python in installed, sum(fits), timely
+        return list(map(bool, own + pinned)), python in installed, sum(own + pinned), timely
 
     best, *others = sorted(choices, key=merit, reverse=True)
     return [best, *(python for python in others if python in installed)][:_MOST_TRIED]
@@ -57,7 +59,7 @@ def exact_pins(session: Session) -> dict[str, Published]:
     return {
         name: release
         for name, version in wanted.items()
-        if (release := find_release(session.catalog.recent(name, [version]), version))
+        if (release := find_release(session.world.catalog.recent(name, [version]), version))
     }
 
 

@@ -75,18 +75,22 @@ def default_bad(project: Project) -> str:
     return current[-1].version if current else "HEAD"
 
 
-def line_up(project: Project, good: End | None, bad: End) -> list[str]:
-    """Releases in version order, with each end that is a commit after the newest release of its time."""
-    ends = [end.name for end in (good, bad) if end]
+def releases_with(project: Project, ends: Sequence[str]) -> list[str]:
+    """The releases that are candidates, and those of the ends that are releases, in version order."""
     nightlies = [name for name in ends if (number := as_version(name)) and number.is_prerelease]
     pre = project.session.settings.pre or len(project.by_version.keys() & nightlies) == 2
     chosen = {release.version for release in candidates_among(project.releases, pre=pre)}
-    names = [version for version in project.by_version if version in chosen or version in ends]
+    return [version for version in project.by_version if version in chosen or version in ends]
+
+
+def line_up(project: Project, good: End | None, bad: End) -> tuple[str, ...]:
+    """The releases, with each end that is a commit after the newest release of its time."""
+    ends = [end.name for end in (good, bad) if end]
+    names = releases_with(project, ends)
     commits = [name for name in ends if name not in project.by_version]
     if not commits:
-        return names
-    repository = project.repository
-    assert repository
+        return tuple(names)
+    repository = project.history
     if len(commits) == 2 and project.session.settings.stop_at == "release":
         raise InputError("Both ends are commits, so there is no release to stop at.", "Leave out --stop-at.")
     if len(commits) == 2 and repository.is_ancestor(commits[1], commits[0]):
@@ -98,7 +102,7 @@ def line_up(project: Project, good: End | None, bad: End) -> list[str]:
     names[places[0] : max(places)] = commits
     if names[-1] == bad.name and (head := repository.resolve("HEAD")) not in (None, *names):
         names += [head] if head and repository.is_ancestor(bad.name, head) else []
-    return names
+    return tuple(names)
 
 
 def place_after(project: Project, names: Sequence[str], sha: str) -> int:

@@ -4,9 +4,10 @@ import os
 from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import Future
 
+from firstbad.driver.session import Session
 from firstbad.driver.space import DEAR, Space
-from firstbad.observe.prober import Prober
-from firstbad.observe.terms import Observation, Shortcut
+from firstbad.observe.observation import Observation
+from firstbad.observe.shortcuts import Shortcut
 from firstbad.search import Search
 from firstbad.search.terms import sides
 
@@ -14,24 +15,21 @@ _MOST_AT_ONCE = 2
 
 
 class Lookahead:
-    def __init__(self, prober: Prober, space: Space, search: Search) -> None:
-        self._prober = prober
-        self._session = prober.session
-        self._space = space
-        self._search = search
+    def __init__(self, session: Session, space: Space, search: Search) -> None:
+        self._session, self._space, self._search = session, space, search
         self._tasks: dict[str, Future[None]] = {}
 
-    def advance(self, running: Sequence[str], history: Sequence[Observation]) -> None:
+    def advance(self, running: Sequence[str], history: Iterable[Observation]) -> None:
         """Prepare the next probes or, while probes need no build, the builds that would confirm the guess."""
         session = self._session
         if not self._usable:
             return
         probes = [each for each in history if each.candidate.laid]
         unbuilt = self._space.weights and Shortcut.LAID in session.shortcuts
-        if not (unbuilt := unbuilt and (not probes or Shortcut.LAID in probes[-1].trial.shortcuts)):
+        if not (unbuilt := unbuilt and (not probes or Shortcut.LAID in probes[-1].shortcuts)):
             self.keep_only([name for name in self._tasks if self._search.wanted(name)])
         busy = sum(not task.done() for task in self._tasks.values())
-        spare = min(_MOST_AT_ONCE, (os.cpu_count() or 1) - session.jobs) - busy
+        spare = min(_MOST_AT_ONCE, (os.cpu_count() or 1) - session.scheduler.jobs()) - busy
         if spare <= 0:
             return
         likely = self._likeliest_pair(probes) if unbuilt else self._search.propose(spare, running)
@@ -45,15 +43,15 @@ class Lookahead:
 
     def keep_only(self, names: Collection[str]) -> None:
         for name in self._tasks.keys() - set(names):
-            self._session.cancel(self._tasks.pop(name))
+            self._session.scheduler.cancel(self._tasks.pop(name))
 
     @property
     def _usable(self) -> bool:
-        return Shortcut.PARALLEL in self._session.shortcuts and not self._session.description.remote
+        return Shortcut.PARALLEL in self._session.shortcuts and not self._session.runner.description.remote
 
     def _start(self, names: Iterable[str], most: int = _MOST_AT_ONCE) -> None:
         cheap = [name for name in names if name not in self._tasks and self._space.costs.get(name, 1) < DEAR]
-        self._tasks |= {name: self._session.start(self._prepare, name) for name in cheap[:most]}
+        self._tasks |= {name: self._session.scheduler.start(self._prepare, name) for name in cheap[:most]}
 
     def _likeliest_pair(self, probes: Sequence[Observation]) -> list[str]:
         shown = [each.name for each in probes if each.outcome == sides(self._space.fix)[1]]
@@ -64,4 +62,4 @@ class Lookahead:
     def _prepare(self, name: str) -> None:
         recipe = self._space.candidate(name).recipe
         if recipe.package:  # a day's environment may hold a torch of its own
-            self._prober.runner.prepare(recipe)
+            self._session.runner.prepare(recipe)

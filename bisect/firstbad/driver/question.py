@@ -4,13 +4,12 @@ import ast
 from collections.abc import Sequence
 
 from firstbad.case import parse_source
+from firstbad.driver.session import Session
 from firstbad.driver.snapshots import names_an_environment
 from firstbad.errors import InputError
 from firstbad.history.checkouts import project_name
 from firstbad.imports import imported_packages
-from firstbad.observe.session import Session
-from firstbad.observe.terms import Verdict
-from firstbad.outcome import Status
+from firstbad.observe.observation import Undecided
 from firstbad.requirements import exact_version, name_of
 
 
@@ -24,9 +23,7 @@ def requirements_of(session: Session) -> tuple[str, ...]:
         try:
             ast.parse(case.source)
         except (SyntaxError, ValueError) as error:
-            raise Verdict(
-                Status.INCONCLUSIVE, f"The script itself is broken: SyntaxError: {error}."
-            ) from None
+            raise Undecided(f"The script itself is broken: SyntaxError: {error}.") from None
     if guessed := imported_packages(case):
         session.journal.notice(
             f"The script declares no requirements; from its imports: {', '.join(guessed)}."
@@ -70,5 +67,5 @@ def package_of(session: Session) -> str | None:
     if not (settings.good or settings.bad):  # then only a checkout that no index has leaves no doubt
         own = session.world.repositories.here()
         needed = own and own in map(name_of, requirements_of(session))
-        return own if own and needed and not session.catalog.releases(own) else None
+        return own if own and needed and not session.world.catalog.releases(own) else None
     return likely_package(session, requirements_of(session))

@@ -4,9 +4,9 @@ import shlex
 from pathlib import Path
 
 from firstbad.case import Case
+from firstbad.driver.session import Session
 from firstbad.history.addresses import web_address
 from firstbad.observe.journal import storable
-from firstbad.observe.prober import Prober
 from firstbad.outcome import Status
 from firstbad.redact import is_secret, redact
 from firstbad.result import Result
@@ -16,25 +16,24 @@ from firstbad.settings import OPTIONS
 _LOCAL = ("index", "scheduler", "resource", "jobs", "offline")
 
 
-def blank_result(prober: Prober, status: Status) -> Result:
+def blank_result(session: Session, status: Status) -> Result:
     """A result that names no change yet."""
-    session = prober.session
     case, journal, held = session.case, session.journal, session.journal.held
     return Result(
         case=case.name,
         status=status,
-        runs=prober.runner.runs,
+        runs=session.runner.runs,
         notes=tuple(journal.notes),
         package=held.package if held else case.settings.package,
         title=case.title,
         issue=case.settings.issue,
         proxy=case.settings.proxy,
-        error=prober.failure.text if prober.failure else "",
+        error=session.prober.criterion.error,
         good=_without_folders(case.settings.good),
         bad=_without_folders(case.settings.bad),
         repeat=_repeat(case, held.python if held else None),
         python=held.python if held else "",
-        hardware=session.description.hardware,
+        hardware=session.runner.description.hardware,
         as_of=held.as_of[:10] if held and held.as_of else None,
         pins=storable(held.pins) if held else {},
         date=session.world.now()[:10],

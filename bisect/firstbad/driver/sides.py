@@ -9,9 +9,12 @@ from firstbad.errors import UnreachableError
 from firstbad.history.placing import place
 from firstbad.history.repository import Repository, Tree
 from firstbad.history.stamps import stamp_files, stamped_commit
-from firstbad.observe.terms import NoCommit, Observation
-from firstbad.outcome import Outcome
-from firstbad.search import Seen
+from firstbad.observe.criterion import Criterion
+from firstbad.observe.observation import Observation
+
+
+class NoCommit(Exception):
+    """The commits cannot answer, and the message says why."""
 
 
 @dataclass(frozen=True)
@@ -22,8 +25,8 @@ class Side:
     sha: str
     installed: Tree
 
-    def seen_as(self, outcome: Outcome) -> Self:
-        return replace(self, observation=replace(self.observation, seen=Seen(outcome)))
+    def judged_by(self, criterion: Criterion) -> Self:
+        return replace(self, observation=self.observation.judged_by(criterion))
 
 
 def place_sides(project: Project, observations: Sequence[Observation]) -> list[Side]:
@@ -50,7 +53,7 @@ def stamp_of(project: Project, observation: Observation) -> str | None:
     if observation.candidate.level == "commit":
         return observation.name
     paths = stamp_files(project.name, observation.run.imported)
-    files = project.session.machine.read(observation.recipe, project.session.sharing, paths)
+    files = project.session.runner.read(observation.recipe, paths)
     return stamped_commit(observation.name, (files[path] for path in paths if path in files))
 
 

@@ -4,15 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from firstbad.driver.interpreter import earliest_moment, fitting_pythons
-from firstbad.envs.recipe import Recipe, Untestable
+from firstbad.driver.interpreter import choose_pythons, earliest_moment
+from firstbad.driver.session import Session
+from firstbad.envs.recipe import Recipe
 from firstbad.errors import InputError
 from firstbad.history.pinned import Pinned, is_pinned_file, read_pinned
 from firstbad.history.releases import Published, find_release
 from firstbad.moments import end_of_day, parse_moment
-from firstbad.observe.prober import Prober
-from firstbad.observe.session import Session
-from firstbad.observe.terms import Candidate
+from firstbad.observe.observation import Candidate
 from firstbad.requirements import Pins, markers_for, pinned, without
 
 TODAY = "today"
@@ -39,14 +38,15 @@ def names_an_environment(session: Session, option: str) -> bool:
     )
 
 
-def read_snapshot(session: Session, option: str, python: str | None) -> Snapshot:
-    end = getattr(session.settings, option) or session.settings.as_of or TODAY
+def read_snapshot(session: Session, option: str, python: str | None, end: str | None = None) -> Snapshot:
+    """The case's `good` or `bad` end, or another `end` in its place."""
+    end = end or getattr(session.settings, option) or session.settings.as_of or TODAY
     if end == TODAY:
         return Snapshot(TODAY)
     if moment := parse_moment(end):
         return Snapshot(end, max(moment, earliest_moment(session)))
     file = read_pinned(end, session.case.folder_of(option), markers_for(python) if python else None)
-    pages = session.catalog.read_all(file.pins)
+    pages = session.world.catalog.read_all(file.pins)
     found = {name: find_release(pages[name], version) for name, version in file.pins.items()}
     releases = {name: release for name, release in found.items() if release}
     name = Path(end).name if ":" not in end else end
@@ -66,34 +66,31 @@ def read_snapshot(session: Session, option: str, python: str | None) -> Snapshot
 
 
 def snapshot_attempts(
-    prober: Prober, bad: Snapshot, good: Snapshot | None, requirements: tuple[str, ...]
+    session: Session, bad: Snapshot, good: Snapshot | None, requirements: tuple[str, ...]
 ) -> Iterator[Candidate]:
-    session = prober.session
     ends = [end for end in (bad, good) if end]
     needed = [release for end in ends for release in end.releases.values()]
     since = min((end.as_of for end in ends if end.as_of and not end.file), default=None)
-    pythons = fitting_pythons(session, needed, since, (bad.file and bad.file.requires_python) or "")
+    pythons = choose_pythons(session, needed, since, (bad.file and bad.file.requires_python) or "")
     stated = bad.file and bad.file.python
-    if stated in session.description.pythons and not session.settings.python:
+    if stated in session.runner.description.pythons and not session.settings.python:
         pythons = [stated, *pythons]
     for python in dict.fromkeys(pythons):
         yield snapshot_candidate(
-            prober, read_snapshot(session, "bad", python) if bad.file else bad, requirements, python, {}
+            session, read_snapshot(session, "bad", python) if bad.file else bad, requirements, python, {}
         )
 
 
 def snapshot_candidate(
-    prober: Prober, end: Snapshot, requirements: tuple[str, ...], python: str, held: Pins
+    session: Session, end: Snapshot, requirements: tuple[str, ...], python: str, held: Pins
 ) -> Candidate:
-    recipe = Recipe(python, prober.session.indexes, requirements, as_of=end.as_of)
+    recipe = Recipe(python, session.world.indexes, requirements, as_of=end.as_of)
     if end.file is None:
         return Candidate(end.name, "date", recipe)
     # A file may list only some packages. The rest are resolved, and are the same at both ends.
-    rest = without(requirements if prober.session.case.dependencies else (), end.pins)
+    rest = without(requirements if session.case.dependencies else (), end.pins)
     recipe = replace(recipe, requirements=rest + pinned(end.pins), pins=held | dict(end.file.constraints))
-    try:
-        prober.runner.resolve(recipe)
-    except Untestable:
-        prober.session.journal.note(f"The pins in {end.name} conflict, so they were installed as listed.")
+    if not session.runner.resolved(recipe):
+        session.journal.note(f"The pins in {end.name} conflict, so they were installed as listed.")
         recipe = replace(recipe, pins=end.pins, exact=True)
     return Candidate(end.name, "packages", recipe)

@@ -1,22 +1,25 @@
 """The package under test: its releases and commits as candidates, with everything else held still."""
 
+import contextlib
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from firstbad.driver.interpreter import earliest_moment
+from packaging.requirements import Requirement
+
+from firstbad.case import Case
+from firstbad.driver.interpreter import choose_pythons, earliest_moment
+from firstbad.driver.session import Session
 from firstbad.envs.installed import Contents
-from firstbad.envs.layers import Sharing
 from firstbad.envs.recipe import Commit, Recipe, Release, Untestable
 from firstbad.errors import InputError, UnreachableError
 from firstbad.history.addresses import is_remote, repository_among, web_address
 from firstbad.history.releases import Fit, Published, last_moment
 from firstbad.history.repository import Repository
 from firstbad.moments import end_of_day, parse_moment
-from firstbad.observe.session import Session
-from firstbad.observe.terms import Candidate
-from firstbad.requirements import without
+from firstbad.observe.observation import Candidate
+from firstbad.requirements import name_of, without
 
 _BYTES_PER_PROBE = 50e6  # a download of this size costs about as much as a probe
 
@@ -24,9 +27,7 @@ _BYTES_PER_PROBE = 50e6  # a download of this size costs about as much as a prob
 class Project:
     """What is known of a package, whatever environment it is put in."""
 
-    def __init__(
-        self, session: Session, name: str, releases: Sequence[Published], *, own: bool = True
-    ) -> None:
+    def __init__(self, session: Session, name: str, releases: Sequence[Published], own: bool = True) -> None:
         self.own = own  # the case's options for commits are meant for it
         self.session = session
         self.name = name
@@ -41,14 +42,18 @@ class Project:
         """Raises `InputError` if there is neither a release nor a repository."""
         project = cls(session, name, releases)
         if not (releases or project.is_at_hand):
-            session.catalog.require(name)
+            session.world.catalog.require(name)
         return project
 
     def contents(self, recipe: Recipe) -> Contents:
-        sharing = Sharing.FLAT if self.session.sharing == Sharing.PRIVATE else self.session.sharing
-        contents = self.session.machine.contents(recipe, sharing)
+        contents = self.session.runner.contents(recipe)
         self._links = self._links or contents.urls
         return contents
+
+    @property
+    def history(self) -> Repository:
+        assert self.repository, "it is opened to read an end, or to place a release"
+        return self.repository
 
     @property
     def is_at_hand(self) -> bool:
@@ -77,30 +82,32 @@ class Project:
         return self.repository
 
     def web_page(self) -> str | None:
-        assert self.repository
-        origin = self.repository.git.maybe("config", "remote.origin.url") or ""
+        origin = self.history.git.maybe("config", "remote.origin.url") or ""
         return self.address or web_address(repository_among(self._links) or "") or web_address(origin)
 
     def _read_links(self) -> None:
-        session = self.session
+        pythons, indexes = self.session.runner.description.pythons, self.session.world.indexes
         for release in reversed(self.releases):
-            for python in [p for p in reversed(session.description.pythons) if release.fit(p) == Fit.WHEEL][
-                :1
-            ]:
-                alone = Recipe(
-                    python, session.indexes, package=self.name, source=Release(release.version), exact=True
-                )
-                try:
+            if python := next((p for p in reversed(pythons) if release.fit(p) == Fit.WHEEL), None):
+                alone = Recipe(python, indexes, (), self.name, Release(release.version), exact=True)
+                with contextlib.suppress(Untestable):
                     self.contents(alone)
-                except Untestable:
-                    continue
-                return
+                    return
 
 
 @dataclass(frozen=True)
 class Subject:
     project: Project
     held: Recipe  # names the package, but no version of it
+    required_by: tuple[str, ...] | None = None  # if the search came to it by way of two environments
+
+    @classmethod
+    def of(cls, project: Project, requirements: Sequence[str]) -> "Subject":
+        """With nothing held yet."""
+        session, name = project.session, project.name
+        extras = {each for line in requirements if name_of(line) == name for each in Requirement(line).extras}
+        held = Recipe("", session.world.indexes, without(requirements, [name]), name)
+        return cls(project, replace(held, extras=tuple(sorted(extras)), no_deps=session.settings.no_deps))
 
     @property
     def session(self) -> Session:
@@ -112,9 +119,16 @@ class Subject:
 
     def holding(self, recipe: Recipe) -> "Subject":
         """The same package, with the pins, the date and the Python of an exact recipe held."""
-        return replace(
-            self, held=replace(self.held, python=recipe.python, pins=recipe.pins, as_of=recipe.as_of)
-        )
+        return replace(self, held=replace(self.on(recipe.python, recipe.as_of).held, pins=recipe.pins))
+
+    def on(self, python: str, as_of: str | None) -> "Subject":
+        return replace(self, held=replace(self.held, python=python, as_of=as_of))
+
+    def on_a_fitting_python(self, name: str) -> Candidate:
+        """With what is held or, if it has no file for that Python, on the nearest that it has one for."""
+        needed = [self.project.by_version[name]] if self.unfit(name) else []
+        python = choose_pythons(self.session, needed, held=self.held.python)[0]
+        return self.on(python, self.held.as_of).candidate(name)
 
     def candidate(self, name: str) -> Candidate:
         """`name` is a release's version or a commit's hash."""
@@ -128,8 +142,7 @@ class Subject:
         if release := self.project.by_version.get(name):
             day = last_moment(release, self.project.releases)
         else:
-            assert self.project.repository
-            day = end_of_day(self.project.repository.date(name))
+            day = end_of_day(self.project.history.date(name))
         return day and max(day, self._earliest)
 
     def unfit(self, name: str) -> bool:
@@ -138,14 +151,9 @@ class Subject:
 
     def cost(self, name: str) -> float:
         release = self.project.by_version.get(name)
-        if not release or release.fit(self.held.python) == Fit.NONE:
-            return 1
-        size = release.size(self.held.python)
-        return (
-            1
-            if size < _BYTES_PER_PROBE / 10 or self.session.world.downloaded(self.name, name)
-            else 1 + size / _BYTES_PER_PROBE
-        )
+        size = release.size(self.held.python) if release and not self.unfit(name) else 0
+        dear = size >= _BYTES_PER_PROBE / 10 and not self.session.world.downloaded(self.name, name)
+        return 1 + dear * size / _BYTES_PER_PROBE
 
     def _release(self, release: Published) -> Candidate:
         held = self.held
@@ -154,15 +162,12 @@ class Subject:
             together = self.session.settings.together
             lockstep = tuple(f"{name}=={series}.*" for name in together)
             held = replace(held, requirements=without(held.requirements, together) + lockstep)
-        unfit = (
-            f"has no file for Python {held.python} on this platform" if not release.fit(held.python) else ""
-        )
+        unfit = f"has no file for Python {held.python} on this platform" * self.unfit(release.version)
         candidate = self._dated(release.version, replace(held, source=Release(release.version)))
         return replace(candidate, unfit=unfit, yanked=release.yanked)
 
     def _commit(self, sha: str) -> Candidate:
-        settings, repository = self.session.settings, self.project.repository
-        assert repository
+        settings, repository = self.session.settings, self.project.history
         commit = Commit(sha, repository.date(sha), str(repository.git.path))
         if self.project.own:
             commit = replace(
@@ -188,10 +193,10 @@ class Subject:
 
     @functools.cached_property
     def _patches(self) -> tuple[bytes, ...]:
-        return read_patches(self.session)
+        return read_patches(self.session.case)
 
 
-def read_patches(session: Session) -> tuple[bytes, ...]:
+def read_patches(case: Case) -> tuple[bytes, ...]:
     def read(path: Path) -> bytes:
         try:
             patch = path.read_bytes()
@@ -201,4 +206,4 @@ def read_patches(session: Session) -> tuple[bytes, ...]:
             raise InputError(f"{path} is not a patch.", "Make one with git diff or git format-patch.")
         return patch
 
-    return tuple(read(session.case.folder_of("patch") / name) for name in session.settings.patch)
+    return tuple(read(case.folder_of("patch") / name) for name in case.settings.patch)

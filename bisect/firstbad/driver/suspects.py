@@ -4,29 +4,26 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from firstbad.driver.sides import place_sides, stamp_of
-from firstbad.driver.subject import Project, Subject
+from firstbad.driver.findings import Pair
+from firstbad.driver.session import Session
+from firstbad.driver.sides import NoCommit, place_sides, stamp_of
+from firstbad.driver.subject import Project
 from firstbad.envs.recipe import Untestable
 from firstbad.errors import FirstbadError
 from firstbad.history.addresses import is_remote, repository_among, web_address
 from firstbad.history.functions import MODULE
 from firstbad.history.leads import Witnessed, rank, with_commits
-from firstbad.observe.prober import Prober
-from firstbad.observe.terms import NoCommit, Observation
-from firstbad.outcome import Direction
+from firstbad.observe.observation import Observation
 from firstbad.result import Change, Suspect
 
 
-def with_leads(
-    change: Change, subject: Subject, prober: Prober, before: Observation, after: Observation
-) -> Change:
+def with_leads(session: Session, change: Change, project: Project, pair: Pair) -> Change:
     """The change with its commit range and its suspects, as far as they can be had."""
-    project = subject.project
+    assert pair.other
+    before, after = pair.sides
     with _optional(project, "No suspects are listed."):
-        works, fails = (after, before) if change.direction == Direction.FIXED else (before, after)
-        change = replace(
-            change, suspects=tuple(_suspects(project, prober.traced(works), prober.traced(fails)))
-        )
+        works, fails = map(session.prober.traced, (pair.other, pair.failing))
+        change = replace(change, suspects=tuple(_suspects(project, works, fails)))
     with _optional(project, "No commit range is given."):
         old, new = (stamp_of(project, side) for side in (before, after))
         if old and new and old != new:
@@ -50,14 +47,14 @@ def _optional(project: Project, otherwise: str) -> Iterator[None]:
 
 
 def _suspects(project: Project, works: Observation, fails: Observation) -> list[Suspect]:
-    journal, sides = project.session.journal, (works, fails)
+    journal, read, sides = project.session.journal, project.session.runner.read, (works, fails)
     frames = fails.run.raised.frames if fails.run.raised else ()
     ran = {path for side in sides for path in (*(side.trace or ()), *side.run.imported)}
     paths = sorted(path for path in ran | {file for file, _, _ in frames} if path.endswith(".py"))
     suspects = rank(
-        Witnessed(_read(project, works, paths), works.trace or {}),
-        Witnessed(_read(project, fails, paths), fails.trace or {}, frames),
-        fails.seen.error.partition(": ")[2],
+        Witnessed(read(works.recipe, paths), works.trace or {}),
+        Witnessed(read(fails.recipe, paths), fails.trace or {}, frames),
+        fails.error.partition(": ")[2],
         project.session.case.source,
     )
     if all(side.trace is None for side in sides):
@@ -92,7 +89,3 @@ def _web_page(project: Project, side: Observation) -> str | None:
     settings = project.session.settings
     given = web_address(settings.repo or "") if settings.package == project.name else None
     return given or project.address or web_address(repository_among(project.contents(side.recipe).urls) or "")
-
-
-def _read(project: Project, observation: Observation, paths: Sequence[str]) -> dict[str, bytes]:
-    return project.session.machine.read(observation.recipe, project.session.sharing, paths)

@@ -20,11 +20,10 @@ class _Template:
 class Unbuilt:
     def __init__(self, project: Project, pins: Pins, python: str, *, loads_native: bool) -> None:
         """`loads_native` is whether the script may use the package's compiled code at all."""
-        assert project.repository
         self._project = project
-        self._repository = project.repository
+        self._repository = project.history
         self._exact = functools.partial(
-            Recipe, python, project.session.indexes, package=project.name, pins=pins, exact=True
+            Recipe, python, project.session.world.indexes, package=project.name, pins=pins, exact=True
         )
         self._loads_native = loads_native
         self._templates: list[_Template] = []

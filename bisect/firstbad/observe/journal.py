@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from firstbad import events
 from firstbad.envs.recipe import Recipe
-from firstbad.observe.terms import Observation
+from firstbad.observe.observation import Observation
 from firstbad.redact import redact
 from firstbad.requirements import Pins
 from firstbad.result import CommitInfo, Details, Purpose, Step
@@ -60,10 +60,10 @@ class Journal:
             candidate=candidate.name,
             outcome=observation.outcome,
             purpose=purpose,
-            error=observation.seen.error,
+            error=observation.error,
             python=recipe.python,
             moved={name: shown.get(name) for name in names if recipe.pins.get(name) != held.get(name)},
-            shortcuts=tuple(sorted(map(str, observation.trial.shortcuts))),
+            shortcuts=tuple(sorted(map(str, observation.shortcuts))),
             yanked=candidate.yanked,
             log=log,
         )

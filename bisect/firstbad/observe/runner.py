@@ -1,21 +1,24 @@
-"""Getting a run for a recipe: from the store if that is allowed, else from the machine."""
+"""Getting a raw run for a recipe: from the store if that is allowed, else from the machine."""
 
 import contextlib
+import secrets
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from firstbad.envs.installed import Contents
 from firstbad.envs.layers import Sharing
 from firstbad.envs.recipe import Commit, Laid, Recipe, Untestable
-from firstbad.observe.session import Session
-from firstbad.observe.terms import Shortcut, Shortcuts, Trial
-from firstbad.probe.request import Probe, Run
+from firstbad.observe.program import Program
+from firstbad.observe.shortcuts import Shortcut, Shortcuts
+from firstbad.observe.world import World
+from firstbad.probe.request import Run
 from firstbad.processes import POLL_SECONDS, check_cancelled
 from firstbad.requirements import Pins
 from firstbad.store.cache import digest
 
-DEFAULT_TIMEOUT = 300.0
 _SLOW_ENOUGH_TO_FORK = 0.6  # seconds
+_CONTINUABLE_SECONDS = 14 * 86400
 
 
 @dataclass(frozen=True)
@@ -30,111 +33,118 @@ class _Stored:
     run: Run
     shortcuts: Shortcuts
 
-    def says_more_than(self, repeat: "_Stored") -> bool:
-        """A confirmation adds nothing to a traced run of the same search that it agrees with."""
-        agrees = self.search == repeat.search and self.run.code == repeat.run.code
-        return agrees and Shortcut.TRACED in self.shortcuts
-
 
 class Runner:
-    def __init__(self, session: Session) -> None:
-        self.session = session
+    def __init__(self, world: World, question: str, sharing: Sharing) -> None:
+        """An interrupted search of the same `question` keeps its token, and so knows its own runs."""
+        self.description = world.machine.describe()
+        self.sharing = sharing
         self.runs = 0
-        self.timeout = session.settings.timeout or DEFAULT_TIMEOUT
-        self.watch = session.settings.match
         self.preload: tuple[str, ...] = ()  # what a fork finds imported
+        self._world, self._question = world, question
+        unfinished = world.records.get("search", question, str, max_age=_CONTINUABLE_SECONDS)
+        self._token = unfinished or secrets.token_hex(8)
+        world.records.put("search", question, self._token)
         self._hopeless: dict[str, Untestable] = {}  # not stored: tomorrow's index or compiler may do better
+        self._warm: set[str] = set()
         self._company = _Company()
-        case, settings = session.case, session.settings
-        self._conditions = digest(
-            (case.script, case.source, case.command, session.workdir.named),
-            (settings.env, settings.match, settings.metric, self.timeout, session.description.key),
-        )
+
+    def finish(self) -> None:
+        """The next search of this question starts afresh, and runs its ends again."""
+        self._world.records.delete("search", self._question)
 
     def resolve(self, recipe: Recipe) -> Recipe:
         """The exact recipe. Raises `Untestable`."""
-        session = self.session
+        world = self._world
         if isinstance(recipe.source, Commit):
-            session.world.repositories.fetch(recipe.source)
+            world.repositories.fetch(recipe.source)
         if recipe.exact:
             return recipe
-        settled = recipe.as_of is not None and recipe.as_of < session.world.now()  # the past does not change
-        key = digest(recipe.key, session.description.hardware, settled or session.token)
-        if recipe.key in self._hopeless:
-            raise self._hopeless[recipe.key]
-        if known := session.records.get("resolution", key, _Resolution):
+        settled = recipe.as_of is not None and recipe.as_of < world.now()  # the past does not change
+        key = digest(recipe.key, self.description.hardware, settled or self._token)
+        if known := world.records.get("resolution", key, _Resolution):
             return replace(recipe, pins=known.pins, required_by=known.required_by, exact=True)
-        try:
-            exact = session.machine.resolve(recipe, session.sharing)
-        except Untestable as failure:
-            self._hopeless[recipe.key] = failure
-            raise
-        session.records.put("resolution", key, _Resolution(exact.pins, exact.required_by))
+        with self._only_once(recipe):
+            exact = world.machine.resolve(recipe, self.sharing)
+        world.records.put("resolution", key, _Resolution(exact.pins, exact.required_by))
         return exact
+
+    def resolved(self, recipe: Recipe) -> Recipe | None:
+        with contextlib.suppress(Untestable):
+            return self.resolve(recipe)
+        return None
 
     def prepare(self, recipe: Recipe) -> None:
         """Get ready for a run that may follow."""
         with contextlib.suppress(Untestable):
-            if self.session.sharing != Sharing.PRIVATE:
-                self.session.machine.install(self.resolve(recipe), self.session.sharing)
+            if self.sharing != Sharing.PRIVATE:
+                self._world.machine.install(self.resolve(recipe), self.sharing)
 
-    def trial(
-        self, recipe: Recipe, allowed: Shortcuts, *, timeout: float, reuse: bool = True, repetition: int = 0
-    ) -> Trial:
-        """Repetitions of one recipe are stored apart, so that a continued search gets each of them back."""
-        session = self.session
+    def contents(self, recipe: Recipe) -> Contents:
+        sharing = Sharing.FLAT if self.sharing == Sharing.PRIVATE else self.sharing
+        return self._world.machine.contents(recipe, sharing)
+
+    def read(self, recipe: Recipe, paths: Sequence[str]) -> dict[str, bytes]:
+        return self._world.machine.read(recipe, self.sharing, paths)
+
+    def run(
+        self, program: Program, recipe: Recipe, allowed: Shortcuts, timeout: float, sample: int | None = 0
+    ) -> tuple[Run, Shortcuts]:
+        """A run of an exact recipe, and the shortcuts that it took. Raises `Untestable`.
+
+        Each `sample` is stored apart, so that a continued search gets them all back. None replaces the first.
+        """
+        records, (what, how) = self._world.records, program.key
         laid = frozenset({Shortcut.LAID} if isinstance(recipe.source, Laid) else ())
-        try:
-            recipe = self.resolve(recipe)
-            key = digest(self._conditions, installed(recipe), repetition)
-            stored = session.records.get("run", key, _Stored)
-            if reuse and stored and session.workdir.unchanged(stored.run.reads):
-                taken = (
-                    stored.shortcuts | laid | ({Shortcut.STORED} if stored.search != session.token else set())
-                )
-                if taken <= allowed and not (stored.run.timed_out and stored.run.seconds < timeout):
-                    return Trial(recipe, stored.run, taken)
-            if recipe.key in self._hopeless:
-                raise self._hopeless[recipe.key]
-            run, taken = self._run(recipe, allowed, timeout)
-        except Untestable as failure:
-            self._hopeless[recipe.key] = failure
-            return Trial(recipe, Run(untestable=failure.reason, output=failure.log), laid)
-        fresh = _Stored(session.token, run, taken)
-        if reuse or stored is None or not stored.says_more_than(fresh):
-            session.records.put("run", key, fresh)
-        return Trial(recipe, run, taken | laid)
+        key = digest(digest(what, (*how, self.description.key)), installed(recipe), sample or 0)
+        stored = None if sample is None else records.get("run", key, _Stored)
+        if stored and program.workdir.unchanged(stored.run.reads):
+            taken = stored.shortcuts | laid | ({Shortcut.STORED} if stored.search != self._token else set())
+            if taken <= allowed and not (stored.run.timed_out and stored.run.seconds < timeout):
+                return stored.run, taken
+        with self._only_once(recipe):
+            run, taken = self._run(program, recipe, allowed, timeout)
+            if program.warmed and run.passed and recipe.key not in self._warm:
+                self._warm.add(recipe.key)
+                run, taken = self._run(program, recipe, allowed, timeout)
+        records.put("run", key, _Stored(self._token, run, taken))
+        return run, taken | laid
 
-    def _run(self, recipe: Recipe, allowed: Shortcuts, timeout: float) -> tuple[Run, Shortcuts]:
-        session, case = self.session, self.session.case
-        probe = Probe(
-            recipe=recipe,
-            workdir=session.workdir,
-            script=case.script,
-            command=case.command,
-            env=case.settings.env,
+    def _run(
+        self, program: Program, recipe: Recipe, allowed: Shortcuts, timeout: float
+    ) -> tuple[Run, Shortcuts]:
+        probe = replace(
+            program.probe(recipe),
             timeout=timeout,
-            watch=self.watch,
-            sharing=session.sharing,
-            trace=Shortcut.TRACED in allowed,
+            sharing=self.sharing,
+            trace=Shortcut.TRACED in allowed and bool(recipe.package),
             preload=self.preload if Shortcut.FORKED in allowed else (),
-            timed=bool(case.settings.metric),
         )
         with self._company.join(alone=Shortcut.PARALLEL not in allowed) as overlapped:
-            run = session.machine.run(probe)
+            run = self._world.machine.run(probe)
             self.runs += 1 + run.private
-        if run.private and session.sharing != Sharing.PRIVATE:
-            session.sharing = Sharing.PRIVATE
-            session.journal.note("The script writes into installed packages, so each run got its own copy.")
+        if run.private:
+            self.sharing = Sharing.PRIVATE
         if run.seconds >= _SLOW_ENOUGH_TO_FORK:  # other versions import other things
             self.preload = run.dependencies or self.preload
         taken = {
             Shortcut.TRACED: probe.trace,
             Shortcut.FORKED: run.forked,
             Shortcut.PARALLEL: overlapped.is_set(),
-            Shortcut.HURRIED: run.timed_out and Shortcut.HURRIED in allowed and timeout < self.timeout,
+            Shortcut.HURRIED: run.timed_out and Shortcut.HURRIED in allowed and timeout < program.timeout,
         }
         return replace(run, dependencies=()), frozenset(shortcut for shortcut in taken if taken[shortcut])
+
+    @contextlib.contextmanager
+    def _only_once(self, recipe: Recipe) -> Iterator[None]:
+        """What did not resolve or install is not tried again."""
+        if recipe.key in self._hopeless:
+            raise self._hopeless[recipe.key]
+        try:
+            yield
+        except Untestable as failure:
+            self._hopeless[recipe.key] = failure
+            raise
 
 
 def installed(recipe: Recipe) -> object:

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
-from firstbad.driver.interpreter import exact_pins
+from firstbad.driver.interpreter import choose_pythons
+from firstbad.driver.session import Session
 from firstbad.envs.pythons import downloadable_pythons
 from firstbad.envs.recipe import Recipe, Release
 from firstbad.errors import InputError
 from firstbad.history.releases import Fit, Published, candidates_among, find_release, last_moment
 from firstbad.moments import shifted
-from firstbad.observe.session import Session
-from firstbad.observe.terms import Candidate
+from firstbad.observe.observation import Candidate
 from firstbad.pythons import minor, released
 from firstbad.requirements import name_of, without
 from firstbad.tasks.holding import Held
@@ -63,7 +63,7 @@ def candidate_at(session: Session, held: Held, axes: Sequence[Axis], versions: S
     needed = dict(releases)
     if held.subject and isinstance(recipe.source, Release):
         needed[held.subject.project.name] = held.subject.project.by_version[recipe.source.version]
-    python = place.get(PYTHON) or _nearest_python(session, recipe, needed)
+    python = place.get(PYTHON) or choose_pythons(session, list(needed.values()), held=recipe.python)[0]
     moved = [axis for axis in axes if axis.name not in (PYTHON, recipe.package)]
     # No resolution may be dated before what it must install, or before this Python had wheels.
     days = [last_moment(releases[axis.name], list(axis.published.values())) for axis in moved]
@@ -110,28 +110,16 @@ def _pinned_at(recipe: Recipe, name: str, version: str) -> str:
     return f"{name}[{extras}]=={version}" if extras else f"{name}=={version}"
 
 
-def _nearest_python(session: Session, recipe: Recipe, needed: Mapping[str, Published]) -> str:
-    if all(release.fit(recipe.python) for release in needed.values()):
-        return recipe.python
-    fitting = [p for p in session.description.pythons if all(each.fit(p) for each in needed.values())]
-    pins = [release for name, release in exact_pins(session).items() if name not in needed]
-
-    def distance(python: str) -> tuple[int, int]:
-        return sum(not release.fit(python) for release in pins), abs(minor(python) - minor(recipe.python))
-
-    return min(fitting, key=distance, default=recipe.python)
-
-
 def _with_wheels(session: Session, recipe: Recipe, python: str) -> dict[str, str]:
     """The pins that another Python can keep. The rest would have to be compiled, so they may move."""
-    pages = session.catalog.read_all(name for name, version in recipe.pins.items() if version[0] != "@")
+    pages = session.world.catalog.read_all(name for name, version in recipe.pins.items() if version[0] != "@")
     found = {name: find_release(pages[name], recipe.pins[name]) for name in pages}
     lost = {name for name, release in found.items() if release and release.fit(python) != Fit.WHEEL}
     return {name: version for name, version in recipe.pins.items() if name not in lost}
 
 
 def _releases(session: Session, name: str, wanted: SpecifierSet) -> Axis:
-    published = session.catalog.require(name)
+    published = session.world.catalog.require(name)
     pre = session.settings.pre or bool(wanted.prereleases)
     chosen = [r.version for r in candidates_among(published, pre=pre) if wanted.contains(r.number, True)]
     if not chosen:
@@ -144,7 +132,7 @@ def _releases(session: Session, name: str, wanted: SpecifierSet) -> Axis:
 
 def _within_ends(session: Session, name: str) -> SpecifierSet:
     """Two releases as ends close the range, except on the side where `find` looks beyond them."""
-    settings, published = session.settings, session.catalog.require(name)
+    settings, published = session.settings, session.world.catalog.require(name)
     good, bad = (find_release(published, end or "") for end in (settings.good, settings.bad))
     if not (good and bad):
         return SpecifierSet()
@@ -157,7 +145,7 @@ def _within_ends(session: Session, name: str) -> SpecifierSet:
 
 def _pythons(session: Session, wanted: SpecifierSet) -> Axis:
     declared = SpecifierSet("" if wanted else session.case.requires_python)
-    available = sorted({*session.description.pythons, *downloadable_pythons()}, key=minor)
+    available = sorted({*session.runner.description.pythons, *downloadable_pythons()}, key=minor)
     chosen = [
         python
         for python in available

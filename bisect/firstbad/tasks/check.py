@@ -4,27 +4,27 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from firstbad.driver.blame import follow
-from firstbad.driver.interpreter import fitting_pythons
-from firstbad.driver.lineup import place_after, read_end
-from firstbad.driver.package import on_a_fitting_python
+from firstbad.driver.conclusion import UNFIXED, is_exact
+from firstbad.driver.faults import TYPOS, script_fault
+from firstbad.driver.findings import Between, Finding, Pair
+from firstbad.driver.interpreter import choose_pythons
+from firstbad.driver.lineup import place_after, read_end, releases_with
 from firstbad.driver.question import requirements_of
-from firstbad.driver.releases import Finding, search_line
+from firstbad.driver.session import Session
+from firstbad.driver.story import explain
 from firstbad.driver.subject import Subject
-from firstbad.driver.swap import Pair
 from firstbad.envs.recipe import Recipe
 from firstbad.errors import FirstbadError, InputError, UnreachableError
 from firstbad.history.releases import candidates_among
 from firstbad.moments import parse_moment
-from firstbad.observe.prober import Prober
-from firstbad.observe.session import Session
-from firstbad.observe.terms import Candidate, Misled, Observation, Verdict
+from firstbad.observe.criterion import Failure
+from firstbad.observe.observation import Candidate, Observation, Undecided
 from firstbad.outcome import Direction, Outcome, Status
-from firstbad.probe.signature import Signature
+from firstbad.probe.signature import Signature, signature_of
 from firstbad.requirements import exact_version, name_of
 from firstbad.result import Change, Newest, Result
 from firstbad.tasks.baseline import Baseline, baseline_of
-from firstbad.tasks.holding import project_of, subject_of, typo_in
+from firstbad.tasks.holding import project_of
 
 
 @dataclass(frozen=True)
@@ -52,18 +52,19 @@ def check_case(session: Session, stored: Result) -> Checked:
         return Checked(name, "skipped", f"{package} has no release.", stored)
     newest = releases[-1]
     baseline = baseline_of(stored, package, newest.number)
-    python = settings.python or stored.python or fitting_pythons(session, [newest], None)[0]
-    subject = subject_of(project, python)
-    subject = replace(subject, held=replace(subject.held, as_of=parse_moment(settings.as_of or "")))
-    journal.held = Recipe(python, session.indexes, pins=stored.pins)  # so that new steps read like old ones
-    prober = Prober(session)
-    prober.failure = Signature(stored.error) if stored.error else None
+    python = settings.python or stored.python or choose_pythons(session, [newest])[0]
+    subject = Subject.of(project, requirements_of(session)).on(python, parse_moment(settings.as_of or ""))
+    journal.held = Recipe(
+        python, session.world.indexes, pins=stored.pins
+    )  # so that new steps read like old ones
+    session = _looking_for(session, Signature(stored.error) if stored.error else None)
 
     journal.stage(f"{name}: running {package} {newest.version}")
-    after = prober.persist(replace(on_a_fitting_python(subject, newest), own_day=None), "newest")[-1]
+    candidate = replace(subject.on_a_fitting_python(newest.version), own_day=None)
+    after = session.certainty.decide(session.prober, candidate, "newest")
     newest_step, found, changed = journal.steps[-1], list[Change](), False
     if after.outcome not in (baseline.outcome, Outcome.UNTESTABLE):
-        after, found, changed = _look_into(subject, prober, baseline, after)
+        after, found, changed = _look_into(session, subject, baseline, after)
     # An implied outcome is only "it passes" or "it does not".
     if not found and stored.newest is None and Outcome.PASS not in (baseline.outcome, after.outcome):
         changed = False
@@ -72,14 +73,14 @@ def check_case(session: Session, stored: Result) -> Checked:
     steps = [step for step in stored.steps if (step.purpose, step.candidate) != ("newest", after.name)]
     steps += [step for step in journal.steps if changed and step.purpose != "newest"]
     steps.append(replace(newest_step, outcome=after.outcome))
-    result = replace(stored, newest=Newest(after.name, after.outcome, after.seen.error), steps=tuple(steps))
+    result = replace(stored, newest=Newest(after.name, after.outcome, after.error), steps=tuple(steps))
     if not changed:
         return Checked(name, "unchanged", f"{after}.", result)
     was = "passed" if baseline.outcome == Outcome.PASS else "failed"
     other = " another way" * (Outcome.PASS not in (baseline.outcome, after.outcome))
     reason = f"{after}. Before, {package} {baseline.name or ''}".rstrip() + f" {was}{other}."
     added = tuple(replace(change, noticed=session.world.now()[:10]) for change in found)
-    result = replace(result, runs=stored.runs + prober.runner.runs)
+    result = replace(result, runs=stored.runs + session.runner.runs)
     result = _with_news(result, added, after, journal.notes)
     return Checked(name, "changed", " ".join([reason, *journal.notes]), result, added)
 
@@ -90,36 +91,43 @@ def _package(session: Session, stored: Result) -> str | None:
     return next(filter(None, named), None) or next(free, None)
 
 
+def _looking_for(session: Session, signature: Signature | None) -> Session:
+    return session.judging(Failure(session.case.source, session.settings.match, signature))
+
+
 def _look_into(
-    subject: Subject, prober: Prober, baseline: Baseline, after: Observation
+    session: Session, subject: Subject, baseline: Baseline, after: Observation
 ) -> tuple[Observation, list[Change], bool]:
     """The newest run as it is finally judged, the boundaries on the way to it, and whether it is news."""
-    journal = prober.session.journal
     try:
-        before = prober.persist(_as_it_was(subject, baseline), "end")[-1]
+        before = session.certainty.decide(session.prober, _as_it_was(subject, baseline), "end")
     except (UnreachableError, InputError) as failure:
-        journal.note(f"It was not bisected. {failure.cause}")
+        session.journal.note(f"It was not bisected. {failure.cause}")
         return after, [], True
-    if baseline.outcome == Outcome.FAILURE and before.signature and not typo_in(before):
+    failed = before.outcome in (Outcome.FAILURE, Outcome.ANOTHER) and not script_fault(before, TYPOS)
+    if baseline.outcome == Outcome.FAILURE and failed:
         # A stored error is only text. A run also gives its statement, and so tells noise from news.
-        prober.failure = before.signature
-        before, after = _judged(prober, before), _judged(prober, after)
+        session = _looking_for(session, signature_of(before.run, session.case.source))
+        before, after = (each.judged_by(session.prober.criterion) for each in (before, after))
         if after.outcome == Outcome.FAILURE:
             return after, [], False
     if before.outcome != baseline.outcome:
-        if fault := typo_in(before) and typo_in(after):
+        if fault := script_fault(before, TYPOS) and script_fault(after, TYPOS):
             raise InputError(fault)
-        journal.note(f"It was not bisected: even with the earlier versions, {before}.")
+        session.journal.note(f"It was not bisected: even with the earlier versions, {before}.")
         return after, [], True
-    while True:
-        try:
-            return after, _bisect(subject, prober, before, after), True
-        except Misled as mistake:
-            prober.distrust(mistake)
-            before = prober.confirm(before.candidate, None)
-        except Verdict as verdict:
-            journal.note(f"No culprit is named. {verdict.reason}")
-            return after, [], True
+
+    def bisect() -> list[Change]:
+        """From one failure to another, the script may have passed in between: a fix, then a break."""
+        start = session.prober.confirm(before.candidate, None) if session.shortcuts.misled else before
+        fix = _search(session, subject, start, after) if start.outcome != Outcome.PASS else None
+        passing = next(iter(fix.working), None) if fix else start
+        broke = (
+            _search(session, subject, after, passing) if passing and after.outcome != Outcome.PASS else None
+        )
+        return [change for known in (fix, broke) if known for change in known.changes]
+
+    return after, session.until_not_misled(bisect), True
 
 
 def _as_it_was(subject: Subject, baseline: Baseline) -> Candidate:
@@ -132,74 +140,56 @@ def _as_it_was(subject: Subject, baseline: Baseline) -> Candidate:
     return replace(subject.holding(then).candidate(name), own_day=None)
 
 
-def _bisect(subject: Subject, prober: Prober, before: Observation, after: Observation) -> list[Change]:
-    """From one failure to another, the script may have passed in between: a fix, then a break."""
-    changes: list[Change] = []
-    passing: Observation | None = before
-    if before.outcome != Outcome.PASS:
-        findings = _search(subject, prober, before, after)
-        changes += (each.change for each in findings if each.change)
-        passing = next((each.passing for each in findings if each.passing), None)
-    if after.outcome != Outcome.PASS and passing:
-        changes += (each.change for each in _search(subject, prober, after, passing) if each.change)
-    return changes
-
-
-def _search(subject: Subject, prober: Prober, failing: Observation, other: Observation) -> list[Finding]:
+def _search(session: Session, subject: Subject, failing: Observation, other: Observation) -> Finding:
     """The boundary of the failure that `failing` shows, on the way to `other`, which is older or newer."""
-    journal, first = prober.session.journal, len(prober.session.journal.steps)
-    foreign = failing.outcome == Outcome.ANOTHER
-    focus = prober.looking_for(failing.signature)
-    focus.match = None if foreign else prober.match
-    failing, other = _judged(focus, failing), _judged(focus, other)
+    journal, first, foreign = session.journal, len(session.journal.steps), failing.outcome == Outcome.ANOTHER
+    session = session.judging(session.prober.criterion.learnt(failing.run))
+    failing, other = (each.judged_by(session.prober.criterion) for each in (failing, other))
     try:
-        findings = list(follow(focus, _findings(subject, focus, failing, other)))
+        known = explain(session, _difference(session, subject, failing, other))
     finally:
         # In the result, "the failure" stays the case's own.
         journal.steps[first:] = (
             replace(step, outcome=Outcome.ANOTHER) if foreign and step.outcome == Outcome.FAILURE else step
             for step in journal.steps[first:]
         )
-    for change in (each.change for each in findings if each.change and foreign):
-        if change.direction != Direction.FIXED:
-            journal.note(f"The later break in {change.package} is another failure: {failing.seen.error}.")
-    return findings
+    for why in known.doubts:
+        journal.note(f"{'More is not known' if known.changes else 'No culprit is named'}. {why}")
+    for change in known.changes:
+        if foreign and change.direction != Direction.FIXED:
+            journal.note(f"The later break in {change.package} is another failure: {failing.error}.")
+    return known
 
 
-def _findings(
-    subject: Subject, prober: Prober, failing: Observation, other: Observation
-) -> Sequence[Finding]:
-    """Search the package if it alone makes the difference, and otherwise the whole environment."""
-    names = _line(subject, failing.name, other.name)
-    old, new = sorted((failing, other), key=lambda each: names.index(each.name))
+def _difference(session: Session, subject: Subject, failing: Observation, other: Observation) -> Finding:
+    """The package, if it alone makes the difference, and otherwise the whole environment."""
+    line, pair = _line(subject, failing.name, other.name), Pair(failing, other)
+    old, new = sorted((failing, other), key=lambda each: line.index(each.name))
     if old.name != new.name:
         subject = subject.holding(new.recipe)
         still = replace(subject.candidate(old.name), own_day=old.recipe)
-        if (held := prober.persist(still, "end")[-1]).outcome == old.outcome:
-            return list(filter(None, [search_line(subject, prober, names, [held, new], fix=old is failing)]))
+        if (held := session.certainty.decide(session.prober, still, "end")).outcome == old.outcome:
+            pair = Pair(held, new, Direction.FIXED) if old is failing else Pair(new, held)
+            return Finding(pair, Between.RELEASES, subject, line)
     if other.outcome != Outcome.PASS:
-        return ()
-    if prober.session.settings.flaky:
-        raise Verdict(Status.INCONCLUSIVE, "The dependencies differ, and a flaky search varies one package.")
-    if failing.recipe.python != other.recipe.python:
-        pythons = f"Python {failing.recipe.python} and passes on {other.recipe.python}"
-        raise Verdict(Status.INCONCLUSIVE, f"It fails on {pythons}; try firstbad sweep --over python.")
-    return [Finding(follow=Pair(other, failing))]
+        return Finding(pair, None)
+    if not session.certainty.steady:
+        why = "The dependencies differ, and a flaky search varies one package."
+    elif (python := failing.recipe.python) != other.recipe.python:
+        why = f"It fails on Python {python} and passes on {other.recipe.python}; "
+        why += "try firstbad sweep --over python."
+    else:
+        return Finding(pair, Between.PACKAGES, subject)
+    return Finding(pair, None, undecided=Undecided(why))
 
 
-def _line(subject: Subject, *ends: str) -> list[str]:
+def _line(subject: Subject, *ends: str) -> tuple[str, ...]:
     """The releases from one end to the other. An end that is a commit is the older one."""
-    project = subject.project
-    chosen = {each.version for each in candidates_among(project.releases, pre=subject.session.settings.pre)}
-    names = [version for version in project.by_version if version in chosen or version in ends]
-    for sha in (end for end in ends if end not in project.by_version):
-        names.insert(min(place_after(project, names, sha), len(names) - 1), sha)
+    names = releases_with(subject.project, ends)
+    for sha in (end for end in ends if end not in names):
+        names.insert(min(place_after(subject.project, names, sha), len(names) - 1), sha)
     places = sorted(map(names.index, ends))
-    return names[places[0] : places[-1] + 1]
-
-
-def _judged(prober: Prober, observation: Observation) -> Observation:
-    return replace(observation, seen=prober.judge(observation.run)[0])
+    return tuple(names[places[0] : places[-1] + 1])
 
 
 def _with_news(result: Result, added: Sequence[Change], after: Observation, notes: Sequence[str]) -> Result:
@@ -207,12 +197,12 @@ def _with_news(result: Result, added: Sequence[Change], after: Observation, note
         return change.package, change.direction, change.release or change.commit
 
     changes = (*result.changes, *(new for new in added if place(new) not in map(place, result.changes)))
-    outdated = {"No later release passes."} if after.outcome == Outcome.PASS or added else set()
+    outdated = {UNFIXED} if after.outcome == Outcome.PASS or added else set()
     kept = tuple(note for note in dict.fromkeys([*result.notes, *notes]) if note not in outdated)
     result = replace(result, changes=changes, notes=kept)
     if not added:
         return result
-    exact = all(boundary and boundary.after for boundary in (c.commit or c.release for c in changes))
+    exact = all(map(is_exact, changes))
     return replace(
-        result, status=Status.FOUND if exact else Status.NARROWED, error=result.error or after.seen.error
+        result, status=Status.FOUND if exact else Status.NARROWED, error=result.error or after.error
     )

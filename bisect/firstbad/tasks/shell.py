@@ -7,23 +7,20 @@ from pathlib import Path
 
 from firstbad import processes
 from firstbad.case import Case
-from firstbad.driver.interpreter import earliest_moment
 from firstbad.driver.lineup import default_bad, read_end
-from firstbad.driver.package import on_a_fitting_python
 from firstbad.driver.question import ends_are_environments, likely_package, package_of, requirements_of
-from firstbad.driver.snapshots import TODAY, Snapshot, read_snapshot, snapshot_candidate
+from firstbad.driver.session import Session, real_session
+from firstbad.driver.snapshots import TODAY, read_snapshot, snapshot_candidate
 from firstbad.envs.layers import Sharing
 from firstbad.envs.recipe import Untestable
 from firstbad.errors import InputError
 from firstbad.events import Listener
 from firstbad.history.pinned import is_pinned_file
 from firstbad.moments import parse_moment
-from firstbad.observe.prober import Prober
-from firstbad.observe.session import Session, real_session
-from firstbad.observe.terms import Candidate, Observation, Shortcut, Shortcuts
+from firstbad.observe.observation import Candidate, Observation
+from firstbad.observe.shortcuts import Shortcut
 from firstbad.probe.machine import LocalMachine, check_command, script_variables
 from firstbad.probe.workdir import unpack
-from firstbad.result import Purpose
 from firstbad.tasks.holding import hold, project_of
 
 
@@ -34,28 +31,24 @@ class Workplace:
     seen: Observation  # what a probe shows here
 
 
-class _Remembering(Prober):
-    """Runs only choose among environments here, so those of an earlier search will do."""
-
-    def shortcuts_for(self, candidate: Candidate, purpose: Purpose) -> Shortcuts:
-        return self.session.shortcuts & {Shortcut.STORED, Shortcut.TRACED, Shortcut.PARALLEL}
-
-
 @contextlib.contextmanager
 def workplace(case: Case, end: str, program: str | None, listener: Listener | None) -> Iterator[Workplace]:
     """All of it is deleted afterwards. `program` is what will be run there, unless that is a shell."""
-    with real_session(_for_shell(case, end), None, listener) as session:
-        seen = _probe(_Remembering(session), end)
-        session.finish()
-        machine = session.machine
+    with real_session(_for_shell(case, end), None, listener) as session, contextlib.ExitStack() as held:
+        # Runs only choose among environments here, so those of an earlier search will do.
+        session.shortcuts.granted &= {Shortcut.STORED, Shortcut.TRACED, Shortcut.PARALLEL}
+        session.shortcuts.everywhere = session.shortcuts.granted
+        seen = _probe(session, end)
+        session.runner.finish()
+        machine = session.world.machine
         assert isinstance(machine, LocalMachine)
         try:
             if not seen.recipe.exact:
                 raise Untestable(seen.run.untestable)
             with session.journal.busy(f"a copy of {seen.candidate.label}"):
-                env = session.held.enter_context(machine.environment(seen.recipe, Sharing.PRIVATE))
-            folder = session.held.enter_context(machine.cache.scratch()) / "work"
-            unpack(session.workdir, folder, env.modules, case.script)
+                env = held.enter_context(machine.environment(seen.recipe, Sharing.PRIVATE))
+            folder = held.enter_context(machine.cache.scratch()) / "work"
+            unpack(session.world.workdir, folder, env.modules, case.script)
             variables = script_variables(env, case.settings.env, folder) | processes.mark()
             if program:
                 check_command(program, folder, variables["PATH"], env)
@@ -78,35 +71,25 @@ def _is_end(case: Case, option: str, end: str) -> bool:
     return bool(own) and (case.folder_of(option) / own).resolve() == Path(end).resolve()
 
 
-def _probe(prober: Prober, end: str) -> Observation:
-    session = prober.session
+def _probe(session: Session, end: str) -> Observation:
     package = package_of(session)
     of_one_package = package and not ends_are_environments(session)
     dated = end == TODAY or parse_moment(end)
     if is_pinned_file(end, Path.cwd()) or end == TODAY or (dated and not of_one_package):
-        return prober.observe(_whole_environment(prober, end), "end")
+        return session.prober.observe(_whole_environment(session, end), "end")
     project = project_of(session, package or likely_package(session, requirements_of(session)))
     name = read_end(project, end).name
-    held = hold(prober, project, stand_in=default_bad(project) if project.releases else name)
+    held = hold(session, project, stand_in=default_bad(project) if project.releases else name)
     assert held.subject
-    if release := project.by_version.get(name):
-        return prober.observe(on_a_fitting_python(held.subject, release), "end")
-    return prober.observe(held.subject.candidate(name), "end")
+    return session.judging(held.criterion).prober.observe(held.subject.on_a_fitting_python(name), "end")
 
 
-def _whole_environment(prober: Prober, end: str) -> Candidate:
-    session = prober.session
+def _whole_environment(session: Session, end: str) -> Candidate:
     package = None if ends_are_environments(session) else package_of(session)
     project = project_of(session, package) if package else None
-    bad = hold(prober, project, default_bad(project) if project else None).bad
+    bad = hold(session, project, default_bad(project) if project else None).bad
     if _is_end(session.case, "bad", end):
         return bad
-    snapshot = _snapshot(session, end, bad.recipe.python)
+    snapshot = read_snapshot(session, "good", bad.recipe.python, end)
     requirements = requirements_of(session) or tuple(snapshot.pins)
-    return snapshot_candidate(prober, snapshot, requirements, bad.recipe.python, bad.recipe.pins)
-
-
-def _snapshot(session: Session, end: str, python: str) -> Snapshot:
-    if moment := parse_moment(end):
-        return Snapshot(end, max(moment, earliest_moment(session)))
-    return Snapshot(TODAY) if end == TODAY else read_snapshot(session, "good", python)
+    return snapshot_candidate(session, snapshot, requirements, bad.recipe.python, bad.recipe.pins)

@@ -3,25 +3,25 @@
 import itertools
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
 
 from firstbad import events
+from firstbad.driver.faults import TYPOS, script_fault
 from firstbad.driver.question import package_of, requirements_of
 from firstbad.driver.record import blank_result
+from firstbad.driver.session import Session
 from firstbad.driver.subject import Project
 from firstbad.errors import InputError
 from firstbad.history.releases import candidates_among
-from firstbad.observe.prober import Prober
-from firstbad.observe.session import Session
-from firstbad.observe.terms import Candidate, Observation, Shortcut
+from firstbad.observe.observation import Candidate, Observation
+from firstbad.observe.shortcuts import Shortcut
 from firstbad.outcome import Outcome, Status
-from firstbad.probe.signature import Signature
+from firstbad.probe.signature import signature_of
 from firstbad.requirements import name_of
 from firstbad.result import Cell, Result, Sweep
 from firstbad.search.avoid import avoiding
 from firstbad.tasks.axes import PYTHON, Axis, candidate_at, read_axes
-from firstbad.tasks.holding import hold, project_of, typo_in
+from firstbad.tasks.holding import hold, project_of
 
 Place = tuple[str, ...]  # a version on each axis
 
@@ -34,29 +34,30 @@ def sweep_case(session: Session) -> Result:
     if settings.metric:
         raise InputError("A sweep shows outcomes, and this case measures a number.", "Use firstbad run.")
     # Each cell is an answer, so none is left to a fork or an earlier search.
-    session.shortcuts &= frozenset() if settings.flaky else {Shortcut.PARALLEL}
-    prober = Prober(session)
+    session.shortcuts.granted &= {Shortcut.PARALLEL} if session.certainty.steady else set()
     package = _varied_package(session)
     axes = read_axes(session, package)
     project = project_of(session, package) if package else None
-    held = hold(prober, project, _stand_in(project, axes) if project else None)
+    held = hold(session, project, _stand_in(project, axes) if project else None)
+    session = session.judging(held.criterion)
 
     python = held.bad.recipe.python
     candidates = {place: candidate_at(session, held, axes, place) for place in probing_order(axes, python)}
     journal.stage("Sweeping " + " x ".join(f"{len(axis.versions)} versions of {axis.name}" for axis in axes))
-    seen = _observe_all(prober, candidates)
+    seen = _observe_all(session, candidates)
     _check_script(seen.values())
-    if prober.failure is None and (failure := _commonest_failure(seen.values())):
-        prober.failure = failure
+    if not held.criterion.error and (typical := _commonest_failure(session, seen.values())):
+        criterion = held.criterion.learnt(typical.run)
+        session = session.judging(criterion)
         # Those that now count as another failure get their second chance, on their own day.
-        unlike = [place for place, each in seen.items() if prober.judge(each.run)[0].outcome != each.outcome]
-        seen |= _observe_all(prober, {place: candidates[place] for place in unlike})
+        unlike = [place for place, each in seen.items() if each.judged_by(criterion).outcome != each.outcome]
+        seen |= _observe_all(session, {place: candidates[place] for place in unlike})
 
     cells = tuple(_cell(place, seen[place]) for place in itertools.product(*(a.versions for a in axes)))
     _note_other_pythons(session, axes, cells, python)
     avoid = (avoiding(axis.name, _along(n, cells), list(axis.published)) for n, axis in enumerate(axes))
     sweep = Sweep(tuple(axis.name for axis in axes), cells, tuple(filter(None, avoid)), tuple(journal.notes))
-    blank = blank_result(prober, _status([sweep]))
+    blank = blank_result(session, _status([sweep]))
     return replace(blank, package=package, sweeps=(sweep,), steps=(), notes=(), repeat="")
 
 
@@ -95,49 +96,47 @@ def _varied_package(session: Session) -> str | None:
 def _stand_in(project: Project, axes: Sequence[Axis]) -> str | None:
     """For want of a bad end: the newest release that can be installed, if possible one that is swept."""
     session = project.session
-    pythons = [session.settings.python] if session.settings.python else session.description.pythons
+    pythons = [session.settings.python] if session.settings.python else session.runner.description.pythons
     swept = [axis.published[v] for axis in axes if axis.name == project.name for v in axis.versions]
     releases = reversed([*candidates_among(project.releases, pre=False), *swept])
     return next((release.version for release in releases if any(map(release.fit, pythons))), None)
 
 
-def _observe_all(prober: Prober, candidates: Mapping[Place, Candidate]) -> dict[Place, Observation]:
-    session, waiting = prober.session, iter(candidates)
-    running: dict[Future[Observation], Place] = {}
-    seen: dict[Place, Observation] = {}
-    while left := len(candidates) - len(seen):
-        session.journal.emit(events.Remaining(left, left // session.jobs))
-        for place in itertools.islice(waiting, max(0, session.jobs - len(running))):
-            running[session.start(_observe, prober, candidates[place])] = place
-        for task in wait(running, return_when=FIRST_COMPLETED).done:
-            seen[running.pop(task)] = task.result()
-    return {place: seen[place] for place in candidates}
+def _observe_all(session: Session, candidates: Mapping[Place, Candidate]) -> dict[Place, Observation]:
+    def observe(cell: tuple[int, Candidate]) -> Observation:
+        left, candidate = len(candidates) - cell[0], cell[1]
+        session.journal.emit(events.Remaining(left, left // session.scheduler.jobs()))
+        seen = session.certainty.decide(session.prober, candidate, "sweep")
+        # The script may need a port or a GPU to itself, so a failure counts only if it shows alone.
+        return (
+            seen
+            if seen.outcome == Outcome.PASS or not seen.shortcuts
+            else session.prober.confirm(candidate, None)
+        )
 
-
-def _observe(prober: Prober, candidate: Candidate) -> Observation:
-    seen = prober.persist(candidate, "sweep")[-1]
-    if seen.outcome == Outcome.PASS or not seen.trial.shortcuts:
-        return seen
-    # The script may need a port or a GPU to itself, so a failure counts only if it shows alone.
-    return prober.confirm(candidate, None)
+    return dict(
+        zip(candidates, session.scheduler.map(observe, list(enumerate(candidates.values()))), strict=True)
+    )
 
 
 def _check_script(seen: Collection[Observation]) -> None:
-    typos = [typo_in(each) for each in seen if each.outcome != Outcome.UNTESTABLE]
+    typos = [script_fault(each, TYPOS) for each in seen if each.outcome != Outcome.UNTESTABLE]
     if typos and all(typos):
         raise InputError(str(typos[-1]))
 
 
-def _commonest_failure(seen: Collection[Observation]) -> Signature | None:
+def _commonest_failure(session: Session, seen: Collection[Observation]) -> Observation | None:
     """One that gets past the script's imports, if there is any. Of equals, the newest."""
-    failing = [each.signature for each in seen if each.outcome == Outcome.FAILURE and each.signature]
-    counts = Counter(reversed(failing))
-    return max(counts, key=lambda signature: (not signature.in_import, counts[signature]), default=None)
+    failing = [each for each in seen if each.outcome == Outcome.FAILURE][::-1]
+    signatures = [signature_of(each.run, session.case.source) for each in failing]
+    counts = Counter(signatures)
+    typical = max(counts, key=lambda signature: (not signature.in_import, counts[signature]), default=None)
+    return failing[signatures.index(typical)] if typical else None
 
 
 def _cell(place: Place, seen: Observation) -> Cell:
     python = "" if seen.candidate.unfit else seen.recipe.python
-    return Cell(place, seen.outcome, seen.seen.error, python, seen.candidate.yanked)
+    return Cell(place, seen.outcome, seen.error, python, seen.candidate.yanked)
 
 
 def _along(axis: int, cells: Sequence[Cell]) -> dict[str, Outcome]:

@@ -1,24 +1,26 @@
-"""From two neighbouring releases, or two commits, to the commit between them."""
+"""Searching the commits between two sides. A merge base is run, not assumed."""
 
 import functools
 import os
 from collections.abc import Sequence
 from dataclasses import replace
 
-from firstbad.driver.hunt import Hunt, Unexpected
-from firstbad.driver.sides import Side
-from firstbad.driver.space import Edge, Space
+from firstbad.driver.bisection import Bisection, Unexpected
+from firstbad.driver.findings import Pair
+from firstbad.driver.session import Session
+from firstbad.driver.sides import NoCommit, Side
+from firstbad.driver.space import Space
 from firstbad.driver.subject import Subject
 from firstbad.driver.unbuilt import Unbuilt
 from firstbad.envs.installed import NATIVE_SUFFIXES
 from firstbad.envs.recipe import Commit, Laid
 from firstbad.history.guess import Clues, undoing, weigh
 from firstbad.history.repository import Parents
-from firstbad.observe.prober import Prober
-from firstbad.observe.terms import Candidate, NoCommit, Observation, Shortcut
+from firstbad.observe.observation import Candidate, Observation
+from firstbad.observe.shortcuts import Shortcut
 from firstbad.outcome import Outcome
 from firstbad.result import Origin
-from firstbad.search.terms import sides
+from firstbad.search import terms
 
 # Rough CPU seconds to compile one file.
 _COMPILING = {".c": 1, ".pyx": 10, ".rs": 3, ".cc": 10, ".cpp": 10, ".cxx": 10, ".cu": 30}
@@ -28,24 +30,18 @@ _WORTH_A_TRACE = 32
 
 
 def search_commits(
-    subject: Subject,
-    prober: Prober,
-    old: Side | None,
-    new: Side,
-    *,
-    fix: bool,
-    earlier: Sequence[Observation] = (),
-) -> tuple[Edge, Origin | None]:
-    """With no `old` side, step back from the new one. `earlier` holds every run of the two sides."""
-    _mind_the_build(subject, new)
-    search = _CommitSearch(subject, prober, old, new, fix, earlier)
-    tip, start = new.sha, search.merge_bases()
+    session: Session, subject: Subject, sides: Sequence[Side], *, fix: bool
+) -> tuple[Pair, Origin | None]:
+    """The old side comes first. With none, step back from the new one."""
+    _mind_the_build(session, subject, sides[-1])
+    search = _CommitSearch(session, subject, sides, fix)
+    tip, start = sides[-1].sha, search.merge_bases()
     while True:
         try:
             return search.between(search.floor(start), tip)
         except Unexpected as surprise:
             observation = surprise.observation
-        for side in filter(None, (old, new)):
+        for side in sides:
             if side.sha == observation.name and observation.outcome == Outcome.UNTESTABLE:
                 raise NoCommit(f"Commits were not searched: {observation}. See --build and --patch.")
             if side.sha == observation.name:
@@ -59,23 +55,13 @@ def search_commits(
 
 
 class _CommitSearch:
-    def __init__(
-        self,
-        subject: Subject,
-        prober: Prober,
-        old: Side | None,
-        new: Side,
-        fix: bool,
-        earlier: Sequence[Observation],
-    ) -> None:
-        assert subject.project.repository
-        self.repository = subject.project.repository
-        self.session, self.prober = subject.session, prober
-        self.old, self.new, self.fix, self.earlier = old, new, fix, earlier
-        self.sides = [side for side in (old, new) if side]
+    def __init__(self, session: Session, subject: Subject, sides: Sequence[Side], fix: bool) -> None:
+        self.session, self.prober, self.repository = session, session.prober, subject.project.history
+        self.sides, self.fix = sides, fix
+        self.old, self.new = old, new = sides[0] if len(sides) == 2 else None, sides[-1]
         self.seen: dict[str, Observation] = {}  # on the way to a floor
-        self.old_outcome = sides(fix)[0]
-        if old and not self.session.settings.flaky and not old.observation.seen.kin:
+        self.old_outcome = terms.sides(fix)[0]
+        if old and session.certainty.steady and not old.observation.judgement.kin:
             self.old_outcome = old.observation.outcome  # another failure, if the bug appeared
         recipe = new.observation.recipe
         pins = (old.observation.recipe.pins if old else {}) | recipe.pins
@@ -107,7 +93,7 @@ class _CommitSearch:
         return bases
 
     def floor(self, starts: Sequence[str]) -> list[str]:
-        """Commits on the old side that the new side descends from. A merge base is run, not assumed."""
+        """Commits on the old side that the new side descends from."""
         if self.old and starts == [self.old.sha]:
             return [self.old.sha]
         if on_old_side := [sha for sha in starts if self._is_old(sha)]:
@@ -125,7 +111,7 @@ class _CommitSearch:
         older = dict.fromkeys(ancestors[min(stride, len(ancestors) - 1)] for stride in strides)
         return next(([sha] for sha in older if self._is_old(sha)), [])
 
-    def between(self, floor: Sequence[str], tip: str) -> tuple[Edge, Origin | None]:
+    def between(self, floor: Sequence[str], tip: str) -> tuple[Pair, Origin | None]:
         graph = self.repository.graph(tip, floor)
         self.session.journal.stage(f"Searching {len(graph):,} commits of {self.subject.project.name}")
         guessing = not self.session.settings.no_shortcuts and len(graph) >= _WORTH_A_GUESS
@@ -137,37 +123,29 @@ class _CommitSearch:
             second_thoughts=functools.cache(functools.partial(self._undoing, graph)),
             levels=2 if any(side.sha != side.observation.name for side in self.sides) else 1,
         )
-        hunt = Hunt(self.prober, space)
-        for side in self.sides:
-            if side.sha == tip or side.sha in floor:
-                self._enter(hunt, side)
-        hunt.know(*(each for sha, each in self.seen.items() if sha in graph or sha in floor))
-        edge = hunt.run()
-        if edge is None:
+        bisection = Bisection(self.session, space)
+        for side in (side for side in self.sides if side.sha == tip or side.sha in floor):
+            if side.observation.name == side.sha:
+                bisection.know(side.observation)
+            for each in side.observation.evidence if side.observation.name != side.sha else ():
+                bisection.assume(side.sha, each.judgement)
+        bisection.know(*(each for sha, each in self.seen.items() if sha in graph or sha in floor))
+        pair = bisection.run()
+        if not (pair and (found := pair.boundary)):
             raise NoCommit("No commit is named: none that was tried passes.")
-        answer = edge.answer
-        origin = self.repository.origin(answer.after, graph) if answer.after else None
-        named = (answer.before, answer.after, answer.error_changed_at, *answer.candidates[:100])
+        origin = self.repository.origin(found.after, graph) if found.after else None
+        named = (found.before, found.after, found.error_changed_at, *found.candidates[:100])
         named += (origin.merge, origin.picked_from) if origin else ()
         self.session.journal.commits |= self.repository.describe(sha for sha in named if sha)
-        return edge, origin
-
-    def _enter(self, hunt: Hunt, side: Side) -> None:
-        name = side.observation.name
-        runs = [each for each in self.earlier if each.name == name] if self.session.settings.flaky else []
-        for observation in runs or [side.observation]:
-            if name == side.sha:
-                hunt.know(observation)
-            else:
-                hunt.assume(side.sha, observation.seen)
+        return pair, origin
 
     def _is_old(self, sha: str) -> bool:
         if sha not in self.seen:
             self.seen[sha] = self.prober.observe(self.candidate(sha))
-            if self.session.settings.flaky and self.seen[sha].outcome in sides(self.fix):
+            if not (self.session.certainty.steady or self.seen[sha].unclear):
                 return True  # one run cannot tell; if it is wrong, the search will find no boundary
-        observation, (old_side, new_side) = self.seen[sha], sides(self.fix)
-        if observation.outcome == new_side and observation.trial.shortcuts - {Shortcut.TRACED}:
+        observation, (old_side, new_side) = self.seen[sha], terms.sides(self.fix)
+        if observation.outcome == new_side and observation.shortcuts - {Shortcut.TRACED}:
             self.seen[sha] = self.prober.confirm(observation.candidate, observation)  # it sends us far afield
         return observation.outcome in (old_side, self.old_outcome)
 
@@ -186,7 +164,7 @@ class _CommitSearch:
 
     def _clues(self, commits: int) -> Clues:
         observations = [side.observation for side in self.sides]
-        if commits >= _WORTH_A_TRACE and Shortcut.TRACED in self.session.shortcuts:
+        if commits >= _WORTH_A_TRACE:
             observations = [self.prober.traced(each) for each in observations]
         failing = [each for each in observations if each.outcome != Outcome.PASS]
         return Clues(
@@ -195,7 +173,7 @@ class _CommitSearch:
             imported=frozenset(path for each in observations for path in each.run.imported)
             or frozenset(self.new.installed),
             frames=tuple(frame for each in failing if each.run.raised for frame in each.run.raised.frames),
-            message=failing[-1].seen.error.partition(": ")[2] if failing else "",
+            message=failing[-1].error.partition(": ")[2] if failing else "",
         )
 
     def _undoing(self, graph: Parents, culprit: str) -> list[str]:
@@ -203,13 +181,11 @@ class _CommitSearch:
         return [sha for sha in later if sha in graph]
 
 
-def _mind_the_build(subject: Subject, new: Side) -> None:
+def _mind_the_build(session: Session, subject: Subject, new: Side) -> None:
     """Say what a long build will cost, and leave a very long one for the user to ask for."""
-    session, repository = subject.session, subject.project.repository
-    assert repository
     if not any(path.endswith(NATIVE_SUFFIXES) for path in new.installed):
         return
-    sources = [path for path in repository.tree(new.sha) if "test" not in path]
+    sources = [path for path in subject.project.history.tree(new.sha) if "test" not in path]
     costs = [_COMPILING.get("." + path.rpartition(".")[2], 0) for path in sources]
     seconds = sum(costs) / (os.cpu_count() or 1)
     cost = (

@@ -1,0 +1,175 @@
+"""One search for one boundary, among days, releases or commits alike: explore, then confirm."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from firstbad import events
+from firstbad.driver.findings import Pair
+from firstbad.driver.lookahead import Lookahead
+from firstbad.driver.session import Session
+from firstbad.driver.space import Space
+from firstbad.observe.observation import Contradiction, Observation
+from firstbad.observe.shortcuts import Shortcut, Shortcuts
+from firstbad.outcome import Outcome, Status
+from firstbad.result import Boundary, Change
+from firstbad.search import Answer, Graph, Search, Seen
+from firstbad.search.terms import sides
+
+# Runs with these were made in this search, in real installs. That will do where a deeper level is confirmed.
+NEARLY_REAL = frozenset({Shortcut.TRACED, Shortcut.PARALLEL, Shortcut.FORKED})
+_STRAGGLERS = 0.25
+
+T = TypeVar("T")
+
+
+class Unexpected(Contradiction):
+    """A real run shows that the boundary lies outside the space."""
+
+    def __init__(self, observation: Observation) -> None:
+        super().__init__(f"unexpectedly, {observation}")
+        self.observation = observation
+
+
+class Bisection:
+    def __init__(self, session: Session, space: Space) -> None:
+        self._session, self._space = session, space
+        flaky = session.certainty.belief(space.levels)
+        graph = Graph(space.parents)
+        self._search = Search(graph, fix=space.fix, weights=space.weights, costs=space.costs, flaky=flaky)
+        self._observed: dict[str, Observation] = {}
+        self._assumed: dict[str, Outcome] = {}
+        self._lookahead = Lookahead(session, space, self._search)
+
+    def know(self, *observations: Observation) -> None:
+        for new in observations:
+            for each in new.evidence:
+                self._search.record(new.name, each.judgement)
+            self._observed[new.name] = self._session.certainty.merge(self._observed.get(new.name), new)
+
+    def assume(self, name: str, judgement: Seen) -> None:
+        """Take an outcome on trust, such as a release's for its commit, until the answer rests on it."""
+        self._assumed[name] = judgement.outcome
+        self._search.record(name, judgement)
+
+    def run(self, *, trusting: Shortcuts | None = None) -> Pair | None:
+        """The confirmed boundary; None if there is no fix. Runs with only `trusting` shortcuts stand."""
+        try:
+            answer = self._answer(trusting)
+        finally:
+            self._lookahead.keep_only(())
+        if answer.status == Status.UNFIXED:
+            return None
+        if answer.direction is None:
+            raise self._session.certainty.undecided()
+        last = answer.after or answer.candidates[-1]
+        old, reworded = (
+            self._at(name) if name else None for name in (answer.before, answer.error_changed_at)
+        )
+        boundary = Boundary(answer.before, answer.after, answer.candidates, answer.error_changed_at)
+        failing = (each for each in self._observed.values() if each.outcome == Outcome.FAILURE)
+        ends = (old or next(failing), self._at(last)) if self._space.fix else (self._at(last), old)
+        return Pair(*ends, answer.direction, boundary, answer.confidence, reworded)
+
+    def _at(self, name: str) -> Observation:
+        return self._observed.get(name) or self._observe(name)  # a flaky search may have inferred it
+
+    def _observe(self, name: str) -> Observation:
+        return self._session.prober.observe(self._space.candidate(name))
+
+    def _answer(self, trusting: Shortcuts | None) -> Answer:
+        while True:
+            self._session.scheduler.drive(
+                self._propose,
+                self._observe,
+                lambda _, done: self.know(done.result()),
+                wanted=self._search.wanted,
+                stragglers=_STRAGGLERS,
+            )
+            answer = self._search.answer()
+            if not self._session.certainty.steady:
+                return answer  # its runs were all real, and were repeated until it was sure
+            if trusting is None:
+                self._lookahead.expect(filter(None, (answer.after, answer.before)))
+            if not self._came_back(answer):
+                self._confirm(answer, trusting)
+                if self._search.answer() == answer and not self._search.propose():
+                    return answer
+
+    def _propose(self, free: int, running: list[str]) -> list[str]:
+        proposed = self._search.propose(free, running) if free else []
+        if running or proposed:
+            rounds = math.ceil(self._search.probes_left() / math.log2(self._session.scheduler.jobs() + 1))
+            self._session.journal.emit(events.Remaining(self._search.remaining(), rounds))
+            self._lookahead.advance([*running, *proposed], self._observed.values())
+        return proposed
+
+    def _came_back(self, answer: Answer) -> bool:
+        """A break counts only if no pass follows it."""
+        if self._space.fix or not answer.after:
+            return False
+        later = self._space.second_thoughts(answer.error_changed_at or answer.after)
+        names = [name for name in later if name not in self._observed and name not in self._assumed]
+        jobs = self._session.scheduler.jobs()
+        for start in range(0, len(names), jobs):
+            observations = self._session.scheduler.map(self._observe, names[start : start + jobs])
+            self.know(*observations)
+            if passing := [each for each in observations if each.outcome == Outcome.PASS]:
+                self._session.journal.note(
+                    f"The failure came, went and came back: {self._space.candidate(answer.after).label} "
+                    f"has it, and {passing[-1]}. The answer is its last coming."
+                )
+                return True
+        return False
+
+    def _confirm(self, answer: Answer, trusting: Shortcuts | None) -> None:
+        if answer.status not in (Status.FOUND, Status.NARROWED):
+            return
+        last = answer.after or answer.candidates[-1]
+        below = self._space.parents[last] if answer.after else (answer.before,)
+        names = [name for name in dict.fromkeys((last, *below, answer.error_changed_at)) if name]
+        names = [name for name in names if self._needs_confirming(name, trusting)]
+        self._lookahead.keep_only(names)
+        old_side, new_side = sides(self._space.fix)
+
+        def confirm(name: str) -> Observation:
+            session, earlier = self._session, self._observed.get(name)
+            expected = new_side if name == last else old_side
+            seen = session.certainty.confirm(session.prober, self._space.candidate(name), earlier, expected)
+            if name == last:
+                surprising = seen.outcome != self._assumed.get(name, seen.outcome)
+            else:  # a parent that was never run, because something that descends from it is on the old side
+                surprising = earlier is None and seen.outcome == new_side
+            if surprising:
+                raise Unexpected(seen)
+            return seen
+
+        self.know(*_confirming(self._session, confirm, names))
+
+    def _needs_confirming(self, name: str, trusting: Shortcuts | None) -> bool:
+        earlier = self._observed.get(name)
+        if (earlier and earlier.confirmed) or self._assumed.get(name) == Outcome.UNTESTABLE:
+            return False
+        return trusting is None or earlier is None or not earlier.shortcuts <= trusting
+
+
+def confirmed(session: Session, pair: Pair, package: str) -> tuple[Pair, Change]:
+    """The pair after the real runs that it still lacks, and a change that says what they were."""
+    certainty, every = session.certainty, (pair.failing, pair.other, pair.reworded)
+    due = [each for each in every if each and not each.confirmed and certainty.steady]
+    runs = _confirming(
+        session, lambda each: certainty.confirm(session.prober, each.candidate, each, each.outcome), due
+    )
+    done = {each.name: each for each in runs}
+    other, reworded = (each and done.get(each.name, each) for each in every[1:])
+    pair = replace(pair, failing=done.get(pair.failing.name, pair.failing), other=other, reworded=reworded)
+    shift = certainty.shift(session.prober, *pair.sides) if pair.neighbours else None
+    words = certainty.words(pair.sides, exact=bool(pair.boundary and pair.boundary.after), shift=shift)
+    return pair, Change(package, pair.direction, confidence=pair.confidence, shift=shift, confirmation=words)
+
+
+def _confirming(session: Session, confirm: Callable[[T], Observation], due: Sequence[T]) -> list[Observation]:
+    if due:
+        session.journal.stage("Confirming the boundary")
+    return session.scheduler.map(confirm, due, len(due) if session.shortcuts.granted else 1)

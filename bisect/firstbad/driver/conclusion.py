@@ -1,0 +1,112 @@
+"""From what is known to a result."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from firstbad.driver.faults import script_fault
+from firstbad.driver.findings import Between, Finding
+from firstbad.driver.record import blank_result
+from firstbad.driver.session import Session
+from firstbad.envs.recipe import Recipe
+from firstbad.history.releases import candidates_among
+from firstbad.observe.observation import Candidate, Contradiction, Undecided
+from firstbad.outcome import Direction, Outcome, Status
+from firstbad.requirements import exact_version, pinned, without
+from firstbad.result import Change, Newest, Result
+
+UNFIXED = "No later release passes."
+
+
+def conclude(session: Session, known: Finding, stored: Result | None) -> Result:
+    changes = tuple(_with_stored_commit(session, each, stored) for each in known.answers)
+    if known.doubts and not changes:
+        return unanswered(session, *known.doubts)
+    never_worked = known.pair.other is None and all(each.direction == Direction.APPEARED for each in changes)
+    if never_worked and (fault := script_fault(known.pair.failing)):
+        return unanswered(session, Undecided(fault))
+    for why in known.doubts:
+        session.journal.note(str(why))
+    fixes = [each for each in known.below if known.between == Between.ENDS and each.pair.fix]
+    newest = _newest(session, known, run=any(each.pair.other is None for each in fixes))
+    if unfixed := any(not (each.below or each.undecided) for each in fixes):
+        session.journal.note(UNFIXED)
+    if known.doubts or not all(map(is_exact, changes)):
+        status = Status.NARROWED
+    elif unfixed and (not changes or session.settings.find == "fix"):
+        status = Status.UNFIXED
+    else:
+        status = Status.FOUND
+    workaround = _workaround(session, known, changes)
+    return replace(blank_result(session, status), changes=changes, newest=newest, workaround=workaround)
+
+
+def unanswered(session: Session, *doubts: Undecided) -> Result:
+    session.journal.notes[:0] = dict.fromkeys(map(str, doubts))
+    if session.shortcuts.misled and not any(isinstance(why, Contradiction) for why in doubts):
+        session.journal.note(Contradiction.ADVICE)
+    return blank_result(session, doubts[0].status)
+
+
+def is_exact(change: Change) -> bool:
+    deepest = change.commit or change.release
+    return bool(deepest and deepest.after)
+
+
+def _with_stored_commit(session: Session, finding: Finding, stored: Result | None) -> Change:
+    new = finding.change
+    assert new
+    for old in stored.changes if stored and finding.unreachable else ():
+        if old.commit and (old.package, old.direction, old.release) == (
+            new.package,
+            new.direction,
+            new.release,
+        ):
+            session.journal.note("The commit is from an earlier search, which found the same releases.")
+            return old
+    return new
+
+
+def _newest(session: Session, known: Finding, *, run: bool) -> Newest | None:
+    subject = known.subject
+    if subject is None or not any(each.between == Between.RELEASES for each in known.below[:1] if known.line):
+        return None
+    releases = candidates_among(subject.project.releases, pre=session.settings.pre)
+    newest = next((release for release in reversed(releases) if not release.yanked), None)
+    seen = next((end for end in known.pair.sides if newest and end.name == newest.version), None)
+    if newest and seen is None and run and session.certainty.steady:
+        seen = session.prober.observe(subject.on_a_fitting_python(newest.version), "newest")
+        if seen.recipe.python != subject.held.python:
+            session.journal.note(
+                f"{seen.candidate.label} was run on Python {seen.recipe.python}, which it needs."
+            )
+    return Newest(seen.name, seen.outcome, seen.error) if seen else None
+
+
+def _workaround(session: Session, known: Finding, changes: Sequence[Change]) -> str | None:
+    """A requirement that makes the bad end pass."""
+    if not any(each.between == Between.PACKAGES for each in known.walk()):
+        working = [each for each in known.working if not each.of_own_day]
+        return f"{working[-1].recipe.package}=={working[-1].name}" if working else None
+    bad = known.pair.failing.recipe
+    # The rest stays as it was, unless the requirement forces a move; what the case pins may not move.
+    fixed = [
+        line for line in session.case.dependencies if exact_version(line) and line in pinned(bad.versions)
+    ]
+    for change in changes:
+        release = change.release
+        if not release or not release.after or release.before in (None, "absent"):
+            continue
+        if release.after == "absent":
+            requirement = f"{change.package}=={release.before}"
+        else:  # no `>=`, which would admit later releases that were not run
+            requirement = (
+                f"{change.package}{'==' if change.direction == Direction.FIXED else '<'}{release.after}"
+            )
+        others = without([*bad.versions, *fixed], [change.package])
+        recipe = Recipe(bad.python, bad.indexes, (*others, requirement), pins=bad.versions)
+        if (
+            session.prober.observe(Candidate(requirement, "packages", recipe), "workaround").outcome
+            == Outcome.PASS
+        ):
+            return requirement
+    return None

@@ -1,0 +1,50 @@
+"""From two days, or one, to two neighbouring days."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from firstbad.driver.bisection import NEARLY_REAL, Bisection
+from firstbad.driver.faults import script_fault
+from firstbad.driver.findings import Between, Finding, Pair
+from firstbad.driver.interpreter import earliest_moment
+from firstbad.driver.question import requirements_of
+from firstbad.driver.session import Session
+from firstbad.driver.space import Space, line
+from firstbad.envs.recipe import Recipe
+from firstbad.moments import end_of_day
+from firstbad.observe.observation import Candidate, Undecided
+from firstbad.requirements import name_of
+
+
+class NeverPassed(Undecided):
+    pass
+
+
+def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
+    bad, good = finding.pair.failing, finding.pair.other
+    days = _days_with_a_release(session, finding.pair)
+    known = {end.name: end.candidate for end in finding.pair.sides}
+    requirements = requirements_of(session) or tuple(map(name_of, bad.recipe.requirements))
+    template = Recipe(bad.recipe.python, bad.recipe.indexes, requirements)
+
+    def candidate(name: str) -> Candidate:
+        return known.get(name) or Candidate(name, "date", replace(template, as_of=end_of_day(name)))
+
+    session.journal.stage(f"Searching {len(days):,} day{'s' * (len(days) != 1)} with a new release")
+    bisection = Bisection(session, Space(line([*([good.name] if good else []), *days, bad.name]), candidate))
+    bisection.know(bad, *filter(None, [good]))
+    pair = bisection.run(trusting=NEARLY_REAL)
+    if not (pair and pair.passing):
+        reason = "The script passed on no earlier day that was tried. Name the package with --package."
+        raise NeverPassed(script_fault(bad) or reason)
+    yield Finding(Pair(pair.reworded or pair.failing, pair.passing), Between.PACKAGES)
+
+
+def _days_with_a_release(session: Session, ends: Pair) -> list[str]:
+    """Only they can resolve differently from the day before."""
+    first = ((ends.other and ends.other.recipe.as_of) or earliest_moment(session))[:10]
+    last = (ends.failing.recipe.as_of or session.world.now())[:10]
+    packages = {name for end in ends.sides for name, version in end.recipe.pins.items() if version[0] != "@"}
+    releases = (each for page in session.world.catalog.read_all(sorted(packages)).values() for each in page)
+    uploads = {each.uploaded[:10] for each in releases if each.uploaded and not each.number.is_prerelease}
+    return sorted(day for day in uploads if first <= day < last and not (ends.other and day == first))

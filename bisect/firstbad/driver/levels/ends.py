@@ -1,0 +1,46 @@
+"""From the ends to what differs between them: days, several packages, or one package's releases."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from firstbad.driver.faults import TYPOS, script_fault
+from firstbad.driver.findings import Between, Finding
+from firstbad.driver.levels.releases import passed_when_new, searches
+from firstbad.driver.session import Session
+from firstbad.observe.observation import Observation, Undecided
+from firstbad.outcome import Outcome
+
+
+def narrow(session: Session, ends: Finding) -> Iterator[Finding]:
+    subject, bad, good = ends.subject, ends.pair.failing, ends.pair.other
+    if subject and good and (cleared := passed_when_new(session, subject, good)):
+        yield cleared
+        return
+    if good:
+        _check_good_end(session, good)
+    # Among any packages, one may have stopped exporting a name.
+    elif fault := script_fault(bad, TYPOS if subject else TYPOS - {"NameError"}):
+        raise Undecided(fault)
+    if subject:
+        yield from searches(session, ends)
+    else:
+        yield replace(ends, between=Between.DAYS if _days_apart(session, good, bad) else Between.PACKAGES)
+
+
+def _days_apart(session: Session, good: Observation | None, bad: Observation) -> bool:
+    if good is None:
+        return True
+    start, end = (each.recipe.as_of or session.world.now() for each in (good, bad))
+    return good.candidate.level == bad.candidate.level == "date" and start <= end
+
+
+def _check_good_end(session: Session, good: Observation) -> None:
+    """A flaky failure may show at the good end too, only less often."""
+    if good.outcome == Outcome.PASS or not (good.unclear or session.certainty.steady):
+        return
+    if good.shortcuts:
+        session.prober.confirm(good.candidate, good)
+    advice = "Give an end where the script passes, or none."
+    if good.outcome == Outcome.FAILURE:
+        advice = f"It fails just as the bad end does, so look for a mistake in what is run. {advice}"
+    raise Undecided(script_fault(good) or f"The good end does not pass: {good}. {advice}")

@@ -1,0 +1,112 @@
+"""What one command works with. Its parts are passed in, and none of them knows the session."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+from firstbad import events
+from firstbad.case import Case
+from firstbad.envs.layers import Sharing
+from firstbad.errors import InputError
+from firstbad.observe.certainty import Certainty, Measured, Repeated
+from firstbad.observe.criterion import Criterion, Failure, Metric
+from firstbad.observe.journal import Journal
+from firstbad.observe.observation import Undecided
+from firstbad.observe.prober import Prober
+from firstbad.observe.program import Program
+from firstbad.observe.runner import Runner
+from firstbad.observe.scheduler import Scheduler
+from firstbad.observe.shortcuts import REAL, Misled, Policy, Shortcut, Shortcuts
+from firstbad.observe.world import World, open_world
+from firstbad.settings import Settings
+from firstbad.store.cache import digest
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Session:
+    case: Case
+    world: World
+    journal: Journal
+    scheduler: Scheduler
+    prober: Prober
+    certainty: Certainty
+
+    @property
+    def settings(self) -> Settings:
+        return self.case.settings
+
+    @property
+    def runner(self) -> Runner:
+        return self.prober.runner
+
+    @property
+    def shortcuts(self) -> Policy:
+        return self.prober.policy
+
+    def judging(self, criterion: Criterion) -> "Session":
+        """The same question, with more learnt about its failure."""
+        return replace(self, prober=replace(self.prober, criterion=criterion))
+
+    def asking(self, program: Program, criterion: Criterion) -> "Session":
+        """Another question, with its own journal. Runs of the same program are only judged again."""
+        journal, counts = Journal(self.journal.emit), self.prober.every_run_counts
+        prober = Prober(program, criterion, self.runner, self.shortcuts, journal, counts)
+        return replace(self, case=program.case, journal=journal, prober=prober)
+
+    def until_not_misled(self, work: Callable[[], T]) -> T:
+        """Each time that a real run contradicts a shortcut, the work starts over without it."""
+        kept = list(self.journal.notes)
+        while True:
+            try:
+                return work()
+            except Misled as mistake:
+                withdrawn = " and ".join(sorted(self.shortcuts.withdraw(mistake)))
+                kept.append(f"A real run of {mistake.label} disagreed with a {withdrawn} one.")
+                self.journal.notice(f"{kept[-1]} Searching again without that shortcut.")
+                self.journal.notes[:] = kept
+
+
+@contextlib.contextmanager
+def open_session(case: Case, world: World, emit: events.Listener) -> Iterator[Session]:
+    settings, journal = case.settings, Journal(emit)
+    question = digest(case.source, case.command, case.dependencies, settings)
+    runner = Runner(world, question, Sharing.FLAT if settings.no_shortcuts else Sharing.LAYERED)
+    shortcuts, slots = _shortcuts(settings, runner.description.remote), runner.description.slots
+    program = Program(case, world.workdir, settings.match)
+    criterion: Criterion = Failure(case.source, settings.match)
+    certainty = Certainty()
+    if settings.metric:
+        criterion = metric = Metric(settings.metric, settings.confidence)
+        program = replace(program, watch=metric.pattern, warmed=metric.of_the_process)
+        certainty, shortcuts = Measured(metric), REAL
+    elif settings.flaky:  # every run is evidence, so each is real
+        certainty = Repeated(settings.confidence, settings.max_runs)
+        shortcuts = _shortcuts(replace(settings, no_shortcuts=True), runner.description.remote)
+    policy = Policy(shortcuts)
+    prober = Prober(
+        program, criterion, runner, policy, journal, every_run_counts=type(certainty) is not Certainty
+    )
+    scheduler = Scheduler(lambda: (settings.jobs or slots) if Shortcut.PARALLEL in policy else 1)
+    try:
+        with contextlib.closing(scheduler):
+            yield Session(case, world, journal, scheduler, prober, certainty)
+    except Undecided as why:  # in a command with no status to put it in
+        raise InputError(str(why)) from None
+
+
+@contextlib.contextmanager
+def real_session(case: Case, results: Path | None, listener: events.Listener | None) -> Iterator[Session]:
+    emit = listener or (lambda event: None)
+    with open_world(case, results, emit) as world, open_session(case, world, emit) as session:
+        yield session
+
+
+def _shortcuts(settings: Settings, remote: bool) -> Shortcuts:
+    if settings.no_shortcuts:
+        return frozenset({Shortcut.PARALLEL} if (settings.jobs or 0) > 1 or remote else ())
+    unusable = {Shortcut.PARALLEL: settings.jobs == 1, Shortcut.LAID: settings.patch}
+    return frozenset(shortcut for shortcut in Shortcut if not unusable.get(shortcut))

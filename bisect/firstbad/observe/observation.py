@@ -1,0 +1,102 @@
+"""A candidate, and what running the script on it showed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from firstbad.envs.recipe import Recipe
+from firstbad.history.guess import Executed
+from firstbad.observe.criterion import Criterion
+from firstbad.observe.shortcuts import REAL, Shortcuts
+from firstbad.outcome import Outcome, Status
+from firstbad.probe.request import Run
+from firstbad.result import Level
+from firstbad.search import Seen
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str  # a version, a commit hash, a day, or a description of a mixed environment
+    level: Level
+    recipe: Recipe
+    own_day: Recipe | None = None  # with the dependencies of its own day, if that is worth a try
+    laid: Callable[[], Recipe | None] | None = None
+    unfit: str = ""  # why it cannot be installed here, known without trying
+    yanked: bool = False
+
+    @property
+    def label(self) -> str:
+        name = self.name[:10] if self.level == "commit" else self.name
+        return f"{self.recipe.package} {name}" if self.recipe.package else name
+
+    def using(self, recipe: Recipe) -> "Candidate":
+        """The same candidate in just this environment, with no other to fall back on."""
+        return replace(self, recipe=recipe, own_day=None, laid=None)
+
+
+@dataclass(frozen=True)
+class Observation:
+    candidate: Candidate
+    recipe: Recipe  # exact, unless it did not resolve
+    runs: tuple[Run, ...]  # as many as the criterion needed
+    judgement: Seen
+    shortcuts: Shortcuts = REAL
+    of_own_day: bool = False
+    confirmed: bool = False  # a real run bore out what other runs had pointed to
+    trace: Executed | None = None  # of this run, or of the one that it confirmed
+    earlier: tuple["Observation", ...] = ()  # of the same candidate
+
+    @property
+    def name(self) -> str:
+        return self.candidate.name
+
+    @property
+    def run(self) -> Run:
+        return self.runs[-1]
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.judgement.outcome
+
+    @property
+    def error(self) -> str:
+        return self.judgement.error
+
+    @property
+    def unclear(self) -> bool:
+        return self.outcome in (Outcome.ANOTHER, Outcome.UNTESTABLE)
+
+    @property
+    def evidence(self) -> tuple["Observation", ...]:
+        """Each observation of the candidate, once."""
+        return (*self.earlier, replace(self, earlier=()))
+
+    def beside(self, other: "Observation | None") -> "Observation":
+        """This one, with the other's evidence added."""
+        return replace(self, earlier=(*other.evidence, *self.earlier)) if other else self
+
+    def judged_by(self, criterion: Criterion) -> "Observation":
+        earlier = tuple(each.judged_by(criterion) for each in self.earlier)
+        return replace(self, judgement=criterion.judge(self.runs), earlier=earlier)
+
+    def __str__(self) -> str:
+        verb = {Outcome.PASS: "passes", Outcome.UNTESTABLE: "cannot be tested"}.get(self.outcome, "fails")
+        return f"{self.candidate.label} {verb}" + (f" ({self.error})" if self.error else "")
+
+
+class Undecided(Exception):
+    """A step can name nothing, and the message says why. What was confirmed before it stands."""
+
+    status = Status.INCONCLUSIVE
+
+
+class NotReproduced(Undecided):
+    status = Status.NOT_REPRODUCED
+
+
+class Contradiction(Undecided):
+    """Real runs disagree with each other."""
+
+    ADVICE = "If the failure shows only in some runs, pass --flaky."
+
+    def __init__(self, how: str = "") -> None:
+        super().__init__(f"Runs contradict each other{how and f': {how}'}. {self.ADVICE}")

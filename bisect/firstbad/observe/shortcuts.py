@@ -1,0 +1,69 @@
+"""Shortcuts propose, and only a real run decides. One policy grants and withdraws them."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from firstbad.result import Level, Purpose
+
+_STRIKES = 2  # other failures that a shortcut may invent before it is withdrawn
+
+
+class Shortcut(StrEnum):
+    """Ways in which a run is less than `python SCRIPT`, alone, in a real install."""
+
+    STORED = "stored"  # by an earlier search
+    LAID = "laid"  # the commit was not built
+    FORKED = "forked"
+    TRACED = "traced"
+    PARALLEL = "parallel"  # another run overlapped it
+    HURRIED = "hurried"  # it was given up on before the full timeout
+
+
+Shortcuts = frozenset[Shortcut]
+REAL: Shortcuts = frozenset()
+
+
+class Misled(Exception):
+    """A real run contradicted one that took these shortcuts. The work starts over without them."""
+
+    def __init__(self, shortcuts: Shortcuts, label: str) -> None:
+        super().__init__(shortcuts, label)
+        self.shortcuts = shortcuts
+        self.label = label
+
+
+@dataclass
+class Policy:
+    granted: Shortcuts
+    everywhere: Shortcuts = REAL  # allowed even where an answer would rest on the run
+    misled: bool = False
+    _strikes: Counter[Shortcut] = field(default_factory=Counter)
+
+    def __contains__(self, shortcut: Shortcut) -> bool:
+        return shortcut in self.granted
+
+    def allowed(self, purpose: Purpose, level: Level) -> Shortcuts:
+        barred = set()
+        if purpose in ("end", "newest", "swap", "workaround"):
+            barred = {Shortcut.STORED, Shortcut.FORKED, Shortcut.HURRIED}
+        # Traces guide the commit search, so only its ends need one.
+        if not (purpose == "end" or (purpose, level) == ("search", "release")):
+            barred.add(Shortcut.TRACED)
+        return self.granted - (barred - self.everywhere)
+
+    def strike(self, taken: Shortcuts) -> None:
+        """A run with these shortcuts showed another failure, and a real one did not."""
+        self._strikes.update(_likeliest(taken - {Shortcut.STORED}))
+        self.granted -= {shortcut for shortcut, strikes in self._strikes.items() if strikes >= _STRIKES}
+
+    def withdraw(self, mistake: Misled) -> Shortcuts:
+        withdrawn = _likeliest(mistake.shortcuts)
+        self.granted -= withdrawn
+        self.misled = True
+        return withdrawn
+
+
+def _likeliest(shortcuts: Shortcuts) -> Shortcuts:
+    """Which of a misleading run's shortcuts to give up first: those that save the least."""
+    return shortcuts & {Shortcut.STORED} or shortcuts - {Shortcut.LAID} or shortcuts
