@@ -198,7 +198,9 @@ class FakeRepository(Repository):
     def __init__(self, package):
         self.commits: dict[str, Build] = {}  # oldest first
         self.refs: dict[str, str] = {}
-        self.git = _Git(path=Path(package), partial=False, maybe=lambda *_: None, fetch_blobs=list)
+        self.git = _Git(
+            path=Path(package), partial=False, address=None, maybe=lambda *_: None, fetch_blobs=list
+        )
 
     def resolve(self, ref):
         return ref if ref in self.commits else self.refs.get(ref)

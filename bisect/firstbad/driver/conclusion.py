@@ -70,7 +70,9 @@ def _newest(session: Session, known: Finding, *, run: bool) -> Newest | None:
     subject = known.subject
     if subject is None or not any(each.between == Between.RELEASES for each in known.below[:1] if known.line):
         return None
-    releases = candidates_among(subject.project.releases, pre=session.settings.pre)
+    releases = candidates_among(
+        subject.project.releases, pre=session.settings.pre, like=[known.pair.failing.name]
+    )
     newest = next((release for release in reversed(releases) if not release.yanked), None)
     seen = next((end for end in known.pair.sides if newest and end.name == newest.version), None)
     if newest and seen is None and run and session.certainty.steady:
@@ -98,10 +100,10 @@ def _workaround(session: Session, known: Finding, changes: Sequence[Change]) -> 
             continue
         if release.after == "absent":
             requirement = f"{change.package}=={release.before}"
-        else:  # no `>=`, which would admit later releases that were not run
-            requirement = (
-                f"{change.package}{'==' if change.direction == Direction.FIXED else '<'}{release.after}"
-            )
+        elif change.direction == Direction.FIXED:  # no `>=`, which would admit releases that were not run
+            requirement = f"{change.package}=={release.after}"
+        else:
+            requirement = f"{change.package}<{release.after.partition('+')[0]}"
         others = without([*bad.versions, *fixed], [change.package])
         recipe = Recipe(bad.python, bad.indexes, (*others, requirement), pins=bad.versions)
         if (

@@ -27,6 +27,10 @@ def read_end(project: Project, text: str) -> End:
     if moment := parse_moment(text):
         if release := newest_at(candidates_among(project.releases, pre=settings.pre), moment):
             return End(release.version)
+        if project.releases and not any(release.uploaded for release in project.releases):
+            raise InputError(
+                f"The index gives no upload times for {project.name}.", "Give a release as the end."
+            )
         raise InputError(f"{project.name} had no release on {text}.", "Give a later date.")
     if release := find_release(project.releases, text):
         return End(release.version)
@@ -79,7 +83,7 @@ def releases_with(project: Project, ends: Sequence[str]) -> list[str]:
     """The releases that are candidates, and those of the ends that are releases, in version order."""
     nightlies = [name for name in ends if (number := as_version(name)) and number.is_prerelease]
     pre = project.session.settings.pre or len(project.by_version.keys() & nightlies) == 2
-    chosen = {release.version for release in candidates_among(project.releases, pre=pre)}
+    chosen = {release.version for release in candidates_among(project.releases, pre=pre, like=ends)}
     return [version for version in project.by_version if version in chosen or version in ends]
 
 

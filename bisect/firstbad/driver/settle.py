@@ -136,6 +136,9 @@ def _not_reproduced(session: Session, ran: list[Observation]) -> Undecided:
     if first.outcome == Outcome.ANOTHER and (fault := script_fault(first)):
         return Undecided(fault)
     told = f"The bad end {first} on Python {first.recipe.python}.{_other_tries(first, ran[1:])}"
+    if first.outcome == Outcome.PASS and first.run.thread_error:
+        told += f" A thread died of {first.run.thread_error}, which leaves the exit code at 0."
+        told += " If that is the failure, raise it again in the main thread."
     if first.outcome == Outcome.ANOTHER:
         told += f" Nothing in it matches {session.settings.match!r}."
     if first.outcome == Outcome.PASS and first.candidate.level == "commit" and first.recipe.as_of is None:

@@ -82,7 +82,7 @@ class Project:
         return self.repository
 
     def web_page(self) -> str | None:
-        origin = self.history.git.maybe("config", "remote.origin.url") or ""
+        origin = self.history.git.address or ""
         return self.address or web_address(repository_among(self._links) or "") or web_address(origin)
 
     def _read_links(self) -> None:

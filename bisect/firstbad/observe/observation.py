@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from firstbad.envs.recipe import Recipe
 from firstbad.history.guess import Executed
 from firstbad.observe.criterion import Criterion
-from firstbad.observe.shortcuts import REAL, Shortcuts
+from firstbad.observe.shortcuts import REAL, Shortcut, Shortcuts
 from firstbad.outcome import Outcome, Status
 from firstbad.probe.request import Run
 from firstbad.result import Level
@@ -52,6 +52,10 @@ class Observation:
     @property
     def run(self) -> Run:
         return self.runs[-1]
+
+    @property
+    def real_recipe(self) -> Recipe:
+        return self.candidate.recipe if Shortcut.LAID in self.shortcuts else self.recipe
 
     @property
     def outcome(self) -> Outcome:

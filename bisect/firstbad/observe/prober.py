@@ -60,7 +60,7 @@ class Prober:
         self, candidate: Candidate, earlier: Observation | None, *, company: bool = False
     ) -> Observation:
         """A real run: built, installed, untraced, in a fresh process. A surprise is checked alone."""
-        recipe = _real(earlier) if earlier else candidate.recipe
+        recipe = earlier.real_recipe if earlier else candidate.recipe
         with self.journal.busy(candidate.label):
             allowed = self.policy.granted & {Shortcut.PARALLEL} if company else REAL
             seen = self._attempt(candidate, recipe, allowed, "confirmation")
@@ -150,7 +150,7 @@ class Prober:
         """Another failure may be the shortcut's own doing. One real run for each error settles that."""
         if seen.error in self._real_errors:
             return seen
-        real = self._attempt(seen.candidate, _real(seen), REAL, purpose)
+        real = self._attempt(seen.candidate, seen.real_recipe, REAL, purpose)
         if real.judgement == seen.judgement:
             self._real_errors.add(seen.error)
         elif not real.unclear:
@@ -170,7 +170,3 @@ class Prober:
         if again.judgement == seen.judgement and (lacking or seen.candidate.level == "commit"):
             self._stubborn_errors.add(seen.error)
         return again if again.judgement.kin and not seen.judgement.kin else seen
-
-
-def _real(observation: Observation) -> Recipe:
-    return observation.candidate.recipe if Shortcut.LAID in observation.shortcuts else observation.recipe

@@ -56,8 +56,9 @@ class Runner:
     def resolve(self, recipe: Recipe) -> Recipe:
         """The exact recipe. Raises `Untestable`."""
         world = self._world
-        if isinstance(recipe.source, Commit):
-            world.repositories.fetch(recipe.source)
+        for source in (recipe.source, *recipe.others.values()):
+            if isinstance(source, Commit):
+                world.repositories.fetch(source)
         if recipe.exact:
             return recipe
         settled = recipe.as_of is not None and recipe.as_of < world.now()  # the past does not change
@@ -150,7 +151,7 @@ class Runner:
 def installed(recipe: Recipe) -> object:
     """The same versions are the same environment, whichever of them is being searched."""
     source = recipe.source.key if isinstance(recipe.source, Commit | Laid) else None
-    return recipe.python, recipe.indexes.key, recipe.versions, source
+    return recipe.python, recipe.indexes.key, recipe.versions, source, *recipe.other_keys
 
 
 class _Company:

@@ -11,7 +11,7 @@ from firstbad.driver.lineup import releases_with
 from firstbad.driver.question import requirements_of
 from firstbad.driver.session import Session
 from firstbad.driver.subject import Project, Subject
-from firstbad.envs.recipe import Recipe, Release
+from firstbad.envs.recipe import Commit, Recipe, Release
 from firstbad.history.releases import find_release
 from firstbad.observe.observation import Candidate, Contradiction, Observation, Undecided
 from firstbad.observe.prober import Prober
@@ -46,7 +46,7 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
         needed = " and ".join(f"{name} {failing.recipe.versions.get(name, 'absent')}" for name in members)
         session.journal.note(f"The failure needs {needed} together; changing any one avoids it.")
     for name in members:
-        yield from _member(session, _subject(session, name, failing.recipe, finding), without[name], failing)
+        yield from _member(session, _subject(session, name, failing, finding), without[name], failing)
 
 
 class _Mixer:
@@ -55,7 +55,9 @@ class _Mixer:
     def __init__(self, prober: Prober, passing: Observation, failing: Observation) -> None:
         self.prober = prober
         self.good, self.bad = passing.recipe.versions, failing.recipe.versions
-        self.empty = Recipe(failing.recipe.python, failing.recipe.indexes, exact=True)
+        self.empty = Recipe(
+            failing.recipe.python, failing.recipe.indexes, exact=True, others=_commits(failing)
+        )
         # A swap test's environments break constraints on purpose, and resolving would undo that.
         self.resolving = failing.recipe.package is None
         self._seen = {self._key(self.good): passing, self._key(self.bad): failing}
@@ -111,14 +113,21 @@ class _Mixer:
         return replace(self.empty, pins=versions).key
 
 
-def _subject(session: Session, name: str, failing: Recipe, above: Finding) -> Subject:
+def _subject(session: Session, name: str, failing: Observation, above: Finding) -> Subject:
     """Options for commits are meant for the package that the search began with, or else first comes to."""
     first = above.subject
     own = first.project.own and first.name == name if first else session.settings.package in (None, name)
-    others = {other: version for other, version in failing.versions.items() if other != name}
+    pins = {other: version for other, version in failing.recipe.versions.items() if other != name}
     return Subject(
         Project(session, name, session.world.catalog.releases(name), own=own),
-        Recipe(failing.python, failing.indexes, package=name, pins=others, keep_pins=True),
+        Recipe(
+            failing.recipe.python,
+            session.world.indexes,
+            package=name,
+            pins=pins,
+            keep_pins=True,
+            others=_commits(failing),
+        ),
         _chain(name, above.pair.failing.recipe, set(map(name_of, requirements_of(session)))),
     )
 
@@ -156,6 +165,13 @@ def _chain(name: str, recipe: Recipe, direct: Collection[str]) -> tuple[str, ...
     while chain[0] not in direct and (above := set(recipe.required_by.get(chain[0], ())) - set(chain)):
         chain.insert(0, min(above, key=lambda each: (each not in direct, each)))
     return tuple(f"{each} {recipe.versions.get(each, '')}".strip() for each in chain[:-1])
+
+
+def _commits(side: Observation) -> dict[str, Commit]:
+    """What is installed from commits stays so, while the released packages vary."""
+    recipe = side.real_recipe
+    own = {recipe.package: recipe.source} if recipe.package and isinstance(recipe.source, Commit) else {}
+    return recipe.others | own
 
 
 def _differing(one: Pins, other: Pins) -> list[str]:
