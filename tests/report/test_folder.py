@@ -1,14 +1,19 @@
+import errno
 import json
 import resource
 import signal
 import subprocess
 import sys
+import tempfile
+from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from firstbad.case import load_case
+from firstbad.cli import report
 from firstbad.errors import InputError, OutsideError
 from firstbad.outcome import Outcome, Status
 from firstbad.report import folder
@@ -122,6 +127,68 @@ def test_a_case_that_cannot_name_a_file_is_refused(tmp_path, case):
     with pytest.raises(InputError):
         folder.save(tmp_path / "results", replace(PLAIN, case=case))
     assert not list(tmp_path.rglob("*.*"))
+
+
+def test_cases_of_one_name_keep_a_result_each(world, script, tmp_path):
+    paths = ["one/repro.py", "two/repro.py", "old/two/repro.py", "../away/repro.py", "../afar/repro.py"]
+    cases = [load_case(script("pass", path), (), {}) for path in paths]
+    cases += [load_case(None, ["pytest", "x" * 60, last], {}) for last in "ab"]
+    for _ in range(2):
+        saved = [folder.save_for(world / "results", c, replace(PLAIN, runs=n)) for n, c in enumerate(cases)]
+        assert [folder.load_for(world / "results", case) for case in cases] == saved
+        assert len(folder.load_all(world / "results")) == len(cases)
+    assert [(each.case, each.source) for each in saved[:2]] == [
+        ("repro", "./one/repro.py"),
+        ("two-repro", "./two/repro.py"),
+    ]
+    assert "Stored as two-repro" in saved[1].notes[-1]
+    assert "away" not in saved[3].source
+
+
+def test_a_result_follows_its_script_and_its_folder(world, script, tmp_path):
+    results = world / "results"
+    folder.save(results, PLAIN)  # of a release that recorded no source
+    case = load_case(script("pass", "plain.py"), (), {})
+    assert folder.load_for(results, case) == PLAIN
+    assert folder.save_for(results, case, PLAIN) == replace(PLAIN, source="./plain.py")
+    Path("plain.py").unlink()
+    case = load_case(script("pass", "cases/plain.py"), (), {})
+    assert "replaces the result of ./plain.py" in folder.save_for(results, case, PLAIN).notes[-1]
+    (tmp_path / "copy").mkdir()
+    results = results.rename(tmp_path / "copy" / "results")
+    assert folder.save_for(results, case, PLAIN) == replace(PLAIN, source="./cases/plain.py")
+
+
+def test_a_folder_that_takes_nothing_is_noticed_early_and_loses_no_answer(world, script, monkeypatch):
+    folder.check_writable(world / "new" / "results")
+    assert names(world) == []
+    (world / "results" / "results.md").mkdir(parents=True)
+    with pytest.raises(folder.UnsavedError) as raised:
+        folder.save_for(world / "results", load_case(script("pass"), (), {}), PLAIN)
+    assert raised.value.result.changes == PLAIN.changes
+
+    def refuse(**_):  # root may write anywhere
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    monkeypatch.setattr(tempfile, "TemporaryFile", refuse)
+    with pytest.raises(InputError, match="Read-only"):
+        folder.check_writable(world / "results")
+
+
+def test_a_damaged_result_stops_only_its_own_report(world, script, capsys):
+    def main(*cases):
+        assert report.main(Namespace(results=Path("results"), cases=cases, html=None, markdown=False)) == 0
+        return capsys.readouterr()
+
+    for path in ("one/repro.py", "two/repro.py"):
+        folder.save_for(Path("results"), load_case(script("pass", path), (), {}), PLAIN)
+    Path("results/cut.json").write_text("{")
+    Path("results/newer.json").write_text(NEWER)
+    out, err = main()
+    assert "two-repro" in out and "cut.json is damaged" in err and "newer.json" in err
+    assert "two-repro" in main("two/repro.py").out and "two-repro" not in main("one/repro.py").out
+    with pytest.raises(InputError, match="damaged"):
+        main("cut")
 
 
 def test_a_file_in_the_folders_place_is_refused_before_any_search(tmp_path):

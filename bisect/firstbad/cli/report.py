@@ -1,25 +1,24 @@
 """`firstbad report`."""
 
+import os
+import sys
 from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
 
+from firstbad.case import Case
 from firstbad.errors import InputError
 from firstbad.report import folder
 from firstbad.report.comment import comment
+from firstbad.report.escape import printable_lines
 from firstbad.report.terminal import overview
+from firstbad.result import Result
+from firstbad.settings import Settings
 from firstbad.store.details import load_details
 
 
 def main(arguments: Namespace) -> int:
-    stored = {result.case: result for result in folder.load_all(arguments.results)}
-    if not stored:
-        raise InputError(
-            f"There are no results in {arguments.results}.", "Run a case first, or give --results."
-        )
-    names = [name if name in stored else Path(name).stem for name in arguments.cases] or list(stored)
-    if unknown := [name for name in names if name not in stored]:
-        raise InputError(f"There is no result for {unknown[0]}.", f"There are: {', '.join(stored)}.")
-    results = [stored[name] for name in names]
+    results = _chosen(arguments.results, arguments.cases)
     if arguments.html:
         from firstbad.report.page import page
 
@@ -33,6 +32,29 @@ def main(arguments: Namespace) -> int:
     if arguments.markdown:
         print("\n".join(comment(result, load_details(result)) for result in results), end="")
     else:
-        folder.write_tables(arguments.results)  # result files may have been copied in from other machines
         print(overview(results))
+        folder.write_tables(arguments.results)  # result files may have been copied in from other machines
     return 0
+
+
+def _chosen(results: Path, cases: Sequence[str]) -> list[Result]:
+    """A file that cannot be read stops the report only if it was asked for, or is all that there is."""
+    readable, unreadable = folder.read_all(results)
+    stored = {result.case: result for result in readable}
+    if not stored:
+        nothing = InputError(f"There are no results in {results}.", "Run a case first, or give --results.")
+        raise next(iter(unreadable.values()), nothing)
+    chosen = []
+    for name in cases:
+        path = Path(name).absolute()
+        if name not in stored and path.suffix in (".py", ".ipynb") and os.path.lexists(path):
+            found = folder.load_for(results, Case(path.stem, path.parent, Settings(), path.name))
+        else:
+            found = stored.get(name) or stored.get(path.stem)
+        if not found:
+            unknown = InputError(f"There is no result for {name}.", f"There are: {', '.join(stored)}.")
+            raise unreadable.get(f"{name}.json") or unreadable.get(f"{path.stem}.json") or unknown
+        chosen.append(found)
+    for error in () if cases else unreadable.values():
+        print(printable_lines(f"firstbad: left out: {error.cause} {error.advice}"), file=sys.stderr)
+    return chosen or readable

@@ -6,10 +6,12 @@ Every file is replaced whole, so readers need no lock. Writers take turns on the
 import dataclasses
 import errno
 import fcntl
+import functools
 import json
 import os
 import re
 import stat
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,8 +19,10 @@ from typing import Any
 
 import msgspec
 
+from firstbad.case import Case
 from firstbad.errors import FirstbadError, InputError, OutsideError
 from firstbad.report import table
+from firstbad.report.places import Place, place_of
 from firstbad.result import FORMAT, Cell, Result, Step
 
 _WIDTH = 110
@@ -39,6 +43,14 @@ class _NoResultError(InputError):
     """Somebody else's JSON file."""
 
 
+class UnsavedError(OutsideError):
+    """A search has its answer, but the folder does not take it."""
+
+    def __init__(self, reason: FirstbadError, result: Result) -> None:
+        super().__init__(f"The result was not stored. {reason.cause}", reason.advice)
+        self.result = result
+
+
 def to_json(result: Result) -> str:
     """The result as it is stored and printed, without a final newline."""
     text = _layout(msgspec.to_builtins(result), "", "")
@@ -56,45 +68,45 @@ def load(folder: Path, case: str) -> Result | None:
     return None
 
 
+def load_for(folder: Path, case: Case) -> Result | None:
+    """The stored result of this very case, and not of another that has the same name."""
+    return _place_of(folder, case).stored
+
+
+def check_writable(folder: Path) -> None:
+    """Fail now, if that would otherwise come after a search. Nothing is left behind."""
+    with _explained("write to", folder):
+        nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+        tempfile.TemporaryFile(dir=nearest).close()
+
+
+def save_for(folder: Path, case: Case, result: Result) -> Result:
+    """Like `save`, under another name if the case's own is taken. Returns the result as it was stored."""
+    try:
+        with _writing(folder):
+            place = _place_of(folder, case)
+            notes = tuple(dict.fromkeys(filter(None, [*result.notes, place.note])))
+            result = dataclasses.replace(result, case=place.name, source=place.source, notes=notes)
+            _store(folder, result)
+    except FirstbadError as error:
+        raise UnsavedError(error, result) from None
+    return result
+
+
+def _place_of(folder: Path, case: Case) -> Place:
+    with _explained("read", folder):
+        return place_of(case, folder, functools.partial(load, folder))
+
+
 def load_all(folder: Path) -> list[Result]:
     """Every result in the folder, by name."""
-    results, unreadable = _read_all(folder)
+    results, unreadable = read_all(folder)
     if unreadable:
         raise next(iter(unreadable.values()))
     return results
 
 
-def save(folder: Path, result: Result) -> Path:
-    """Store the result, and bring the tables up to date."""
-    path = _path(folder, result.case)
-    with _writing(folder):
-        # A newer firstbad's result, or a file that is no result, raises here and so is kept.
-        with suppress(_DamagedError):
-            load(folder, result.case)
-        _replace(path, to_json(result) + "\n")
-        _write_tables(folder)
-    return path
-
-
-def write_tables(folder: Path) -> None:
-    """Rewrite `results.md` and `results.csv`. The former names any result that could not be read."""
-    with _writing(folder):
-        _write_tables(folder)
-
-
-def _write_tables(folder: Path) -> None:
-    results, unreadable = _read_all(folder)
-    _replace(folder / "results.md", table.markdown(results, list(unreadable)))
-    _replace(folder / "results.csv", table.csv(results))
-
-
-def _path(folder: Path, case: str) -> Path:
-    if not case or "/" in case or "\0" in case:
-        raise InputError(f"{case!r} cannot name a result's file.", "Give the case a plain file name.")
-    return folder / f"{case}.json"
-
-
-def _read_all(folder: Path) -> tuple[list[Result], dict[str, FirstbadError]]:
+def read_all(folder: Path) -> tuple[list[Result], dict[str, FirstbadError]]:
     """The results, and by file name the reason for each that cannot be read."""
     results, unreadable = [], {}
     with _explained("read", folder):
@@ -109,6 +121,40 @@ def _read_all(folder: Path) -> tuple[list[Result], dict[str, FirstbadError]]:
         except FirstbadError as error:
             unreadable[path.name] = error
     return sorted(results, key=lambda result: result.case), unreadable
+
+
+def save(folder: Path, result: Result) -> Path:
+    """Store the result, and bring the tables up to date."""
+    path = _path(folder, result.case)
+    with _writing(folder):
+        # A newer firstbad's result, or a file that is no result, raises here and so is kept.
+        with suppress(_DamagedError):
+            load(folder, result.case)
+        _store(folder, result)
+    return path
+
+
+def write_tables(folder: Path) -> None:
+    """Rewrite `results.md` and `results.csv`. The former names any result that could not be read."""
+    with _writing(folder):
+        _write_tables(folder)
+
+
+def _store(folder: Path, result: Result) -> None:
+    _replace(_path(folder, result.case), to_json(result) + "\n")
+    _write_tables(folder)
+
+
+def _write_tables(folder: Path) -> None:
+    results, unreadable = read_all(folder)
+    _replace(folder / "results.md", table.markdown(results, list(unreadable)))
+    _replace(folder / "results.csv", table.csv(results))
+
+
+def _path(folder: Path, case: str) -> Path:
+    if not case or "/" in case or "\0" in case:
+        raise InputError(f"{case!r} cannot name a result's file.", "Give the case a plain file name.")
+    return folder / f"{case}.json"
 
 
 def _read(path: Path) -> Result:
