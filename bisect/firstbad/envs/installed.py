@@ -2,7 +2,9 @@
 
 import csv
 import hashlib
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from email.parser import HeaderParser
 from pathlib import Path
 
@@ -13,9 +15,30 @@ _LARGEST_HASHED = 2**21
 
 
 @dataclass(frozen=True)
+class Opaque:
+    """A file that is compiled or very large, and so is not compared with git's."""
+
+    hash: str
+    size: int
+
+
+@dataclass(frozen=True)
 class Contents:
-    files: dict[str, str]  # installed path -> git blob hash; empty for compiled and very large files
+    files: dict[str, str]  # installed path -> git blob hash; empty for an opaque file
     urls: tuple[tuple[str, str], ...] = ()  # the project's links, with their labels
+    opaque: dict[str, Opaque] = field(default_factory=dict)
+
+    @property
+    def hashes(self) -> dict[str, str]:
+        return self.files | {path: each.hash for path, each in self.opaque.items()}
+
+
+def is_compiled(path: str) -> bool:
+    return path.endswith(NATIVE_SUFFIXES) or bool(re.search(r"\.so(\.\d+)+$", path))
+
+
+def blob_hash(data: bytes) -> str:
+    return hashlib.sha1(b"blob %d\0%b" % (len(data), data), usedforsecurity=False).hexdigest()
 
 
 def dist_info(site: Path, package: str) -> Path | None:
@@ -23,36 +46,42 @@ def dist_info(site: Path, package: str) -> Path | None:
     return next((f for f in folders if canonicalize_name(f.stem.rpartition("-")[0]) == package), None)
 
 
-def recorded_files(site: Path, package: str) -> list[str]:
-    """The package's files in site-packages, its metadata included."""
+def recorded_files(site: Path, package: str) -> dict[str, str]:
+    """The package's files in site-packages, its metadata included, each with the hash in its RECORD."""
     info = dist_info(site, package)
     if info is None or not (info / "RECORD").exists():
-        return []
+        return {}
     rows = csv.reader((info / "RECORD").read_text("utf-8", errors="replace").splitlines())
-    return [
-        row[0] for row in rows if row and not row[0].startswith(("..", "/")) and "__pycache__" not in row[0]
-    ]
+    return {
+        row[0]: "".join(row[1:2])
+        for row in rows
+        if row and not row[0].startswith(("..", "/")) and "__pycache__" not in row[0]
+    }
 
 
 def code_files(site: Path, package: str) -> list[str]:
     return [path for path in recorded_files(site, package) if ".dist-info/" not in path]
 
 
-def read_contents(site: Path, package: str) -> Contents:
-    info = dist_info(site, package)
-    if info is None:
-        return Contents({})
+def read_contents(home: Path, package: str, paths: Iterable[str] = ()) -> Contents:
+    """`home` is site-packages, or the tree of a commit with no packaging."""
+    recorded, files, opaque = (
+        recorded_files(home, package),
+        dict.fromkeys(paths or code_files(home, package), ""),
+        {},
+    )
+    for path in filter(lambda path: (home / path).is_file(), files):
+        size = (home / path).stat().st_size
+        if path.endswith(NATIVE_SUFFIXES) or size > _LARGEST_HASHED:
+            opaque[path] = Opaque(recorded.get(path) or blob_hash((home / path).read_bytes()), size)
+        else:
+            files[path] = blob_hash((home / path).read_bytes())
+    info = dist_info(home, package)
+    return Contents(files, _links(info) if info else (), opaque)
+
+
+def _links(info: Path) -> tuple[tuple[str, str], ...]:
     metadata = HeaderParser().parsestr((info / "METADATA").read_text("utf-8", errors="replace"))
     labelled = [str(line).partition(",")[::2] for line in metadata.get_all("Project-URL", [])]
     labelled += [(name, str(metadata[name])) for name in ("Home-page", "Download-URL") if metadata[name]]
-    return Contents(
-        files={path: _blob_hash(site / path) for path in code_files(site, package)},
-        urls=tuple((label.strip(), url.strip()) for label, url in labelled),
-    )
-
-
-def _blob_hash(path: Path) -> str:
-    if path.name.endswith(NATIVE_SUFFIXES) or not path.is_file() or path.stat().st_size > _LARGEST_HASHED:
-        return ""
-    data = path.read_bytes()
-    return hashlib.sha1(b"blob %d\0%b" % (len(data), data), usedforsecurity=False).hexdigest()
+    return tuple((label.strip(), url.strip()) for label, url in labelled)

@@ -15,12 +15,13 @@ from pathlib import Path
 from firstbad.envs.commits import builds_of_exact
 from firstbad.envs.installed import code_files
 from firstbad.envs.laying import Bytecode, lay
-from firstbad.envs.recipe import Laid, Recipe, Release
+from firstbad.envs.recipe import Laid, PutBack, Recipe, Release
 from firstbad.envs.uv import Uv
 from firstbad.envs.venvs import link_tree, make_venv, site_of
 from firstbad.requirements import pin, pinned
 from firstbad.store.cache import digest, fingerprint
 
+_TREE_LINK = "firstbad-tree.pth"
 _NOT_THE_PACKAGE = {"test", "tests", "docs", "examples", "tools", "scripts", "setup", "conftest", "noxfile"}
 
 
@@ -58,18 +59,19 @@ def environment(recipe: Recipe, sharing: Sharing, uv: Uv, bytecode: Bytecode) ->
     """Hold the environment of an exact recipe."""
     assert recipe.exact
     with contextlib.ExitStack() as held:
-        if isinstance(recipe.source, Laid):
-            real = replace(recipe, source=recipe.source.template)
-            template = held.enter_context(environment(real, sharing, uv, bytecode))
-            venv = held.enter_context(uv.cache.scratch())
-            link_tree(template.venv, venv)
-            site = site_of(venv, recipe.python)
-            held.enter_context(lay(recipe.source, site, bytecode))
-            files = {*template.files, *recipe.source.files}
-            kept = tuple(path for path in sorted(files) if recipe.source.files.get(path, True))
-            yield replace(template, venv=venv, site=site, home=site, files=kept)
+        if recipe.put_back:
+            laid: Laid | PutBack = recipe.put_back
+            below = replace(recipe, put_back=None)
+        elif isinstance(recipe.source, Laid):
+            laid, below = recipe.source, replace(recipe, source=recipe.source.template)
         else:
             yield _install(recipe, sharing, uv, held)
+            return
+        template = held.enter_context(environment(below, sharing, uv, bytecode))
+        copy = _linked_copy(template, held.enter_context(uv.cache.scratch()), recipe.python)
+        held.enter_context(lay(laid, copy.home, recipe.python, bytecode))
+        files = sorted({*template.files, *laid.files})
+        yield replace(copy, files=tuple(path for path in files if laid.files.get(path, True)))
 
 
 def repair(damaged: list[Path], recipe: Recipe, uv: Uv) -> None:
@@ -78,6 +80,16 @@ def repair(damaged: list[Path], recipe: Recipe, uv: Uv) -> None:
         uv("cache", "clean", "--", *recipe.pins, *filter(None, [recipe.package]))
     for data in damaged:
         uv.cache.discard(data)
+
+
+def _linked_copy(template: Environment, venv: Path, python: str) -> Environment:
+    link_tree(template.venv, venv)
+    home = site = site_of(venv, python)
+    if template.home != template.site:
+        link_tree(template.home, home := venv / "tree")
+        (site / _TREE_LINK).unlink()
+        (site / _TREE_LINK).write_text(f"{home}\n")
+    return replace(template, venv=venv, site=site, home=home)
 
 
 def _install(recipe: Recipe, sharing: Sharing, uv: Uv, held: contextlib.ExitStack) -> Environment:
@@ -97,7 +109,7 @@ def _install(recipe: Recipe, sharing: Sharing, uv: Uv, held: contextlib.ExitStac
     def fill(venv: Path, install: list[str], *, copy: bool = False) -> None:
         make_venv(venv, recipe.python, install, uv, copy=copy)
         if tree:
-            (site_of(venv, recipe.python) / "firstbad-tree.pth").write_text(f"{tree}\n")
+            (site_of(venv, recipe.python) / _TREE_LINK).write_text(f"{tree}\n")
         for name, other in trees.items():
             (site_of(venv, recipe.python) / f"firstbad-tree-of-{name}.pth").write_text(f"{other}\n")
 

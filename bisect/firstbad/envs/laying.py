@@ -1,11 +1,11 @@
-"""Laying a commit's files over a copy of an installed package."""
+"""Laying other files over a copy of an installed package."""
 
 import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from firstbad.envs.recipe import Laid
+from firstbad.envs.recipe import Laid, PutBack
 from firstbad.store.cache import remove
 
 # Python trusts bytecode whose source has the recorded time and size. Every laid file gets this time, and
@@ -13,17 +13,18 @@ from firstbad.store.cache import remove
 _LAID_AT = 1_000_000_000
 _MOST_KEPT = 20_000
 
-Bytecode = dict[tuple[Path, str], bytes]  # (its path in site-packages' parent, the source's blob) -> contents
+Bytecode = dict[tuple[Path, str], bytes]  # (its path in site-packages, the source's blob) -> contents
 
 
 @contextlib.contextmanager
-def lay(laid: Laid, site: Path, bytecode: Bytecode) -> Iterator[None]:
+def lay(laid: Laid | PutBack, site: Path, python: str, bytecode: Bytecode) -> Iterator[None]:
     """Files in `site` are hard links to the template's, so they are replaced and never written to."""
-    tag = "cpython-" + site.parent.name.removeprefix("python").replace(".", "")
+    tag = "cpython-" + python.replace(".", "")
     compiled = {}
     for name, blob in sorted(laid.files.items(), key=lambda item: item[1] is not None):  # deletions first
         path = site / name
         pyc = path.parent / "__pycache__" / f"{path.stem}.{tag}.pyc"
+        was_a_program = os.access(path, os.X_OK)
         if path.is_file():
             path.unlink()
             if path.suffix == ".py":
@@ -33,6 +34,8 @@ def lay(laid: Laid, site: Path, bytecode: Bytecode) -> Iterator[None]:
             continue
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(laid.blobs[blob])
+        if was_a_program:
+            path.chmod(0o755)
         os.utime(path, (_LAID_AT, _LAID_AT))
         if path.suffix == ".py":
             key = (pyc.relative_to(site), blob)

@@ -1,7 +1,9 @@
 """What goes into an environment, as plain data that can travel to another machine."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
+from firstbad.envs.installed import blob_hash
 from firstbad.indexes import Indexes
 from firstbad.requirements import Pins
 from firstbad.store.cache import digest
@@ -61,6 +63,14 @@ Source = Release | Commit | Laid
 
 
 @dataclass(frozen=True)
+class PutBack:
+    """Files written into a copy of the install. That stands in for nothing, so a run of it is real."""
+
+    files: dict[str, str | None]  # as in `Laid`
+    blobs: dict[str, bytes]
+
+
+@dataclass(frozen=True)
 class Recipe:
     """Resolving a recipe makes it `exact`: then `pins`, `source` and `others` are all that is installed."""
 
@@ -76,10 +86,13 @@ class Recipe:
     keep_pins: bool = False  # install the pins that nothing requires, too
     exact: bool = False
     required_by: dict[str, tuple[str, ...]] = field(default_factory=dict)  # known once resolved
+    put_back: PutBack | None = None
     others: dict[str, Commit] = field(default_factory=dict)  # packages besides it that come from commits
 
     @property
     def key(self) -> str:
+        if self.put_back:
+            return digest(replace(self, put_back=None).key, self.put_back.files)
         source = self.source and self.source.key
         installed = (self.python, self.indexes.key, self.package, source, self.pins, *self.other_keys)
         if self.exact:
@@ -96,3 +109,9 @@ class Recipe:
         if self.package and isinstance(self.source, Release):
             return self.pins | {self.package: self.source.version}
         return self.pins
+
+    def with_files(self, files: Mapping[str, bytes | None]) -> "Recipe":
+        """This install with these files written, or deleted where they are None."""
+        names = {path: None if data is None else blob_hash(data) for path, data in files.items()}
+        blobs = {name: files[path] or b"" for path, name in names.items() if name}
+        return replace(self, put_back=PutBack(names, blobs) if names else None)
