@@ -1,0 +1,149 @@
+"""From two installs, and a way to run mixtures of them, to the cause."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from firstbad.cause.comparison import Comparison, Install
+from firstbad.cause.cure import NO_CURE, Cure, Edit
+from firstbad.cause.needs import Needs
+from firstbad.cause.parts import Grain, Part
+from firstbad.cause.ranking import Ranking, Reach, frames_in, quoted_in
+from firstbad.cause.search import Parts, Search
+from firstbad.cause.trials import Budget, Oracle, OutOfBudget, Trials
+from firstbad.outcome import Outcome
+from firstbad.probe.request import Run
+from firstbad.result import Cause, CausePart
+
+_BEYOND_REACH = 0.15  # of the budget: for unlikely Python parts, where compiled code fails and must stay
+_OTHER_CURES = 3  # attempts at a cure that also brings the failure
+
+NOTHING_CURES = "putting back every file does not cure it, so look at the metadata and the dependencies"
+NOTHING_FOUND = "no part that was tried cures it, and some files are too large to be put back"
+OUT_OF_BUDGET = "the budget ran out; --stop-at cause goes on"
+NOT_CONFIRMED = "a set of parts passed, but not when it was run again in a fresh process"
+
+
+@dataclass(frozen=True)
+class Side:
+    install: Install
+    run: Run  # traced, if possible
+    oracle: Oracle
+
+
+@dataclass(frozen=True)
+class Found:
+    """`Cause.runs` is left to whoever makes the runs."""
+
+    cause: Cause
+    parts: tuple[Part, ...] = ()
+    cure: Cure = NO_CURE
+    bare: Cure = NO_CURE  # without the names that the parts bring along
+
+
+class Finder:
+    def __init__(
+        self, failing: Side, passing: Side, error: str, script: str, budget: Budget, jobs: int = 1
+    ) -> None:
+        self._failing, self._passing, self._budget = failing, passing, budget
+        self.comparison = comparison = Comparison(failing.install, passing.install, _used(failing, passing))
+        self.ranking = Ranking(comparison, failing.run, passing.run, error, script)
+        self._needs = Needs(comparison, quoted_in(error))
+        self.trials = Trials(self._needs, failing.oracle, budget)
+        self._search = Search(comparison, self.ranking, self.trials, jobs)
+
+    def cause(self) -> Found:
+        try:
+            cure = self._search.cure(self._search.likely()) or self._search.cure(self._last_resorts())
+        except OutOfBudget:
+            return _unknown(OUT_OF_BUDGET)
+        if cure is None:
+            if self._is_in_compiled_code():
+                return self._compiled()
+            return _unknown(NOTHING_FOUND if self.comparison.left_out else NOTHING_CURES)
+        if not (smallest := self._search.shrunk(cure)):
+            return _unknown(OUT_OF_BUDGET)
+        brings = self._brings_the_failure(smallest)
+        if brings is False and (better := self._one_that_brings_it(smallest)):
+            smallest, brings = better, True
+        if not (proven := self._search.proven(smallest)):
+            return _unknown(NOT_CONFIRMED)
+        return self._found(proven, brings if proven == smallest else self._brings_the_failure(proven))
+
+    def compiled_only(self) -> Found | None:
+        """Where the other side fails too, nothing can cure. But the changes to Python can be cleared."""
+        called = self._search.within(Reach.CALLED)
+        if (
+            self._is_in_compiled_code()
+            and self.trials.many([called], real=True)[0].outcome is Outcome.FAILURE
+        ):
+            return self._compiled()
+        return None
+
+    def _last_resorts(self) -> Iterator[Parts]:
+        if not (self._is_in_compiled_code() and self.comparison.left_out):
+            return self._search.unlikely()
+        limit = self._budget.spent + _BEYOND_REACH * self._budget.runs
+        return itertools.takewhile(lambda _: self._budget.spent < limit, self._search.unlikely())
+
+    def _brings_the_failure(self, parts: Parts) -> bool | None:
+        """Whether the passing side fails with the failing side's version of these parts; None if unclear."""
+        backwards = Needs(self.comparison.reversed)
+        mirrored = [each for part in parts for each in self.comparison.mirrored(part)]
+        trials = Trials(backwards, self._passing.oracle, self._budget, unmixed=Outcome.PASS)
+        outcome = trials.many([mirrored], real=True)[0].outcome
+        return {Outcome.FAILURE: True, Outcome.PASS: False}.get(outcome)
+
+    def _one_that_brings_it(self, cure: Parts) -> Parts | None:
+        """A cure that does not bring the failure may be a mere detour around it, such as a caller's."""
+        tried = {(part.file, part.name) for part in cure}
+        others = [part for part in self._search.within(Reach.CALLED) if (part.file, part.name) not in tried]
+        with contextlib.suppress(OutOfBudget):
+            for part in others[:_OTHER_CURES]:
+                passes = not self._search.is_cleared([part]) and self.trials.one([part]).passed
+                if passes and (other := self._search.shrunk([part])) and self._brings_the_failure(other):
+                    return other
+        return None
+
+    def _found(self, parts: Parts, brings: bool | None) -> Found:
+        parts = sorted(parts, key=lambda part: (part.file, part.start, part.stop))
+        call = self._failing.run.compiled if any(p.file in self.comparison.compiled for p in parts) else ""
+        cause = Cause("proven", tuple(map(_stored, parts)), call=call or None, brings_failure=brings)
+        cure, bare = (
+            Cure(tuple(Edit(path, self.comparison.failing.get(path), data) for path, data in files.items()))
+            for files in (self._needs.files(parts), self.comparison.mixture(parts))
+        )
+        return Found(cause, tuple(parts), cure, bare)
+
+    def _is_in_compiled_code(self) -> bool:
+        """The failing statement called it; or it was loaded, and no changed Python ran under the script."""
+        loaded = self.comparison.compiled & {*self._failing.run.imported}
+        untouched = loaded and self._failing.run.trace and not self._search.within(Reach.CALLED)
+        return bool(self.comparison.compiled and (self._failing.run.compiled or untouched))
+
+    def _compiled(self) -> Found:
+        return Found(Cause("compiled", call=self._failing.run.compiled or None))
+
+
+def _used(*sides: Side) -> set[str]:
+    used = set[str]()
+    for side in sides:
+        run, installed = side.run, side.install.hashes
+        seen = {*run.imported, *run.opened, *(each.file for each in run.trace)}
+        used |= seen or {path for path in installed if path.endswith(".py")}
+        used |= {file for file, _, _ in frames_in(run.output, installed)}
+    return used
+
+
+def _unknown(reason: str) -> Found:
+    return Found(Cause("unknown", reason=reason))
+
+
+def _stored(part: Part) -> CausePart:
+    if part.grain is Grain.FILE:
+        return CausePart(part.file, None, None)
+    first = (
+        part.start + 1 if part.lines else max(part.start, 1)
+    )  # lines that are missing belong after this one
+    return CausePart(part.file, part.name, (first, max(first, part.stop)))

@@ -1,0 +1,131 @@
+"""A part brings along the names that it uses and that the failing side lacks.
+
+Only what is missing comes along. Whatever would replace or override something is a part in its own right,
+which has to earn its place in a cause.
+"""
+
+import ast
+import functools
+import posixpath
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+
+from firstbad.cause.comparison import Comparison, Files
+from firstbad.cause.outline import line_of
+from firstbad.cause.parts import Grain, Part
+
+
+class Needs:
+    """`named` are the names that the error is about. What defines those is no mere need."""
+
+    def __init__(self, comparison: Comparison, named: Collection[str] = ()) -> None:
+        self.comparison = comparison
+        self._failing, self._passing = comparison.failing, comparison.passing
+        self._of = functools.cache(
+            lambda part: [each for each in self._find(part) if each.bare_name not in named]
+        )
+
+    def files(self, parts: Iterable[Part]) -> Files:
+        """What to write into the failing side, to put these parts back with all that they need."""
+        mixture = self.comparison.mixture(self._with_needs(parts))
+        return {path: data for path, data in mixture.items() if data != self._failing.get(path)}
+
+    def _with_needs(self, parts: Iterable[Part]) -> set[Part]:
+        found = set(parts)
+        waiting = list(found)
+        while waiting:
+            needed = set(self._of(waiting.pop())) - found
+            found |= needed
+            waiting += needed
+        return found
+
+    def _find(self, part: Part) -> Iterator[Part]:
+        origin = part.origin or part.file
+        for node in self._nodes(part):
+            match node:
+                case ast.Name(id=name, ctx=ast.Load()) if part.grain is not Grain.FILE:
+                    yield from self._global(part, name)
+                case ast.Attribute(attr=name, value=owner):
+                    holder = getattr(owner, "attr", None) or getattr(owner, "id", "")
+                    yield from self._attributes.get(("", name), ())
+                    yield from self._attributes.get((holder, name), ())
+                case ast.Import():
+                    for alias in node.names:
+                        yield from self._module(alias.name)
+                case ast.ImportFrom():
+                    module = _absolute(node, origin)
+                    yield from self._module(module)
+                    for alias in node.names:
+                        yield from self._module(f"{module}.{alias.name}")
+                        for path in _paths(module):
+                            yield from self._lacking(path, alias.name)
+
+    def _nodes(self, part: Part) -> Iterator[ast.AST]:
+        if part.grain is Grain.FILE:
+            whole = self._passing.outline(part.file)
+            return (node for each in (whole.definitions if whole else ()) for node in ast.walk(each.node))
+        if not part.passing:
+            return iter(())
+        node = part.passing.node
+        if isinstance(node, ast.ImportFrom):
+            names = [alias for alias in node.names if (alias.asname or alias.name) in part.binds]
+            return iter([ast.ImportFrom(node.module, names, node.level)])
+        return (each for each in ast.walk(node) if line_of(each) in part.origin_lines)
+
+    def _global(self, part: Part, name: str) -> Iterator[Part]:
+        if part.origin == part.file:
+            yield from self._lacking(part.file, name)
+            return
+        versions = self.comparison.versions(part.file, part.origin)
+        if not versions or name in versions.failing.names:
+            return
+        # The part moved, so the names of its old file follow it, and go before the statement that holds it.
+        starts = (each.lines.start for each in versions.failing.definitions)
+        at = max((start for start in starts if start <= part.start), default=0)
+        for theirs in versions.passing.binding(name):
+            if isinstance(node := theirs.node, ast.ImportFrom):
+                theirs = replace(
+                    theirs, node=ast.ImportFrom(_absolute(node, part.origin), node.names, 0, col_offset=0)
+                )
+            yield from (each for each in versions.addition(theirs, at) if name in each.binds)
+
+    def _lacking(self, path: str, name: str) -> Iterator[Part]:
+        ours = self._failing.outline(path) if self.comparison.in_file(path) else None
+        if ours and name not in ours.names:
+            parts = self.comparison.in_file(path)
+            yield from (
+                each for each in parts if name in each.binds and each.passing and not each.passing.scope
+            )
+
+    def _module(self, module: str) -> Iterator[Part]:
+        while module:
+            if not any(path in self._failing.hashes for path in _paths(module)):
+                yield from (Part(path) for path in _paths(module) if path in self._passing.hashes)
+            module = module.rpartition(".")[0]
+
+    @functools.cached_property
+    def _attributes(self) -> dict[tuple[str, str], list[Part]]:
+        """What the failing side lacks, by its module's last name (empty for a class's member) and its own."""
+        members, _ = self.comparison.members
+        found = defaultdict[tuple[str, str], list[Part]](list)
+        for part in self.comparison.definitions:
+            if part.failing or not part.passing:
+                continue
+            module = posixpath.basename(part.file.removesuffix(".py").removesuffix("/__init__"))
+            for name in part.binds:
+                if not part.passing.scope:
+                    found[module, name] += self._lacking(part.file, name)
+                elif name not in members and not name.endswith("__"):
+                    found["", name].append(part)
+        return found
+
+
+def _paths(module: str) -> tuple[str, str]:
+    stem = module.replace(".", "/")
+    return f"{stem}.py", f"{stem}/__init__.py"
+
+
+def _absolute(node: ast.ImportFrom, file: str) -> str:
+    package = file.split("/")[: -node.level] if node.level else []
+    return ".".join([*package, *filter(None, [node.module])])

@@ -1,0 +1,204 @@
+"""One difference between two installs, and the differences between two versions of a file."""
+
+import ast
+import difflib
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+
+from firstbad.cause.outline import Definition, Function, Outline, Statement
+
+NOWHERE = range(0)
+
+
+class Grain(Enum):
+    FILE = auto()
+    DEFINITION = auto()
+    LINES = auto()
+
+
+@dataclass(frozen=True)
+class Part:
+    """To put it back is to replace the lines from `start` to `stop` of the failing side's file by `text`."""
+
+    file: str
+    grain: Grain = Grain.FILE
+    name: str | None = None
+    start: int = 0
+    stop: int = 0
+    text: bytes = b""
+    origin: str = ""  # the passing side's file: another one, if the definition moved
+    origin_lines: range = field(default=NOWHERE, compare=False)
+    failing: Definition | None = field(default=None, compare=False, repr=False)
+    passing: Definition | None = field(default=None, compare=False, repr=False)
+    binds: tuple[str, ...] = field(default=(), compare=False)  # the names that `text` defines
+
+    @property
+    def lines(self) -> range:
+        return range(self.start, self.stop)
+
+    @property
+    def bare_name(self) -> str:
+        return (self.name or "").rpartition(".")[2]
+
+    @property
+    def is_function(self) -> bool:
+        return any(each and isinstance(each.node, Function) for each in (self.failing, self.passing))
+
+    @property
+    def common(self) -> list[tuple[Statement, Statement]]:
+        """The statements of its definition that both sides have."""
+        ours, theirs = _changed_statements(self.failing, self.passing)
+        if not (self.failing and self.passing) or self.failing.members:
+            return []
+        kept = [each for each in self.failing.statements if each not in ours]
+        return list(zip(kept, (each for each in self.passing.statements if each not in theirs), strict=False))
+
+    @functools.cached_property
+    def statements(self) -> tuple[list[Statement], list[Statement]]:
+        """Those that only the failing side has, and those that only the passing side has."""
+        ours, theirs = _changed_statements(self.failing, self.passing)
+        return (
+            [each for each in ours if overlap(each.lines, self.lines, self.grain is Grain.LINES)],
+            [each for each in theirs if overlap(each.lines, self.origin_lines, self.grain is Grain.LINES)],
+        )
+
+
+def overlap(statement: range, lines: range, gaps: bool = True) -> bool:
+    """With `gaps`, no lines at all overlap a statement if their place is inside it."""
+    return (gaps or bool(lines)) and statement.start < lines.stop and lines.start < statement.stop
+
+
+@functools.lru_cache(maxsize=64)
+def _changed_statements(
+    failing: Definition | None, passing: Definition | None
+) -> tuple[list[Statement], list[Statement]]:
+    is_head = failing and passing and failing.members and passing.members
+    ours, theirs = (each.statements[: 1 if is_head else None] if each else [] for each in (failing, passing))
+    runs = changed_runs([each.shape for each in ours], [each.shape for each in theirs])
+    return [ours[n] for lines, _ in runs for n in lines], [theirs[n] for _, lines in runs for n in lines]
+
+
+def changed_runs(ours: Sequence[object], theirs: Sequence[object]) -> list[tuple[range, range]]:
+    edits = difflib.SequenceMatcher(None, ours, theirs).get_opcodes()
+    return [(range(a, b), range(c, d)) for kind, a, b, c, d in edits if kind != "equal"]
+
+
+def runs_of_lines(part: Part, failing: Sequence[bytes]) -> list[Part]:
+    """The part in runs of changed lines. `failing` is the whole file."""
+    lines, found = part.text.splitlines(keepends=True), []
+    for ours, theirs in changed_runs(failing[part.start : part.stop], lines):
+        origin = part.origin_lines[theirs.start : theirs.stop]
+        start, stop, text = (
+            part.start + ours.start,
+            part.start + ours.stop,
+            b"".join(lines[theirs.start : theirs.stop]),
+        )
+        found.append(replace(part, grain=Grain.LINES, start=start, stop=stop, text=text, origin_lines=origin))
+    return found
+
+
+def put_back(data: bytes, parts: Iterable[Part]) -> bytes:
+    lines, written, at = data.splitlines(keepends=True), list[bytes](), 0
+    for part in sorted(parts, key=lambda part: (part.start, part.stop, part.origin_lines.start, part.text)):
+        if part.start >= at:  # else it lies in lines that are replaced already
+            written += [*lines[at : part.start], *part.text.splitlines(keepends=True)]
+            at = part.stop
+    *body, last = [*written, *lines[at:]] or [b""]
+    return b"".join(line if line.endswith((b"\n", b"\r")) else line + b"\n" for line in body) + last
+
+
+@dataclass(frozen=True)
+class Versions:
+    """A Python file on both sides. `origin` is its path on the passing side."""
+
+    file: str
+    origin: str
+    failing: Outline
+    passing: Outline
+
+    def parts(self) -> list[Part]:
+        return list(self._scope(self.failing.definitions, self.passing.definitions, 0))
+
+    def between(self, ours: Definition, theirs: Definition) -> Iterator[Part]:
+        """The differences between two versions of a definition."""
+        if self.failing.text(ours.lines) == self.passing.text(theirs.lines):
+            return
+        if ours.members and theirs.members and ours.members[0].indent == theirs.members[0].indent:
+            if self.failing.text(ours.head) != self.passing.text(theirs.head):
+                yield self._part(ours.head, theirs.head, ours, theirs)
+            yield from self._scope(ours.members, theirs.members, ours.head.stop)
+        elif isinstance(ours.node, ast.ImportFrom) and isinstance(theirs.node, ast.ImportFrom):
+            yield from self._imports(ours, theirs)
+        else:
+            yield self._part(ours.lines, theirs.lines, replace(ours, members=()), theirs)
+
+    def addition(self, theirs: Definition, at: int) -> Iterator[Part]:
+        """What only the passing side has, to go before line `at`."""
+        part = self._part(range(at, at), theirs.lines, None, theirs)
+        if isinstance(theirs.node, ast.ImportFrom):
+            for alias in theirs.node.names:
+                name, text = alias.asname or alias.name, _importing(theirs.node, [alias])
+                yield replace(part, name=theirs.scope + name, text=text, binds=(name,))
+        elif isinstance(theirs.node, Function | ast.ClassDef):
+            yield replace(
+                part, text=b"\n" + part.text, origin_lines=range(theirs.lines.start - 1, theirs.lines.stop)
+            )
+        else:
+            yield part
+
+    def _scope(self, ours: Sequence[Definition], theirs: Sequence[Definition], at: int) -> Iterator[Part]:
+        partners = self._partners(ours, theirs)
+        unpaired = set(ours) - set(partners.values())
+        bound_until = {name: each.lines.stop for each in ours if each in unpaired for name in each.binds}
+        for each in theirs:
+            if partner := partners.get(each):
+                yield from self.between(partner, each)
+                at = partner.lines.stop
+            else:  # of two definitions of a name, the later one holds
+                yield from self.addition(each, max([at, *(bound_until.get(name, 0) for name in each.binds)]))
+        for each in unpaired:
+            yield self._part(each.lines, NOWHERE, each, None)
+
+    def _partners(
+        self, ours: Sequence[Definition], theirs: Sequence[Definition]
+    ) -> dict[Definition, Definition]:
+        """Our version of each of theirs: one with the same text, or else the next with the same key."""
+        partners: dict[Definition, Definition] = {}
+        likenesses: list[Callable[[Outline, Definition], object]] = [
+            lambda outline, each: outline.text(each.lines),
+            lambda _, each: each.key,
+        ]
+        for likeness in likenesses:
+            taken, free = set(partners.values()), defaultdict[object, list[Definition]](list)
+            for each in reversed(ours):
+                if each not in taken:
+                    free[likeness(self.failing, each)].append(each)
+            for each in theirs:
+                if each not in partners and (alike := free[likeness(self.passing, each)]):
+                    partners[each] = alike.pop()
+        return partners
+
+    def _imports(self, ours: Definition, theirs: Definition) -> Iterator[Part]:
+        """Each name apart, so that one can come back while the failing side keeps those that it added."""
+        assert isinstance(ours.node, ast.ImportFrom)
+        yield from (
+            part for part in self.addition(theirs, ours.lines.stop) if part.binds[0] not in ours.binds
+        )
+        if added := [name for name in ours.binds if name not in theirs.binds]:
+            kept = [alias for alias in ours.node.names if (alias.asname or alias.name) not in added]
+            part = self._part(ours.lines, NOWHERE, ours, None)
+            yield replace(part, name=ours.scope + added[0], text=_importing(ours.node, kept) if kept else b"")
+
+    def _part(self, lines: range, origin: range, ours: Definition | None, theirs: Definition | None) -> Part:
+        named = ours or theirs
+        assert named
+        text, binds = self.passing.text(origin), theirs.binds if theirs else ()
+        where = (named.name, lines.start, lines.stop)
+        return Part(self.file, Grain.DEFINITION, *where, text, self.origin, origin, ours, theirs, binds)
+
+
+def _importing(node: ast.ImportFrom, names: list[ast.alias]) -> bytes:
+    return f"{' ' * node.col_offset}{ast.unparse(ast.ImportFrom(node.module, names, node.level))}\n".encode()

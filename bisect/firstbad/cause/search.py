@@ -1,0 +1,161 @@
+"""The search for a cause: find a set of parts that cures, shrink it, and prove it.
+
+Most mixtures of two releases fail in some other way, and a single part rarely does. So the search starts from
+the likeliest parts and grows, and only in the end starts from everything and shrinks.
+"""
+
+import contextlib
+import itertools
+import re
+from collections.abc import Collection, Iterable, Iterator
+
+from firstbad.cause.comparison import Comparison
+from firstbad.cause.parts import Grain, Part
+from firstbad.cause.ranking import Ranking, Reach, frames_in, quoted_in
+from firstbad.cause.ties import Ties
+from firstbad.cause.trials import OutOfBudget, Trials, Tried
+from firstbad.outcome import Outcome
+from firstbad.search.smallest import smallest_set
+
+Parts = list[Part]  # likeliest first
+
+_GROUPS = (1, 1, 2, 4, 8, 16, 32)  # sizes, down the ranking
+_REPAIRS = 2  # steps, from one attempt
+_LARGEST_PROOF = 10  # parts, where the budget ended the shrinking
+
+
+class Search:
+    def __init__(self, comparison: Comparison, ranking: Ranking, trials: Trials, jobs: int = 1) -> None:
+        self._comparison, self._ranking, self._trials, self._jobs = comparison, ranking, trials, jobs
+        self._ties = Ties(comparison)
+        self._ranked = ranking.sorted(comparison.definitions)
+        self._cleared: list[set[Part]] = []  # sets with which the failure stayed
+
+    def within(self, reach: Reach) -> Parts:
+        return [part for part in self._ranked if self._ranking.reach(part) <= reach]
+
+    def likely(self) -> Iterator[Parts]:
+        """Sets of the definitions that the script's calls reached."""
+        called = self.within(Reach.CALLED)
+        groups = _groups(called)
+        yield from groups[:3]
+        # Where a whole definition does not fit, its likeliest lines may.
+        unfit = (part for part in called[:2] if not self.is_cleared([part]))
+        yield from (self._split([part])[:1] for part in unfit)
+        yield called
+        yield from groups[3:]
+        # A group that failed in another way says nothing about its parts, so its halves are tried.
+        for group in groups:  # which grows
+            if len(group) > 1 and not self.is_cleared(group):
+                groups += (halves := [group[: len(group) // 2], group[len(group) // 2 :]])
+                yield from halves
+
+    def unlikely(self) -> Iterator[Parts]:
+        """Files that are no Python, what ran on import, whole files, and at last everything."""
+        files = self._ranking.sorted(map(Part, self._comparison.changed))
+        used = [part for part in files if part.file in self._comparison.used]
+        yield [part for part in used if not part.file.endswith(".py")]
+        yield self.within(Reach.IMPORTED)
+        yield from _groups(used)[:2]
+        yield used
+        yield files
+
+    def cure(self, attempts: Iterable[Parts]) -> Parts | None:
+        """The first of these sets that passes, once completed and repaired."""
+        fresh = (parts for parts in attempts if not self.is_cleared(parts))
+        while batch := list(itertools.islice(fresh, self._jobs)):
+            pools = [self._pool(parts) for parts in batch]
+            self._trials.many(list(map(self._completed, batch, pools)))
+            if cured := next(filter(None, map(self._repaired, batch, pools)), None):
+                return cured
+        return None
+
+    def is_cleared(self, parts: Collection[Part]) -> bool:
+        return not parts or any(cleared.issuperset(parts) for cleared in self._cleared)
+
+    def shrunk(self, cure: Parts) -> Parts | None:
+        """A smallest set within the cure, as fine as the budget allows."""
+        with contextlib.suppress(OutOfBudget):
+            cure = self._smallest(cure)
+            while finer := self._finer(cure):
+                cure = self._smallest(finer)
+            for part in reversed(cure):  # ties may have held on to more than it takes
+                if self._trials.one(rest := _without(cure, part)).passed:
+                    cure = rest
+        return cure if len(cure) <= _LARGEST_PROOF or not self._trials.budget.is_spent else None
+
+    def proven(self, parts: Parts) -> Parts | None:
+        """These parts, less any that real runs can do without; None if a real run does not pass."""
+        if not self._trials.again(parts).passed:
+            return None
+        rests = [_without(parts, part) for part in parts]
+        for rest, tried in zip(rests, self._trials.many(rests, real=True), strict=True):
+            if tried.passed:
+                return self.proven(rest)
+        return parts
+
+    def _finer(self, parts: Parts) -> Parts | None:
+        """A cure in smaller parts: the likeliest alone, or those that ran, or all."""
+        finer = self._split(parts)
+        if set(finer) == set(parts):
+            return None
+        reached = [[p for p in finer if self._ranking.reach(p) <= reach or p in parts] for reach in Reach]
+        attempts = [finer[:1], reached[Reach.IMPORTED], finer]
+        return next(filter(None, (self._repaired(some, finer) for some in attempts if some)), None)
+
+    def _smallest(self, cure: Parts) -> Parts:
+        def cures(parts: frozenset[Part]) -> bool | None:
+            outcome = self._trials.one(self._completed(self._ranking.sorted(parts), cure)).outcome
+            return {Outcome.PASS: True, Outcome.FAILURE: False}.get(outcome)
+
+        # The likely parts come first, so a short prefix usually cures.
+        cure = sorted(cure, key=lambda part: self.is_cleared([part]))
+        if len(cure) > _LARGEST_PROOF and (prefix := self._repaired(cure[:4], cure)):
+            cure = prefix
+        return self._completed(list(smallest_set(cure, cures)), cure)
+
+    def _pool(self, parts: Parts) -> Parts:
+        if parts[0].grain is Grain.FILE:
+            return self._ranking.sorted(map(Part, self._comparison.used))
+        return self._split(self.within(Reach.CALLED)) if parts[0].grain is Grain.LINES else self._ranked
+
+    def _split(self, parts: Parts) -> Parts:
+        return self._ranking.sorted(each for part in parts for each in self._comparison.finer(part))
+
+    def _completed(self, parts: Parts, pool: Parts) -> Parts:
+        return self._ties.completed(parts, [part for part in pool if self._ranking.has_run(part)])
+
+    def _repaired(self, parts: Parts, pool: Parts) -> Parts | None:
+        """The set if it passes, with the parts of the pool that it is tied to or that its errors point to."""
+        for _ in range(1 + _REPAIRS):
+            tried = self._trials.one(parts := self._completed(parts, pool))
+            if tried.passed:
+                return self._ranking.sorted(parts)
+            if tried.outcome is Outcome.FAILURE:
+                self._cleared.append(set(parts))
+            if tried.outcome is not Outcome.ANOTHER:
+                return None
+            parts = parts + self._pointed_to(tried, [part for part in pool if part not in parts])[:2]
+        return None
+
+    def _pointed_to(self, tried: Tried, pool: Parts) -> Parts:
+        """What gives a value to a name that the error quotes; or else the innermost caller that differs."""
+        for name in sorted(quoted_in(tried.error)):
+            assigns = re.compile(rb"\.%b\b[^\n=(]*=(?!=)" % re.escape(name.encode()))
+            defining = [p for p in pool if p.bare_name == name and (p.passing or p.name != name)]
+            if found := defining or [part for part in pool if assigns.search(part.text)]:
+                return found
+        for file, _, function in reversed(frames_in(tried.output, self._comparison.failing.hashes)):
+            here = [part for part in pool if part.file == file and part.bare_name in (function, "")]
+            if found := [p for p in here if p.grain is Grain.FILE or (p.passing and any(p.statements))]:
+                return found
+        return []
+
+
+def _groups(parts: Parts) -> list[Parts]:
+    rest = iter(parts)
+    return [group for size in _GROUPS if (group := list(itertools.islice(rest, size)))]
+
+
+def _without(parts: Parts, part: Part) -> Parts:
+    return [other for other in parts if other != part]

@@ -1,0 +1,100 @@
+"""Running sets of parts: each mixture once, and within a budget."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from firstbad.cause.comparison import Files
+from firstbad.cause.needs import Needs
+from firstbad.cause.parts import Part
+from firstbad.outcome import Outcome
+
+
+@dataclass(frozen=True)
+class Mixture:
+    files: Files
+    label: str  # names its parts, for progress
+
+
+@dataclass(frozen=True)
+class Tried:
+    outcome: Outcome
+    error: str = ""
+    output: str = ""
+    real: bool = True  # no shortcut was taken
+
+    @property
+    def passed(self) -> bool:
+        return self.outcome is Outcome.PASS
+
+
+class Oracle(Protocol):
+    def __call__(self, mixtures: Sequence[Mixture], *, real: bool) -> Sequence[Tried]:
+        """Run the script on one side with each mixture written into it. `real` asks for fresh, plain runs."""
+
+
+class OutOfBudget(Exception):
+    pass
+
+
+class Budget:
+    """Mixtures count whether they are run or were stored, so a continued search takes the same path."""
+
+    def __init__(
+        self, runs: float = math.inf, seconds: float = math.inf, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self.runs, self.spent = runs, 0
+        self._clock, self._deadline = clock, clock() + seconds
+
+    @property
+    def is_spent(self) -> bool:
+        return self.spent >= self.runs or self._clock() > self._deadline
+
+
+class Trials:
+    def __init__(
+        self, needs: Needs, oracle: Oracle, budget: Budget, unmixed: Outcome = Outcome.FAILURE
+    ) -> None:
+        self._needs, self._oracle, self.budget = needs, oracle, budget
+        self._known: dict[object, Tried] = {_key({}): Tried(unmixed)}
+
+    def one(self, parts: Sequence[Part]) -> Tried:
+        return self.many([parts])[0]
+
+    def many(self, sets: Sequence[Sequence[Part]], *, real: bool = False) -> list[Tried]:
+        mixtures = [Mixture(self._needs.files(parts), _label(parts)) for parts in sets]
+        for parts, mixture in zip(sets, mixtures, strict=True):
+            key = _key(mixture.files)
+            if key not in self._known and self._needs.comparison.is_garbled(parts, mixture.files):
+                self._known[key] = Tried(Outcome.UNTESTABLE)
+        return self.run(mixtures, real=real)
+
+    def run(self, mixtures: Sequence[Mixture], *, real: bool = False) -> list[Tried]:
+        """Side by side. A proof, once begun, is finished whatever the budget."""
+        wanted = {}
+        for mixture in mixtures:
+            known = self._known.get(key := _key(mixture.files))
+            if known is None or (real and not known.real):
+                wanted[key] = mixture
+        if wanted:
+            if self.budget.is_spent and not real:
+                raise OutOfBudget
+            self.budget.spent += len(wanted)
+            self._known.update(zip(wanted, self._oracle([*wanted.values()], real=real), strict=True))
+        return [self._known[_key(mixture.files)] for mixture in mixtures]
+
+    def again(self, parts: Sequence[Part]) -> Tried:
+        """A new, real run, whatever is known."""
+        self._known.pop(_key(self._needs.files(parts)), None)
+        return self.many([parts], real=True)[0]
+
+
+def _key(files: Files) -> object:
+    return frozenset((path, data if data is None else hash(data)) for path, data in files.items())
+
+
+def _label(parts: Sequence[Part]) -> str:
+    first = "".join(part.name or part.file for part in parts[:1])
+    return first + (f" +{len(parts) - 1}" if len(parts) > 1 else "")
