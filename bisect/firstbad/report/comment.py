@@ -1,5 +1,6 @@
 """A result as Markdown, ready to paste as the reply to an issue."""
 
+import textwrap
 from collections.abc import Iterable
 
 from firstbad.report import escape, facts, sweeps, table, words
@@ -38,4 +39,9 @@ def _heading(level: str, text: Phrase) -> str:
 
 
 def _bullets(listed: Iterable[facts.Fact]) -> str:
-    return "\n".join(f"- **{fact.label}:** " + "<br>".join(map(to_markdown, fact.lines)) for fact in listed)
+    return "\n".join(map(_bullet, listed))
+
+
+def _bullet(fact: facts.Fact) -> str:
+    diff = textwrap.indent(f"\n{escape.code_block(fact.diff, 'diff')}", "  ") if fact.diff else ""
+    return f"- **{fact.label}:** " + "<br>".join(map(to_markdown, fact.lines)) + diff

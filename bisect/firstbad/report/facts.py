@@ -1,10 +1,10 @@
 """A result in full, as labelled facts. The terminal, the comment and the page only lay them out."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from firstbad.outcome import Direction, Outcome
-from firstbad.report import links, words
+from firstbad.report import causes, links, words
 from firstbad.report.phrase import Phrase, code, count, join, link, say, shorten
 from firstbad.result import Change, Details, Result, Shift, Spread
 
@@ -17,6 +17,7 @@ class Fact:
     label: str
     lines: tuple[Phrase, ...]
     follow: bool = False  # whether its links are worth spelling out where they cannot be clicked
+    diff: str = ""  # shown below its lines
 
 
 def of_change(change: Change, details: Details) -> list[Fact]:
@@ -33,7 +34,22 @@ def of_change(change: Change, details: Details) -> list[Fact]:
         _fact("Shift", [_shift(change.shift)] if change.shift else []),
         _fact("Confidence", [sure]),
         _fact("Confirmed", [change.confirmation]),
-        _fact("Range", [span and say(span, " (no commit in it was run)")], follow=True),
+        _fact(
+            "Range",
+            [
+                span
+                and say(
+                    span,
+                    " (no commit in it was built)"
+                    if change.cause and change.cause.commit
+                    else " (no commit in it was run)",
+                )
+            ],
+            follow=True,
+        ),
+        _fact("Brought by", causes.commit(change, details), follow=True),
+        _fact("Proof", causes.proof(change)),
+        replace(_fact("Cause", causes.places(change)), diff=causes.diff(change, details)),
         _fact("Suspects", _suspects(change)),
     )
 
@@ -165,7 +181,8 @@ def _suspects(change: Change) -> Iterator[str | Phrase]:
         touched = say("touched by ", join(", ", _first(commits, 3))) if commits else ()
         lines.append(join(", ", [say(code(suspect.function), " in ", code(suspect.file)), touched]))
     if lines:
-        yield "functions that the script ran and that changed, likeliest first; leads only, none was tested"
+        limit = "none is proven" if change.cause else "none was tested"
+        yield f"functions that the script ran and that changed, likeliest first; leads only, {limit}"
         yield from _first(lines)
 
 

@@ -72,7 +72,7 @@ def overview(results: Sequence[Result]) -> str:
 def _labelled(listed: Iterable[facts.Fact]) -> Iterator[str]:
     for fact in listed:
         lines = _with_addresses(fact.lines) if fact.follow else map(to_plain, fact.lines)
-        for number, line in enumerate(lines):
+        for number, line in enumerate([*lines, *fact.diff.splitlines()]):
             yield f"  {'' if number else fact.label:{_LABEL_WIDTH}}{line}"
 
 

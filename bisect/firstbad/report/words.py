@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from packaging.version import InvalidVersion, Version
 
 from firstbad.outcome import Direction, Outcome, Status
-from firstbad.report import links, sweeps
+from firstbad.report import causes, links, sweeps
 from firstbad.report.phrase import Phrase, code, count, join, say, shorten
 from firstbad.result import Boundary, Change, Result
 
@@ -125,6 +125,7 @@ def in_brief(result: Result, change: Change) -> Phrase:
         parts.append(say("at ", commit_after(change, change.commit)))
     elif change.commit_range and not change.commit:
         parts.append(say("within ", links.compare(change.repository, *change.commit_range)))
+    parts.append(causes.in_brief(change.cause))
     remarks: list[str | Phrase] = [*inferences(change)]
     if _nothing_older_passes(change):
         remarks.insert(0, "never worked before")

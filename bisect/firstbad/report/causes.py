@@ -1,0 +1,83 @@
+"""What is said about a change's cause."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from firstbad.outcome import Direction
+from firstbad.report import links
+from firstbad.report.escape import printable_lines
+from firstbad.report.phrase import Phrase, code, join, say
+from firstbad.result import Cause, CausePart, Change, Details
+
+_DIFF_LINES, _LINE_LENGTH = 40, 200
+
+
+def places(change: Change) -> Iterator[str | Phrase]:
+    """Where the cause lies, or why that is not known."""
+    if not (cause := change.cause):
+        return
+    for (file, name), parts in itertools.groupby(cause.parts, lambda part: (part.file, part.name)):
+        yield join(", ", [join(" in ", [code(name or ""), code(file)]), _lines(list(parts))])
+    if cause.status == "unknown":
+        yield join(": ", ["unknown", cause.reason])
+    elif cause.status == "compiled":
+        where = say("the failing call goes into ", code(cause.call), ", and ") if cause.call else ()
+        yield say("compiled code: ", where, "no change to Python that was tried helps")
+    elif cause.call:
+        yield say("compiled code: the failing call goes into ", code(cause.call))
+
+
+def in_brief(cause: Cause | None) -> Phrase:
+    """For a table's cell."""
+    if cause is None or cause.status == "unknown":
+        return ()
+    if cause.status == "compiled":
+        return join(" ", ["in compiled code", (cause.call and say("(", code(cause.call), ")")) or ""])
+    names = list(dict.fromkeys(part.name or part.file for part in cause.parts))
+    return say("in ", join(", ", map(code, names[:2])), f" and {len(names) - 2} more" if names[2:] else "")
+
+
+def proof(change: Change) -> Iterator[str]:
+    if not (cause := change.cause) or cause.status != "proven":
+        return
+    failing, passing = _sides(change)
+    each = ", and not without any one part" if len(cause.parts) > 1 else ""
+    yield f"{failing} passes with this taken from {passing}{each}"
+    if cause.brings_failure is not None:
+        yield f"{passing} {'fails' if cause.brings_failure else 'still passes'} with it taken from {failing}"
+
+
+def commit(change: Change, details: Details) -> Iterator[str | Phrase]:
+    if sha := change.cause and change.cause.commit:
+        info = details.commits.get(sha)
+        yield join(" ", [links.commit(change.repository, sha), info.subject[:200] if info else ""])
+        yield "not built: its version of these lines, and its parent's, were run in the installed release"
+
+
+def diff(change: Change, details: Details) -> str:
+    """From the older side to the newer."""
+    lines = details.diffs.get(change.cause.diff, "").splitlines() if change.cause else []
+    shown = [line[:_LINE_LENGTH] for line in lines[:_DIFF_LINES]]
+    more = (
+        [f"... {len(lines) - _DIFF_LINES:,} more lines; --write-patch has them all"]
+        if lines[_DIFF_LINES:]
+        else []
+    )
+    return printable_lines("\n".join(shown + more))
+
+
+def _lines(parts: Sequence[CausePart]) -> str:
+    spans = dict.fromkeys(part.lines for part in parts if part.lines)
+    listed = ", ".join(f"{first}-{last}" if first != last else str(first) for first, last in spans)
+    return listed and f"line{'s' * (not listed.isdecimal())} {listed}"
+
+
+def _sides(change: Change) -> tuple[str, str]:
+    """The failing one, and the passing one."""
+    if change.commit and change.commit.after:
+        older, newer = "its parent", "the commit"
+    elif change.release and change.release.before and change.release.after:
+        older, newer = change.release.before, change.release.after
+    else:
+        older, newer = "the older side", "the newer side"
+    return (older, newer) if change.direction is Direction.FIXED else (newer, older)
