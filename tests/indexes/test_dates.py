@@ -33,6 +33,18 @@ def test_a_release_that_was_yanked_since_was_there_on_its_day(index, resolved, d
     assert resolved("app", day=day) == {"app": "1", "dep": version}
 
 
+def test_a_release_that_needed_a_yanked_one_is_not_passed_over(index, resolved):
+    list_all(index, "dep", {"1": "2023-01-01"}, yanked=["1"])
+    list_all(index, "app", {"1": "2023-01-01"})
+    index.publish("app", "2", {}, requires=["dep[fast]; python_version > '3'"], uploaded="2023-01-02")
+    assert resolved("app", day="2023-01-05") == {"app": "2", "dep": "1"}
+
+
+def test_only_pages_in_doubt_are_read_beside_uv(index, resolved):
+    list_all(index, "dep", {"1": "2023-01-01", "2": "2023-02-01"})
+    assert (resolved("dep", day="2023-01-05"), index.requests.count("/simple/dep/")) == ({"dep": "1"}, 1)
+
+
 def test_a_numbering_mistake_stays_yanked(index, resolved):
     list_all(index, "dep", {"0.1": "2023-01-01", "9.0": "2023-01-02", "0.2": "2023-01-03"}, yanked=["9.0"])
     assert resolved("dep", day="2023-01-05") == {"dep": "0.2"}

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from firstbad.errors import OutsideError
 from firstbad.history.pages import releases_on
 from firstbad.history.releases import File, Fit, Published, candidates_among, last_moment
 from firstbad.store.cache import encode
@@ -59,6 +60,12 @@ def test_a_file_with_an_odd_detail_only_loses_that(index, listed, html, said):
     index.pytorch = html
     index.list_oddly("acme", index.publish("acme", "1.0", {}).name, **said)
     assert [(each.version, each.fit("3.11")) for each in listed("acme")] == [("1.0", Fit.WHEEL)]
+
+
+def test_a_page_that_uv_cannot_read_is_the_indexes_fault(index, resolved):
+    index.list_oddly("acme", index.publish("acme", "1.0", {}).name, size="big")
+    with pytest.raises(OutsideError, match="unexpected JSON"):
+        resolved("acme")
 
 
 def test_an_odd_file_that_an_earlier_release_stored_fits_nothing():

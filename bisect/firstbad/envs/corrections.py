@@ -4,8 +4,10 @@ uv sees an index as it is today: it passes over what has been yanked since, drop
 upload time from a dated resolution, and takes `2.2+cu118` for `2.2`.
 """
 
+import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from packaging.utils import canonicalize_name
@@ -15,6 +17,10 @@ from firstbad.history.catalog import Catalog
 from firstbad.history.releases import Published, as_version, find_release, not_yet_yanked, uploaded_after
 from firstbad.requirements import Pins, exact_version, name_of
 
+# Reading every package's page would cost ten times the resolution, so uv's log says which to read.
+TELL_CHOICES = {"RUST_LOG": "uv_resolver=debug"}
+_SOUGHT = re.compile(r"Searching for a compatible version of ([\w.-]+)")
+_SELECTED = re.compile(r"Selecting: ([\w.-]+)")
 _UNDATED = re.compile(r"`(\w[\w.-]*?)-\d[^`]*` is missing an upload date")
 _CUT_OFF = re.compile(r"`([\w.-]+)` was filtered by `exclude-newer")
 _YANKED = re.compile(r"([A-Za-z0-9][\w.-]*)(?:\[\S*\])?(?:[<>=!~]\S*\s+|\s+)+w(?:as|ere) yanked")
@@ -37,49 +43,47 @@ def corrections(
 ) -> Corrections:
     """What one try teaches. It chose nothing if it failed."""
     exact = {name_of(line): version for line in wanted if (version := exact_version(line))}
-    named, day = recipe.pins | exact, recipe.as_of
-    moved = {name: v for name, v in chosen.items() if v[0] != "@" and v != named.get(name)}
-    relabelled = {
-        name for name, v in moved.items() if "+" in v and _public(v) == as_version(named.get(name, ""))
-    }
-    undated, yanked = _named_in(log, _UNDATED), _named_in(log, _YANKED)
-    in_doubt = {*moved, *undated, *yanked, *_named_in(log, _CUT_OFF)} - exact.keys() if day else set()
-    pages = catalog.recent_all(
-        {name: [moved[name]] if name in moved else [] for name in in_doubt | relabelled}
-    )
-
-    builds = {name: find_release(pages[name], named[name]) for name in relabelled}
-    found = Corrections(
-        constraints=frozenset(f"{n}==={b.version}" for n, b in builds.items() if b and b.fit(recipe.python))
-    )
-    for name in in_doubt:
-        assert day
-        releases = pages[name]
+    chosen = {name: version for name, version in chosen.items() if version[0] != "@"}
+    found = _as_named(recipe.pins | exact, chosen, recipe.python, catalog)
+    if recipe.as_of is None:
+        return found
+    undated, stuck = _named_in(log, _UNDATED), _named_in(log, _YANKED)
+    passed_over = set(Counter(_SOUGHT.findall(log)) - Counter(_SELECTED.findall(log)))
+    pytorchs = {name for name, version in chosen.items() if "+" in version or "torch" in name}
+    doubtful = (undated | stuck | passed_over | pytorchs | _named_in(log, _CUT_OFF)) - exact.keys()
+    pages = catalog.recent_all({name: [chosen[name]] if name in chosen else [] for name in doubtful})
+    for name, releases in pages.items():
         if name in undated or any(release.out_since for release in releases):
-            later = frozenset(f"{name}!={release.version}" for release in uploaded_after(releases, day))
-            found |= Corrections(constraints=later, exempt=frozenset({name}))
-        if name in yanked or name in moved:
-            offered = _offered_then(releases, day, above=moved.get(name))
+            later = (f"{name}!={release.version}" for release in uploaded_after(releases, recipe.as_of))
+            found |= Corrections(constraints=frozenset(later), exempt=frozenset({name}))
+        if name in stuck | passed_over:
+            offered = _from_first_yanked(releases, recipe.as_of, chosen.get(name), stuck=name in stuck)
             fitting = (f"{name}=={release.version}" for release in offered if release.fit(recipe.python))
             found |= Corrections(preferred=frozenset(fitting))
     return found
 
 
-def _offered_then(releases: Sequence[Published], day: str, above: str | None) -> Iterator[Published]:
-    """The releases that may have won over uv's choice, if one of them is yanked.
+def _as_named(named: Pins, chosen: Pins, python: str, catalog: Catalog) -> Corrections:
+    """Where uv chose `2.2+cu118` for `2.2`, although that very build fits."""
+    labelled = {name: as_version(version.split("+")[0]) for name, version in chosen.items() if "+" in version}
+    others = {name: [chosen[name]] for name in labelled if labelled[name] == as_version(named.get(name, ""))}
+    builds = {name: find_release(page, named[name]) for name, page in catalog.recent_all(others).items()}
+    fitting = (f"{name}==={build.version}" for name, build in builds.items() if build and build.fit(python))
+    return Corrections(constraints=frozenset(fitting))
 
-    Where uv found nothing to choose, any yanked release will do, however long ago it was replaced.
+
+def _from_first_yanked(
+    releases: Sequence[Published], day: str, chosen: str | None, *, stuck: bool
+) -> list[Published]:
+    """The yanked releases that would have won over uv's choice on that day, and those that would beat them.
+
+    Where uv is `stuck` without one, any will do, however long ago it was replaced.
     """
-    floor = as_version(above or "")
+    floor = as_version(chosen or "")
     higher = [r for r in releases if not r.number.is_prerelease and not (floor and r.number <= floor)]
     there = [release for release in higher if (release.uploaded or "") <= day]
-    there = [r for r in there if not (r.yanked and floor) or not_yet_yanked(r, releases, day)]
-    if any(release.yanked for release in there):
-        yield from there
-
-
-def _public(version: str) -> object:
-    return as_version(version.partition("+")[0])
+    offered = (r for r in there if stuck or not r.yanked or not_yet_yanked(r, releases, day))
+    return list(itertools.dropwhile(lambda release: not release.yanked, offered))
 
 
 def _named_in(log: str, complaint: re.Pattern[str]) -> set[str]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from packaging.requirements import Requirement
 
 from firstbad.envs.commits import Builds, builds
-from firstbad.envs.corrections import Corrections, corrections
+from firstbad.envs.corrections import TELL_CHOICES, Corrections, corrections
 from firstbad.envs.pythons import find_python
 from firstbad.envs.recipe import Recipe, Release, Untestable
 from firstbad.envs.uv import Uv
@@ -95,7 +95,7 @@ def _corrected(question: _Question, uv: Uv) -> Recipe:
                 break
             known = more
     if best is None:
-        raise failure
+        raise Untestable(failure.reason, re.sub(r"(?m)^DEBUG .*\n", "", failure.log))
     return best
 
 
@@ -128,7 +128,7 @@ def _compile(question: _Question, told: Corrections, uv: Uv, *, offline: bool) -
     with uv.cache.scratch() as folder:
         for name, content in inputs.items():
             (folder / name).write_text("\n".join(content), "utf-8")
-        log = uv(*command, "--directory", folder, offline=offline)
+        log = uv(*command, "--directory", folder, offline=offline, env=TELL_CHOICES)
         lines = (folder / "out.txt").read_text("utf-8").splitlines()
     pins, required_by = {}, {}
     for line in lines:

@@ -27,7 +27,7 @@ _OUTSIDE = re.compile(
     r"(?i)failed to (fetch|download(?! and build)|extract|write|read from the .*cache)|error sending request"
     r"|request failed|HTTP status|\b40[13] (Unauthorized|Forbidden)|authentication credentials"
     r"|network (was|is|connectivity is) disabled|not found in the cache|timed out|hash mismatch"
-    r"|error (decoding response|reading a) body|during transport"
+    r"|error (decoding response|reading a) body|during transport|Received some unexpected (JSON|HTML)"
 )
 # What an old commit requires by its address may be gone for good.
 _GONE = re.compile(r"`[\w.-]+ @ .*\b(404 Not Found|410 Gone)")

@@ -107,7 +107,7 @@ class Catalog:
         backend = backend_indexes(indexes.torch_backend, package) if indexes.torch_backend else ()
         releases, others = self._read_pages(backend or usual, package), []
         # PyTorch's files have no upload time, or that of a later copy. Its releases are elsewhere too.
-        if any(is_pytorchs(file.url) for release in releases for file in release.files):
+        if any(is_pytorchs(release.files[0].url) for release in releases):
             with contextlib.suppress(OutsideError):
                 others = self._read_pages([each for each in usual if not is_pytorchs(each)], package)
         releases = dated_by(releases, others)
