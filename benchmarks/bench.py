@@ -22,21 +22,21 @@ from bench_libraries import KINDS, Index, long_history
 from bench_meter import Metered, disk, metered
 from tabulate import tabulate
 
-from firstbad.case import Case, load_case
+from firstbad.cases.case import Case, load_case
 from firstbad.cli.arguments import parse_arguments
-from firstbad.driver.lineup import read_end
-from firstbad.driver.plan import open_project
+from firstbad.driver.ends.plan import open_project
+from firstbad.driver.ends.versions import read_end
 from firstbad.driver.session import real_session
 from firstbad.driver.subject import Project
 from firstbad.envs.recipe import Recipe, Release
 from firstbad.errors import FirstbadError, InputError
-from firstbad.history.addresses import is_remote
-from firstbad.history.git import Git
-from firstbad.history.placing import place
-from firstbad.history.repository import Repository
-from firstbad.requirements import pinned
+from firstbad.git.addresses import is_remote
+from firstbad.git.client import Git
+from firstbad.git.placing import place
+from firstbad.git.repository import Repository
 from firstbad.result import Change, Result
 from firstbad.store.cache import Cache, remove
+from firstbad.versions.requirements import pinned
 
 SCALES = (5_000, 50_000)
 METHOD = """\

@@ -10,11 +10,11 @@ from pathlib import Path
 from bench_meter import Metered, disk, metered
 from uv import find_uv_bin
 
-from firstbad.case import Case
+from firstbad.cases.case import Case
 from firstbad.envs.checkout import project_folder
 from firstbad.envs.pythons import find_python
 from firstbad.envs.uv import Uv
-from firstbad.indexes import find_indexes
+from firstbad.index.config import find_indexes
 from firstbad.observe.program import DEFAULT_TIMEOUT
 from firstbad.probe.workdir import snapshot, unpack
 from firstbad.store.cache import Cache

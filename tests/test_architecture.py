@@ -34,3 +34,9 @@ def test_a_part_imports_only_from_those_below_it():
 def test_no_module_imports_anothers_private_names():
     names = [imported for path in SOURCE.rglob("*.py") for imported in imports_of(path)]
     assert [name for name in names if re.match(r"_[^_]", name[-1])] == []
+
+
+def test_the_engine_imports_no_view():
+    engine = [path for part in ("tasks", "driver", "observe") for path in (SOURCE / part).rglob("*.py")]
+    assert engine
+    assert not {imported[0] for path in engine for imported in imports_of(path)} & {"report", "cli"}

@@ -14,7 +14,7 @@ from firstbad.envs.layers import Sharing, environment
 from firstbad.envs.recipe import Recipe, Release
 from firstbad.envs.uv import Uv
 from firstbad.errors import InputError, OutsideError
-from firstbad.indexes import Indexes
+from firstbad.index.config import Indexes
 from firstbad.store import budget as budgets
 from firstbad.store.budget import Budget, parse_size
 from firstbad.store.cache import Cache, digest

@@ -10,12 +10,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from firstbad.case import load_case
+from firstbad.cases.case import load_case
+from firstbad.cases.settings import OPTIONS, Settings, parse_options
+from firstbad.cases.text import MAX_BYTES
 from firstbad.cli.arguments import parse_arguments
 from firstbad.errors import InputError
-from firstbad.moments import parse_moment
-from firstbad.settings import OPTIONS, Settings, parse_options
-from firstbad.text import MAX_BYTES
+from firstbad.versions.moments import parse_moment
 
 CLEAN = '''\
 # /// script

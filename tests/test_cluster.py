@@ -14,17 +14,18 @@ import pytest
 import firstbad
 from dask_cluster import Cluster, wait_for
 from firstbad import cluster as package
-from firstbad import events, processes
+from firstbad import events
 from firstbad.cluster import client, connect, crew
 from firstbad.cluster.parcels import pack_commit, pack_workdir, unpack_commit
 from firstbad.envs.checkout import check_out
 from firstbad.envs.layers import Sharing
 from firstbad.envs.recipe import Commit, Recipe, Release, Untestable
 from firstbad.errors import InputError, OutsideError
-from firstbad.indexes import Indexes
+from firstbad.index.config import Indexes
 from firstbad.probe.request import Probe
 from firstbad.probe.workdir import Workdir
 from firstbad.store.cache import digest
+from firstbad.system import processes
 from kit.objects import git
 
 PYTHON = "{}.{}".format(*sys.version_info)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from firstbad.cases.settings import OPTIONS, parse_options
 from firstbad.cli.arguments import parse_arguments
-from firstbad.settings import OPTIONS, parse_options
 from scenes import BROKEN, SCRIPT, WORKS
 
 ROOT = Path(__file__).parents[1]

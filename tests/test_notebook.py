@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import firstbad
-from firstbad.case import load_case
+from firstbad.cases.case import load_case
 from firstbad.errors import InputError
 from kit.notebooks import write_notebook
 from scenes import BROKEN, WORKS, publish, releases

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from firstbad import InputError, sweep
-from firstbad.case import load_case
+from firstbad.cases.case import load_case
 from firstbad.tasks.shell import workplace
 
 CASE = """

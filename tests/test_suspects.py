@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import firstbad
-from firstbad.history.functions import MODULE, differs, functions_in
-from firstbad.history.leads import Witnessed, rank
-from firstbad.history.stamps import stamped_commit
+from firstbad.cause.functions import MODULE, differs, functions_in
+from firstbad.cause.leads import Witnessed, rank
+from firstbad.git.stamps import stamped_commit
 from firstbad.result import Boundary
 from firstbad.store.details import load_details
 from kit import Index, Library

@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 
 from firstbad import InputError, run, sweep
 from firstbad.envs.pythons import installed_pythons
-from firstbad.history.releases import File, Published
+from firstbad.index.releases import File, Published
 from firstbad.outcome import Outcome, Status
 from firstbad.report import folder
 from firstbad.search.avoid import avoiding

@@ -2,8 +2,8 @@
 
 import pytest
 
+from firstbad.cases.text import read_source, read_text
 from firstbad.errors import InputError
-from firstbad.text import read_source, read_text
 
 SCRIPT = 'import acme\n\nprint("£5")\n'
 

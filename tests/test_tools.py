@@ -16,8 +16,8 @@ from firstbad.envs.buildlog import lacks_a_tool, last_error
 from firstbad.envs.pythons import find_python, installed_pythons
 from firstbad.envs.uv import Uv
 from firstbad.errors import FirstbadError, InputError, UnreachableError
-from firstbad.history.git import open_git
-from firstbad.indexes import Indexes
+from firstbad.git.client import open_git
+from firstbad.index.config import Indexes
 from firstbad.store.cache import Cache
 from kit.server import Reply, Server
 from scenes import culprit, noted, plant, search

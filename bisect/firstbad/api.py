@@ -6,7 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from firstbad.case import Case, load_case
+from firstbad.cases.case import Case, load_case
+from firstbad.cases.settings import parse_options
 from firstbad.driver.session import real_session
 from firstbad.driver.story import investigate
 from firstbad.errors import FirstbadError, InputError, UnreachableError
@@ -14,7 +15,6 @@ from firstbad.events import Listener
 from firstbad.outcome import Status
 from firstbad.report import folder, table
 from firstbad.result import Result
-from firstbad.settings import parse_options
 from firstbad.store.details import save_details
 from firstbad.tasks.check import Checked, check_case
 from firstbad.tasks.sweep import sweep_case, was_searched, with_sweep

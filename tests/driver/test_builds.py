@@ -85,7 +85,7 @@ def test_import_order_defeats_a_fork(library, index):
 
 
 def test_ends_that_were_forks_cannot_hide_a_failure(library, index, monkeypatch):
-    monkeypatch.setattr("firstbad.driver.settle._LARGE", 0)
+    monkeypatch.setattr("firstbad.driver.ends.settle._LARGE", 0)
     publish(index, {"1": "import os, time\ntime.sleep(0.3)\nMODE = os.environ.get('MODE')\n"}, "heavy")
     planted = plant(library, 1, 1, bug="import os\nos.environ['MODE'] = 'x'\n")
     result = search("import acme, heavy\nassert not heavy.MODE", good="1.0", with_=["heavy==1"], jobs=1)

@@ -1,9 +1,9 @@
 """Messy histories: the right commit, or exactly what could not be decided."""
 
-from firstbad.history.git import Git
-from firstbad.history.placing import place
-from firstbad.history.releases import Published
-from firstbad.history.repository import Repository
+from firstbad.git.client import Git
+from firstbad.git.placing import place
+from firstbad.git.repository import Repository
+from firstbad.index.releases import Published
 from scenes import BROKEN, REWORDED, UNIMPORTABLE, WORKS, culprit, noted, plant, probed, releases, search
 
 

@@ -1,9 +1,9 @@
 import pytest
 
 import firstbad as api
+from firstbad.cases.settings import Settings
 from firstbad.envs.uv import Uv
-from firstbad.indexes import find_indexes
-from firstbad.settings import Settings
+from firstbad.index.config import find_indexes
 from firstbad.store.cache import Cache
 
 

@@ -10,14 +10,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from firstbad.cases.settings import Settings
 from firstbad.envs.uv import Uv
 from firstbad.errors import InputError
-from firstbad.history.catalog import Catalog
-from firstbad.history.git import open_git
-from firstbad.indexes import find_indexes, pip_only_index
-from firstbad.redact import redact
-from firstbad.settings import Settings
+from firstbad.git.client import open_git
+from firstbad.index.catalog import Catalog
+from firstbad.index.config import find_indexes, pip_only_index
 from firstbad.store.records import Records
+from firstbad.system.redact import redact
 from kit.server import Reply, Server
 
 PASSWORD = "s3cr@t/w0rd"

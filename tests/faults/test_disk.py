@@ -14,9 +14,9 @@ import pytest
 
 from firstbad.envs.venvs import make_venv, site_of
 from firstbad.errors import InputError
-from firstbad.history.git import open_git
-from firstbad.history.releases import Published
-from firstbad.history.repository import Repository
+from firstbad.git.client import open_git
+from firstbad.git.repository import Repository
+from firstbad.index.releases import Published
 from firstbad.observe.runner import _Resolution, _Stored
 from firstbad.report import folder
 from firstbad.store.cache import Cache, fingerprint

@@ -8,8 +8,8 @@ import pytest
 from firstbad.envs.recipe import Untestable
 from firstbad.envs.venvs import make_venv
 from firstbad.errors import OutsideError
-from firstbad.history import catalog as catalogs
-from firstbad.indexes import Indexes
+from firstbad.index import catalog as catalogs
+from firstbad.index.config import Indexes
 from firstbad.store.records import Records
 
 FAULTS = [401, 403, 429, 503, "truncate", "drop"]

@@ -12,12 +12,12 @@ from pathlib import Path
 import psutil
 import pytest
 
-from firstbad import guardian, processes
-from firstbad.history.catalog import Catalog
-from firstbad.history.git import open_git
-from firstbad.indexes import Indexes
+from firstbad.git.client import open_git
+from firstbad.index.catalog import Catalog
+from firstbad.index.config import Indexes
 from firstbad.probe.supervised import AGENT
 from firstbad.store.records import Records
+from firstbad.system import guardian, processes
 from kit.watch import Started, until
 
 # Hangs in the first run that finds the file `hold`, with a daemon that has dropped its environment.

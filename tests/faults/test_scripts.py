@@ -12,12 +12,12 @@ import psutil
 import pytest
 
 import firstbad as api
-from firstbad.case import load_case
+from firstbad.cases.case import load_case
 from firstbad.driver.session import real_session
 from firstbad.envs.recipe import Recipe, Release
 from firstbad.errors import InputError
-from firstbad.history import repository
-from firstbad.history.git import Git
+from firstbad.git import repository
+from firstbad.git.client import Git
 from firstbad.observe.shortcuts import Shortcut
 from firstbad.probe.signature import signature_of
 from firstbad.store.cache import digest

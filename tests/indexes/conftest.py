@@ -3,12 +3,12 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from firstbad.cases.settings import Settings
 from firstbad.envs.recipe import Recipe
 from firstbad.envs.resolve import resolve
 from firstbad.envs.uv import Uv
-from firstbad.history import catalog as catalogs
-from firstbad.indexes import find_indexes
-from firstbad.settings import Settings
+from firstbad.index import catalog as catalogs
+from firstbad.index.config import find_indexes
 from firstbad.store.cache import Cache
 from firstbad.store.records import Records
 from kit import Index

@@ -7,7 +7,7 @@ import pytest
 import trustme
 
 from firstbad.errors import InputError, OutsideError
-from firstbad.indexes import Indexes
+from firstbad.index.config import Indexes
 from firstbad.store.cache import Cache
 from scenes import BROKEN, WORKS, publish, releases, search
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from firstbad.history.releases import File, Published, candidates_among, find_release, last_moment
+from firstbad.index.releases import File, Published, candidates_among, find_release, last_moment
 from scenes import BROKEN, WORKS, publish, releases, search
 
 MAC = "py3-none-macosx_11_0_riscv64"  # fits no machine

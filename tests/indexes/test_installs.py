@@ -8,7 +8,7 @@ import pytest
 
 from firstbad.envs.layers import Sharing
 from firstbad.envs.recipe import Commit, Recipe, Release
-from firstbad.indexes import Indexes
+from firstbad.index.config import Indexes
 from firstbad.probe.machine import LocalMachine
 from firstbad.store.cache import Cache
 from kit import Library

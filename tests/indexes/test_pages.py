@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from firstbad.errors import OutsideError
-from firstbad.history.pages import releases_on
-from firstbad.history.releases import File, Fit, Published, candidates_among, last_moment
+from firstbad.index.pages import releases_on
+from firstbad.index.releases import File, Fit, Published, candidates_among, last_moment
 from firstbad.store.cache import encode
 from scenes import BROKEN, WORKS, publish, releases, search
 

@@ -10,14 +10,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import kit.index
-from firstbad.history.git import Git
-from firstbad.history.releases import File, Published
-from firstbad.history.repository import Repository
-from firstbad.history.wheels import SMALL
+from firstbad.cases.settings import Settings
+from firstbad.git.client import Git
+from firstbad.git.repository import Repository
+from firstbad.index.releases import File, Published
+from firstbad.index.wheels import SMALL
 from firstbad.intake.fingerprint import matching_commits, matching_releases, misfit
 from firstbad.intake.lookup import Lookup
 from firstbad.intake.tracebacks import Frame
-from firstbad.settings import Settings
 
 
 def module(line, function="load"):

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from firstbad.case import load_case
+from firstbad.cases.case import load_case
 from firstbad.cli import new
 from firstbad.errors import InputError
 

@@ -23,22 +23,22 @@ from types import ModuleType, SimpleNamespace
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from firstbad.case import Case
+from firstbad.cases.case import Case
+from firstbad.cases.settings import Settings, parse_options
 from firstbad.driver.session import open_session
 from firstbad.driver.story import investigate
 from firstbad.envs.installed import Contents
 from firstbad.envs.recipe import NO_BUILD, Commit, Laid, Release, Untestable
 from firstbad.errors import InputError, UnreachableError
-from firstbad.history.releases import File, Published
-from firstbad.history.repository import FileChange, Repository
-from firstbad.indexes import Indexes
-from firstbad.moments import shifted
+from firstbad.git.repository import FileChange, Repository
+from firstbad.index.config import Indexes
+from firstbad.index.releases import File, Published
 from firstbad.observe.world import World
 from firstbad.probe.machine import Description
 from firstbad.probe.request import Raised, Run
 from firstbad.probe.workdir import Workdir
-from firstbad.requirements import exact_version, name_of
-from firstbad.settings import Settings, parse_options
+from firstbad.versions.moments import shifted
+from firstbad.versions.requirements import exact_version, name_of
 
 TODAY = "2025-06-01T00:00:00Z"
 UNBUILDABLE = "# does not build"

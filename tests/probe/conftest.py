@@ -2,9 +2,9 @@ import sys
 
 import pytest
 
-from firstbad.case import load_case
+from firstbad.cases.case import load_case
 from firstbad.envs.recipe import Recipe, Release
-from firstbad.indexes import find_indexes
+from firstbad.index.config import find_indexes
 from firstbad.probe.machine import LocalMachine
 from firstbad.probe.request import Probe
 from firstbad.probe.workdir import snapshot

@@ -4,11 +4,11 @@ import subprocess
 
 import pytest
 
-from firstbad.case import load_case
+from firstbad.cases.case import load_case
 from firstbad.envs.layers import Sharing
 from firstbad.envs.pythons import installed_pythons
 from firstbad.envs.recipe import Recipe, Release
-from firstbad.indexes import find_indexes
+from firstbad.index.config import find_indexes
 from firstbad.probe.machine import LocalMachine
 from firstbad.probe.request import Probe
 from firstbad.probe.workdir import snapshot

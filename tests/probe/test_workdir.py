@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from firstbad.case import load_case
+from firstbad.cases.case import load_case
 from firstbad.cluster.parcels import pack_workdir
 from firstbad.errors import InputError
 from firstbad.probe import copies, workdir

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from firstbad.case import load_case
+from firstbad.cases.case import load_case
 from firstbad.cli import report
 from firstbad.errors import InputError, OutsideError
 from firstbad.outcome import Outcome, Status

@@ -10,9 +10,9 @@ from firstbad.cause.needs import Needs
 from firstbad.cause.outline import outline
 from firstbad.cause.parts import Grain, Part
 from firstbad.cause.trials import Mixture, OutOfBudget, Trials
-from firstbad.history.guess import installed_path
-from firstbad.history.layout import learn_layout
-from firstbad.history.repository import Repository
+from firstbad.git.guess import installed_path
+from firstbad.git.layout import learn_layout
+from firstbad.git.repository import Repository
 from firstbad.outcome import Outcome
 
 Pair = tuple[str, str]  # a commit and its parent

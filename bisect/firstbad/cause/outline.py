@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.util import decode_source
 
-from firstbad.case import parse_source
+from firstbad.cases.case import parse_source
 
 MODULE = "<module>"  # the name of code that defines nothing
 

@@ -80,8 +80,8 @@ def _leave(*_: object) -> None:
 
 
 def _fail(message: str, code: int) -> int:
-    from firstbad.redact import redact
     from firstbad.report.escape import printable_lines
+    from firstbad.system.redact import redact
 
     with contextlib.suppress(OSError):  # the terminal may be gone, or the log's disk full
         print(printable_lines(redact(f"firstbad: {message}")), file=sys.stderr)

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from firstbad import __version__
+from firstbad.cases.settings import OPTIONS
 from firstbad.errors import InputError
-from firstbad.settings import OPTIONS
 
 _EXAMPLES = {
     "": """

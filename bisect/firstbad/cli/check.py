@@ -5,11 +5,11 @@ from argparse import Namespace
 
 from firstbad import api
 from firstbad.cli.progress import progress
-from firstbad.redact import redact
 from firstbad.report import words
 from firstbad.report.escape import printable_lines
 from firstbad.report.folder import to_json
 from firstbad.report.phrase import to_plain
+from firstbad.system.redact import redact
 from firstbad.tasks.check import Checked
 
 

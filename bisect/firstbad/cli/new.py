@@ -7,14 +7,14 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
+from firstbad.cases.settings import Settings, parse_options
+from firstbad.cases.text import MAX_BYTES, decode, read_text
 from firstbad.errors import InputError
 from firstbad.intake.draft import Draft, draft_case
 from firstbad.intake.lookup import Lookup
 from firstbad.intake.script import header, script
-from firstbad.redact import redact
 from firstbad.report.escape import printable, printable_lines
-from firstbad.settings import Settings, parse_options
-from firstbad.text import MAX_BYTES, decode, read_text
+from firstbad.system.redact import redact
 
 
 def main(arguments: Namespace) -> int:

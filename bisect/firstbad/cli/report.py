@@ -6,14 +6,14 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from firstbad.case import Case
+from firstbad.cases.case import Case
+from firstbad.cases.settings import Settings
 from firstbad.errors import InputError
 from firstbad.report import folder
 from firstbad.report.comment import comment
 from firstbad.report.escape import printable_lines
 from firstbad.report.terminal import overview
 from firstbad.result import Result
-from firstbad.settings import Settings
 from firstbad.store.details import load_details
 
 

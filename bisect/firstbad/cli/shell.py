@@ -9,7 +9,7 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from firstbad.case import load_case
+from firstbad.cases.case import load_case
 from firstbad.cli.progress import progress
 from firstbad.report.escape import printable
 from firstbad.tasks.shell import workplace

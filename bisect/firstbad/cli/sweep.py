@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from firstbad import api
-from firstbad.case import load_case
+from firstbad.cases.case import load_case
 from firstbad.cli.progress import progress
 from firstbad.report.folder import to_json
 from firstbad.report.terminal import sweep_summary

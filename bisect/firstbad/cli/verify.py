@@ -4,15 +4,15 @@ import sys
 from argparse import Namespace
 
 from firstbad.api import run_case
-from firstbad.case import load_case
+from firstbad.cases.case import load_case
 from firstbad.cli.progress import progress
 from firstbad.errors import UnreachableError
 from firstbad.outcome import Status
-from firstbad.redact import redact
 from firstbad.report import folder
 from firstbad.report.escape import printable_lines
 from firstbad.report.terminal import summary
 from firstbad.store.details import load_details
+from firstbad.system.redact import redact
 from firstbad.tasks.sweep import was_searched
 from firstbad.tasks.verify import disagreements
 

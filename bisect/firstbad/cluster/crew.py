@@ -13,7 +13,7 @@ from firstbad.cluster.client import INSTALL_ADVICE, VERSION_QUESTION, in_backgro
 from firstbad.cluster.worker import Job, Survey, survey, traces
 from firstbad.errors import FirstbadError, InputError, OutsideError
 from firstbad.probe.request import Probe
-from firstbad.processes import POLL_SECONDS, check_cancelled
+from firstbad.system.processes import POLL_SECONDS, check_cancelled
 
 WORKER_SECONDS = 120.0  # to wait while there is no worker: a batch queue may be starting one
 SCHEDULER_SECONDS = 30.0  # to wait for a scheduler, or a new worker, that does not answer

@@ -12,6 +12,7 @@ from typing import Any, cast
 
 from distributed import KilledWorker
 
+from firstbad.cases.settings import MAX_JOBS
 from firstbad.cluster.client import CLOSE_SECONDS, INSTALL_ADVICE, in_background, open_client
 from firstbad.cluster.crew import Crew, Member
 from firstbad.cluster.parcels import commit_of, pack_commit, pack_workdir
@@ -23,10 +24,9 @@ from firstbad.errors import OutsideError
 from firstbad.probe.machine import Description
 from firstbad.probe.request import Probe, Run
 from firstbad.probe.workdir import Workdir
-from firstbad.processes import POLL_SECONDS, Cancelled, check_cancelled
-from firstbad.redact import redact
-from firstbad.settings import MAX_JOBS
 from firstbad.store.cache import digest
+from firstbad.system.processes import POLL_SECONDS, Cancelled, check_cancelled
+from firstbad.system.redact import redact
 
 _MOST_LOSSES = 5
 # A batch system ends a worker together with its children, and a child's death may be reported first.

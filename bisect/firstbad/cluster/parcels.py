@@ -5,10 +5,10 @@ from pathlib import Path
 
 from firstbad.envs.recipe import Commit, Laid, Recipe
 from firstbad.errors import InputError
-from firstbad.history.addresses import is_remote
-from firstbad.history.git import Git
+from firstbad.git.addresses import is_remote
+from firstbad.git.client import Git
 from firstbad.probe.workdir import TRAVELLING_BYTES, Workdir
-from firstbad.redact import redact
+from firstbad.system.redact import redact
 
 
 @dataclass(frozen=True)

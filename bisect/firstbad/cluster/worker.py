@@ -14,15 +14,15 @@ from pathlib import Path
 import distributed
 from distributed.core import Status
 
-from firstbad import processes
 from firstbad.cluster.parcels import PackedCommit, commit_of, unpack_commit, with_commit
 from firstbad.envs.recipe import Recipe, Untestable
 from firstbad.errors import FirstbadError, OutsideError
 from firstbad.probe.machine import LocalMachine
 from firstbad.probe.request import Probe
 from firstbad.probe.workdir import Workdir
-from firstbad.redact import redact, remember_url
 from firstbad.store.cache import Cache, digest
+from firstbad.system import processes
+from firstbad.system.redact import redact, remember_url
 
 _IDLE_SECONDS = 600  # a driver that was killed never says that its search has ended
 

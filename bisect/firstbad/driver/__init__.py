@@ -1,1 +1,1 @@
-"""The story: ends -> package -> release -> commit -> confirmation. Start reading at `story.py`."""
+"""The story: settle the ends, explain the pair, conclude. Start reading at `story.py`."""

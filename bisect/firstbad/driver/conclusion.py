@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from firstbad.driver.faults import script_fault
+from firstbad.driver.ends.faults import script_fault
 from firstbad.driver.findings import Between, Finding
 from firstbad.driver.record import blank_result
 from firstbad.driver.session import Session
 from firstbad.envs.recipe import Recipe
-from firstbad.history.releases import candidates_among
+from firstbad.index.releases import candidates_among
 from firstbad.observe.observation import Candidate, Contradiction, Undecided
 from firstbad.outcome import Direction, Outcome, Status
-from firstbad.requirements import exact_version, pinned, without
 from firstbad.result import Change, Newest, Result
+from firstbad.versions.requirements import exact_version, pinned, without
 
 UNFIXED = "No later release passes."
 

@@ -8,10 +8,10 @@ from packaging.specifiers import SpecifierSet
 from firstbad.driver.session import Session
 from firstbad.envs.pythons import downloadable_pythons
 from firstbad.errors import InputError
-from firstbad.history.releases import Published, find_release
-from firstbad.moments import shifted
-from firstbad.pythons import minor, released
-from firstbad.requirements import exact_version, name_of
+from firstbad.index.releases import Published, find_release
+from firstbad.versions.moments import shifted
+from firstbad.versions.pythons import minor, released
+from firstbad.versions.requirements import exact_version, name_of
 
 _DAYS_UNTIL_WHEELS = 90  # after a Python comes out
 _MOST_TRIED = 3

@@ -3,14 +3,14 @@
 import shlex
 from pathlib import Path
 
-from firstbad.case import Case
+from firstbad.cases.case import Case
+from firstbad.cases.settings import OPTIONS
 from firstbad.driver.session import Session
-from firstbad.history.addresses import web_address
+from firstbad.git.addresses import web_address
 from firstbad.observe.journal import storable
 from firstbad.outcome import Status
-from firstbad.redact import is_secret, redact
 from firstbad.result import Result
-from firstbad.settings import OPTIONS
+from firstbad.system.redact import is_secret, redact
 
 # Options that say where or how fast, not what: they name this machine's paths and addresses, or its size.
 _LOCAL = ("index", "scheduler", "resource", "jobs", "offline")

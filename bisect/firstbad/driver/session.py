@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from firstbad import events
-from firstbad.case import Case
+from firstbad.cases.case import Case
+from firstbad.cases.settings import Settings
 from firstbad.envs.layers import Sharing
 from firstbad.errors import InputError
 from firstbad.observe.certainty import Certainty, Measured, Repeated
@@ -20,7 +21,6 @@ from firstbad.observe.runner import Runner
 from firstbad.observe.scheduler import Scheduler
 from firstbad.observe.shortcuts import REAL, Misled, Policy, Shortcut, Shortcuts
 from firstbad.observe.world import World, open_world
-from firstbad.settings import Settings
 from firstbad.store.cache import digest
 
 T = TypeVar("T")

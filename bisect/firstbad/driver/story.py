@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from firstbad.driver.conclusion import conclude, unanswered
+from firstbad.driver.ends.plan import Plan, check_case, plan_case, plan_sole_package
+from firstbad.driver.ends.settle import settle
 from firstbad.driver.findings import Finding
 from firstbad.driver.levels import LEVELS
 from firstbad.driver.levels.days import NeverPassed
-from firstbad.driver.plan import Plan, check_case, plan_case, plan_sole_package
 from firstbad.driver.session import Session
-from firstbad.driver.settle import settle
 from firstbad.observe.observation import Undecided
 from firstbad.result import Result
 

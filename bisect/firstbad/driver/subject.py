@@ -8,18 +8,18 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from firstbad.case import Case
+from firstbad.cases.case import Case
 from firstbad.driver.interpreter import choose_pythons, earliest_moment
 from firstbad.driver.session import Session
 from firstbad.envs.installed import Contents
 from firstbad.envs.recipe import Commit, Recipe, Release, Untestable
 from firstbad.errors import InputError, UnreachableError
-from firstbad.history.addresses import is_remote, repository_among, web_address
-from firstbad.history.releases import Fit, Published, last_moment
-from firstbad.history.repository import Repository
-from firstbad.moments import end_of_day, parse_moment
+from firstbad.git.addresses import is_remote, repository_among, web_address
+from firstbad.git.repository import Repository
+from firstbad.index.releases import Fit, Published, last_moment
 from firstbad.observe.observation import Candidate
-from firstbad.requirements import name_of, without
+from firstbad.versions.moments import end_of_day, parse_moment
+from firstbad.versions.requirements import name_of, without
 
 _BYTES_PER_PROBE = 50e6  # a download of this size costs about as much as a probe
 

@@ -15,7 +15,6 @@ from typing import Any
 from packaging.utils import canonicalize_name
 from uv import find_uv_bin
 
-from firstbad import processes
 from firstbad.envs.buildlog import lacks_a_tool, last_error
 from firstbad.envs.checkout import check_out, project_folder
 from firstbad.envs.installed import code_files, recorded_files
@@ -23,10 +22,11 @@ from firstbad.envs.pythons import find_python
 from firstbad.envs.recipe import NO_BUILD, NO_FOLDER, Commit, Recipe, Untestable
 from firstbad.envs.uv import Uv
 from firstbad.envs.venvs import make_venv, site_of
-from firstbad.moments import end_of_day
-from firstbad.redact import redact
-from firstbad.requirements import pinned
 from firstbad.store.cache import digest, remove
+from firstbad.system import processes
+from firstbad.system.redact import redact
+from firstbad.versions.moments import end_of_day
+from firstbad.versions.requirements import pinned
 
 _DEFAULT_REQUIRES = ["setuptools", "wheel"]
 

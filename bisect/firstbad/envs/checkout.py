@@ -3,14 +3,14 @@
 import re
 from pathlib import Path
 
-from firstbad import processes
 from firstbad.envs.buildlog import last_error
 from firstbad.envs.recipe import Commit
 from firstbad.errors import OutsideError
-from firstbad.history.git import Git, access
-from firstbad.history.gitlogin import split_login
-from firstbad.redact import redact
+from firstbad.git.client import Git, access
+from firstbad.git.login import split_login
 from firstbad.store.disk import FULL_DISK
+from firstbad.system import processes
+from firstbad.system.redact import redact
 
 _PACKAGING = ("pyproject.toml", "setup.py", "setup.cfg")
 _DEEPEST = 3  # folders between the root and a project

@@ -13,7 +13,7 @@ from firstbad.envs.build import Built, built
 from firstbad.envs.checkout import has_project
 from firstbad.envs.recipe import Commit, Recipe
 from firstbad.envs.uv import Uv
-from firstbad.requirements import applicable, name_of
+from firstbad.versions.requirements import applicable, name_of
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from dataclasses import dataclass
 from packaging.utils import canonicalize_name
 
 from firstbad.envs.recipe import Recipe
-from firstbad.history.catalog import Catalog
-from firstbad.history.releases import Published, as_version, find_release, not_yet_yanked, uploaded_after
-from firstbad.requirements import Pins, exact_version, name_of
+from firstbad.index.catalog import Catalog
+from firstbad.index.releases import Published, as_version, find_release, not_yet_yanked, uploaded_after
+from firstbad.versions.requirements import Pins, exact_version, name_of
 
 # Reading every package's page would cost ten times the resolution, so uv's log says which to read.
 TELL_CHOICES = {"RUST_LOG": "uv_resolver=debug"}

@@ -18,8 +18,8 @@ from firstbad.envs.laying import Bytecode, lay
 from firstbad.envs.recipe import Laid, PutBack, Recipe, Release
 from firstbad.envs.uv import Uv
 from firstbad.envs.venvs import link_tree, make_venv, site_of
-from firstbad.requirements import pin, pinned
 from firstbad.store.cache import digest, fingerprint
+from firstbad.versions.requirements import pin, pinned
 
 _TREE_LINK = "firstbad-tree.pth"
 _NOT_THE_PACKAGE = {"test", "tests", "docs", "examples", "tools", "scripts", "setup", "conftest", "noxfile"}

@@ -8,12 +8,12 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from firstbad import processes
 from firstbad.envs.recipe import Untestable
 from firstbad.envs.uv import Uv
 from firstbad.errors import InputError, OutsideError
-from firstbad.moments import now
-from firstbad.pythons import OLDEST, minor, released
+from firstbad.system import processes
+from firstbad.versions.moments import now
+from firstbad.versions.pythons import OLDEST, minor, released
 
 # A free-threaded build answers to python3.X too, but has other wheels and other folders.
 _FREE_THREADED = re.compile(r"\+freethreaded|/3\.\d[\w.]*t(-dev)?/bin/|/python3\.\d+t$")

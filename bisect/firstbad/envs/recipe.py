@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from firstbad.envs.installed import blob_hash
-from firstbad.indexes import Indexes
-from firstbad.requirements import Pins
+from firstbad.index.config import Indexes
 from firstbad.store.cache import digest
+from firstbad.versions.requirements import Pins
 
 # Reasons are stored and sent as text. Those that other code tells apart start with one of these.
 NO_BUILD = "does not build"

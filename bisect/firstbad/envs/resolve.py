@@ -13,11 +13,11 @@ from firstbad.envs.pythons import find_python
 from firstbad.envs.recipe import Recipe, Release, Untestable
 from firstbad.envs.uv import Uv
 from firstbad.errors import OutsideError
-from firstbad.history.catalog import Catalog
-from firstbad.history.releases import uploaded_after
-from firstbad.moments import now
-from firstbad.requirements import Pins, exact_version, name_of, pinned, without
+from firstbad.index.catalog import Catalog
+from firstbad.index.releases import uploaded_after
 from firstbad.store.records import Records
+from firstbad.versions.moments import now
+from firstbad.versions.requirements import Pins, exact_version, name_of, pinned, without
 
 
 @dataclass(frozen=True)

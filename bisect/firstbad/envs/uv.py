@@ -9,16 +9,16 @@ from urllib.parse import unquote, urlsplit
 
 from uv import find_uv_bin
 
-from firstbad import processes
 from firstbad.envs.buildlog import last_error
 from firstbad.envs.damage import damaged_packages
 from firstbad.envs.recipe import NO_BUILD, Untestable
 from firstbad.errors import InputError, OutsideError
-from firstbad.history.pytorch import unknown_backend
-from firstbad.indexes import TRUST_ADVICE, Indexes, uv_variables
-from firstbad.redact import redact, without_login
+from firstbad.index.config import TRUST_ADVICE, Indexes, uv_variables
+from firstbad.index.pytorch import unknown_backend
 from firstbad.store.cache import Cache, digest
 from firstbad.store.disk import FULL_DISK, full_disk
+from firstbad.system import processes
+from firstbad.system.redact import redact, without_login
 
 # Found on import: `sysconfig` loads at its first use, and answers None to other threads meanwhile.
 UV = find_uv_bin()

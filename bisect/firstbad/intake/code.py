@@ -9,8 +9,8 @@ import warnings
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from firstbad.case import parse_source
-from firstbad.text import STRAY
+from firstbad.cases.case import parse_source
+from firstbad.cases.text import STRAY
 
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})\s*([\w+-]*)\s*")
 _PYTHON = ("python", "python3", "py", "py3", "pycon", "ipython")

@@ -5,17 +5,17 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from firstbad.history.addresses import is_remote
-from firstbad.imports import likeliest_package
+from firstbad.cases.imports import likeliest_package
+from firstbad.cases.settings import Settings
+from firstbad.git.addresses import is_remote
 from firstbad.intake.code import Block, doubts_about, why_unfinished
 from firstbad.intake.failure import pattern_for
 from firstbad.intake.lookup import Lookup, declared_package
 from firstbad.intake.names import package_named
 from firstbad.intake.picking import Picker, is_development, release_for, some
 from firstbad.intake.reading import Reading, read_report
-from firstbad.pythons import OLDEST, minor
-from firstbad.redact import redact
-from firstbad.settings import Settings
+from firstbad.system.redact import redact
+from firstbad.versions.pythons import OLDEST, minor
 
 _MOST_TRIED = 3  # packages that the report may be about
 _SHORT_LIST = 10  # a list this short was chosen to matter; a longer one is all that was installed

@@ -4,9 +4,9 @@ import html
 import re
 from collections.abc import Sequence
 
+from firstbad.cases.text import STRAY
 from firstbad.intake.names import package_named, package_of
 from firstbad.intake.tracebacks import Raised, Traceback
-from firstbad.text import STRAY
 
 _CRASHES = {
     "SIGSEGV": re.compile(r"segmentation fault|segfault|SIGSEGV", re.IGNORECASE),

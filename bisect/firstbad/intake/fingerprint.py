@@ -8,10 +8,10 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from firstbad.case import parse_source
+from firstbad.cases.case import parse_source
 from firstbad.errors import OutsideError
-from firstbad.history.releases import Published
-from firstbad.history.repository import Repository
+from firstbad.git.repository import Repository
+from firstbad.index.releases import Published
 from firstbad.intake.tracebacks import Frame
 
 Reader = Callable[[Published, Sequence[str]], Mapping[str, bytes]]

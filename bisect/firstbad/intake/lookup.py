@@ -7,20 +7,20 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
+from firstbad.cases.imports import Import
+from firstbad.cases.settings import Settings
 from firstbad.errors import OutsideError
-from firstbad.history.addresses import repository_among
-from firstbad.history.catalog import Catalog
-from firstbad.history.git import open_git
-from firstbad.history.providers import Provided, find_providers
-from firstbad.history.releases import Published, as_version, candidates_among
-from firstbad.history.repository import Repository
-from firstbad.history.wheels import LISTING, METADATA, Wheels, handiest
-from firstbad.imports import Import
-from firstbad.indexes import find_indexes
+from firstbad.git.addresses import repository_among
+from firstbad.git.client import open_git
+from firstbad.git.repository import Repository
+from firstbad.index.catalog import Catalog
+from firstbad.index.config import find_indexes
+from firstbad.index.providers import Provided, find_providers
+from firstbad.index.releases import Published, as_version, candidates_among
+from firstbad.index.wheels import LISTING, METADATA, Wheels, handiest
 from firstbad.intake.fingerprint import Matches, matching_commits, matching_releases
 from firstbad.intake.names import NAME, package_named
 from firstbad.intake.tracebacks import Frame
-from firstbad.settings import Settings
 from firstbad.store.cache import Cache
 from firstbad.store.records import Records
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from firstbad.case import Case
-from firstbad.imports import Import, imports_of, likeliest_package
-from firstbad.settings import Settings
+from firstbad.cases.case import Case
+from firstbad.cases.imports import Import, imports_of, likeliest_package
+from firstbad.cases.settings import Settings
 
 NAME = r"[A-Za-z](?:[\w.-]{0,60}[A-Za-z0-9])?"
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from firstbad.history.releases import Fit, Published, as_version, candidates_among, find_release
-from firstbad.history.repository import Repository
+from firstbad.git.repository import Repository
+from firstbad.index.releases import Fit, Published, as_version, candidates_among, find_release
 from firstbad.intake.fingerprint import Matches
 from firstbad.intake.lookup import Lookup
 from firstbad.intake.reading import Reading

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from firstbad.history.releases import as_version
-from firstbad.imports import Import, likeliest_package
+from firstbad.cases.imports import Import, likeliest_package
+from firstbad.index.releases import as_version
 from firstbad.intake.code import Block, fenced_lines, read_code
 from firstbad.intake.failure import packages_in, reported_error
 from firstbad.intake.installs import Install, read_installs

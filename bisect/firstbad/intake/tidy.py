@@ -4,7 +4,7 @@ import html
 import re
 from collections import Counter
 
-from firstbad.redact import redact
+from firstbad.system.redact import redact
 
 _INVISIBLE = re.compile(
     r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0e-\x1f\x7f-\x9f\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]"

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
+from firstbad.cases.text import STRAY
 from firstbad.errors import InputError
-from firstbad.history.pinned.conda import CondaRow, add_conda_rows
-from firstbad.history.pinned.entries import Entries
-from firstbad.history.releases import as_version
+from firstbad.index.releases import as_version
 from firstbad.intake.names import NAME, PROJECTS, package_named
-from firstbad.text import STRAY
+from firstbad.pinned.conda import CondaRow, add_conda_rows
+from firstbad.pinned.entries import Entries
 
 _VERSION = (
     r"\d{1,8}(?:\.\d{1,8})+(?:[.-]?(?:a|b|rc|dev|post)\d{0,14}\b){0,2}(?:\+[a-zA-Z0-9]+(?:\.[a-zA-Z0-9]+)*)?"

@@ -1,1 +1,1 @@
-"""From a candidate to an observation: the session, the shortcuts, stored runs, and judging."""
+"""From a candidate to an observation: what is run, how it is judged, and how sure that is."""

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from firstbad import events
 from firstbad.envs.recipe import Recipe
 from firstbad.observe.observation import Observation
-from firstbad.redact import redact
-from firstbad.requirements import Pins
 from firstbad.result import CommitInfo, Details, Purpose, Step
 from firstbad.store.cache import digest
+from firstbad.system.redact import redact
+from firstbad.versions.requirements import Pins
 
 _LOG_CHARACTERS = 20_000
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from firstbad.envs.recipe import Recipe
-from firstbad.history.guess import Executed
+from firstbad.git.guess import Executed
 from firstbad.observe.criterion import Criterion
 from firstbad.observe.shortcuts import REAL, Shortcut, Shortcuts
 from firstbad.outcome import Outcome, Status

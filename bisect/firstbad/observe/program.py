@@ -3,7 +3,7 @@
 import functools
 from dataclasses import dataclass
 
-from firstbad.case import Case
+from firstbad.cases.case import Case
 from firstbad.envs.recipe import Recipe
 from firstbad.probe.request import Probe
 from firstbad.probe.workdir import Workdir

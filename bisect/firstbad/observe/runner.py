@@ -13,9 +13,9 @@ from firstbad.observe.program import Program
 from firstbad.observe.shortcuts import Shortcut, Shortcuts
 from firstbad.observe.world import World
 from firstbad.probe.request import Run
-from firstbad.processes import POLL_SECONDS, check_cancelled
-from firstbad.requirements import Pins
 from firstbad.store.cache import digest
+from firstbad.system.processes import POLL_SECONDS, check_cancelled
+from firstbad.versions.requirements import Pins
 
 _SLOW_ENOUGH_TO_FORK = 0.6  # seconds
 _CONTINUABLE_SECONDS = 14 * 86400

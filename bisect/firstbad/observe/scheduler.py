@@ -7,8 +7,8 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from itertools import islice
 from typing import Any, TypeVar
 
-from firstbad import processes
-from firstbad.settings import MAX_JOBS
+from firstbad.cases.settings import MAX_JOBS
+from firstbad.system import processes
 
 K = TypeVar("K")
 R = TypeVar("R")

@@ -8,19 +8,19 @@ from pathlib import Path
 from typing import Protocol
 
 from firstbad import events
-from firstbad.case import Case
+from firstbad.cases.case import Case
 from firstbad.envs.recipe import Commit
-from firstbad.history.catalog import Catalog
-from firstbad.history.checkouts import project_here
-from firstbad.history.git import Git, open_git
-from firstbad.history.repository import Repository
-from firstbad.indexes import Indexes, find_indexes
-from firstbad.moments import now
+from firstbad.git.checkouts import project_here
+from firstbad.git.client import Git, open_git
+from firstbad.git.repository import Repository
+from firstbad.index.catalog import Catalog
+from firstbad.index.config import Indexes, find_indexes
 from firstbad.probe.machine import LocalMachine, Machine
 from firstbad.probe.workdir import Workdir, snapshot
 from firstbad.store.cache import Cache
 from firstbad.store.disk import full_disk
 from firstbad.store.records import Records
+from firstbad.versions.moments import now
 
 
 class Repositories(Protocol):

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
-from firstbad import processes
 from firstbad.envs.installed import Contents, read_contents
 from firstbad.envs.layers import Environment, Sharing, environment, repair
 from firstbad.envs.laying import Bytecode
@@ -22,13 +21,14 @@ from firstbad.envs.venvs import HOOK_VARIABLE
 from firstbad.probe.folders import Folders
 from firstbad.probe.kept import file_times, kept_files
 from firstbad.probe.ranks import own_variables, shared_variables
+from firstbad.probe.reported import with_testimony, witness_code
 from firstbad.probe.request import Probe, Run
 from firstbad.probe.supervised import Supervisors
-from firstbad.probe.testimony import with_testimony, witness_code
-from firstbad.redact import is_secret, redact
 from firstbad.store.budget import Budget
 from firstbad.store.cache import Cache, digest
 from firstbad.store.disk import FULL_DISK, full_disk
+from firstbad.system import processes
+from firstbad.system.redact import is_secret, redact
 
 _GRACE_SECONDS = 60
 _NEARLY_FULL = 2**20

@@ -8,7 +8,7 @@ from firstbad.outcome import Outcome
 from firstbad.probe.printed import COLOUR, COMPLAINT
 from firstbad.probe.request import UNTESTABLE_CODE, Raised, Run
 from firstbad.probe.statements import statement_at
-from firstbad.redact import redact
+from firstbad.system.redact import redact
 
 _LONGEST = 200
 _NOISE = [

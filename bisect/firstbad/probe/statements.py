@@ -3,7 +3,7 @@
 import ast
 import functools
 
-from firstbad.case import parse_source
+from firstbad.cases.case import parse_source
 
 
 def statement_at(line: int, source: str) -> tuple[str, str]:

@@ -13,8 +13,8 @@ from typing import Any
 
 from firstbad.errors import OutsideError
 from firstbad.probe.home import new_home
-from firstbad.processes import POLL_SECONDS, check_cancelled, inherited
 from firstbad.store.cache import Cache, fingerprint
+from firstbad.system.processes import POLL_SECONDS, check_cancelled, inherited
 
 AGENT = Path(__file__).with_name("agent")
 _WORTH_FORKING = 0.25  # seconds of imports

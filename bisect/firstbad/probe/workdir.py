@@ -13,7 +13,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from firstbad.case import Case
+from firstbad.cases.case import Case
 from firstbad.errors import InputError
 from firstbad.probe.copies import Copy, Entry, children, copy_file, size_of, walk
 from firstbad.store.cache import digest

@@ -19,7 +19,7 @@ from typing import Any
 
 import msgspec
 
-from firstbad.case import Case
+from firstbad.cases.case import Case
 from firstbad.errors import FirstbadError, InputError, OutsideError
 from firstbad.report import table
 from firstbad.report.places import Place, place_of

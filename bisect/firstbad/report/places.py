@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from firstbad.case import Case
+from firstbad.cases.case import Case
 from firstbad.errors import FirstbadError
 from firstbad.result import Result
 from firstbad.store.cache import digest

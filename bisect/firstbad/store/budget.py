@@ -20,9 +20,9 @@ from pathlib import Path
 import msgspec
 
 from firstbad.errors import InputError
-from firstbad.processes import POLL_SECONDS, check_cancelled
 from firstbad.store.cache import Cache, delete_unused
 from firstbad.store.inventory import ENTRIES, Item, added_size, arrivals, measure, sizes_by_kind
+from firstbad.system.processes import POLL_SECONDS, check_cancelled
 
 VARIABLE = "FIRSTBAD_CACHE_BUDGET"
 DEFAULT = 30 * 10**9

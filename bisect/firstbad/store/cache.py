@@ -18,7 +18,7 @@ from pathlib import Path
 import msgspec
 
 from firstbad.errors import InputError, OutsideError
-from firstbad.processes import check_cancelled
+from firstbad.system.processes import check_cancelled
 
 FORMAT = 1
 _UNSEALED = ("__pycache__", ".git")

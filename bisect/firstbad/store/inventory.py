@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from firstbad.processes import check_cancelled
+from firstbad.system.processes import check_cancelled
 
 ENTRIES = ("envs", "builds", "repos", "compiler")
 _KEY = re.compile(r"[0-9a-f]{24}")

@@ -12,12 +12,12 @@ from firstbad.driver.session import Session
 from firstbad.envs.pythons import downloadable_pythons
 from firstbad.envs.recipe import Recipe, Release
 from firstbad.errors import InputError
-from firstbad.history.releases import Fit, Published, candidates_among, find_release, last_moment
-from firstbad.moments import shifted
+from firstbad.index.releases import Fit, Published, candidates_among, find_release, last_moment
 from firstbad.observe.observation import Candidate
-from firstbad.pythons import minor, released
-from firstbad.requirements import name_of, without
 from firstbad.tasks.holding import Held
+from firstbad.versions.moments import shifted
+from firstbad.versions.pythons import minor, released
+from firstbad.versions.requirements import name_of, without
 
 PYTHON = "python"
 _DAYS_UNTIL_ALL_WHEELS = 365  # after a Python comes out

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from firstbad.history.releases import as_version
+from firstbad.index.releases import as_version
 from firstbad.outcome import Direction, Outcome, Status
-from firstbad.requirements import Pins
 from firstbad.result import Result, Step
+from firstbad.versions.requirements import Pins
 
 
 @dataclass(frozen=True)

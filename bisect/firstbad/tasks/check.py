@@ -5,26 +5,26 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from firstbad.driver.conclusion import UNFIXED, is_exact
-from firstbad.driver.faults import TYPOS, script_fault
+from firstbad.driver.ends.faults import TYPOS, script_fault
+from firstbad.driver.ends.question import requirements_of
+from firstbad.driver.ends.versions import place_after, read_end, releases_with
 from firstbad.driver.findings import Between, Finding, Pair
 from firstbad.driver.interpreter import choose_pythons
-from firstbad.driver.lineup import place_after, read_end, releases_with
-from firstbad.driver.question import requirements_of
 from firstbad.driver.session import Session
 from firstbad.driver.story import explain
 from firstbad.driver.subject import Subject
 from firstbad.envs.recipe import Recipe
 from firstbad.errors import FirstbadError, InputError, UnreachableError
-from firstbad.history.releases import candidates_among
-from firstbad.moments import parse_moment
+from firstbad.index.releases import candidates_among
 from firstbad.observe.criterion import Failure
 from firstbad.observe.observation import Candidate, Observation, Undecided
 from firstbad.outcome import Direction, Outcome, Status
 from firstbad.probe.signature import Signature, signature_of
-from firstbad.requirements import exact_version, name_of
 from firstbad.result import Change, Newest, Result
 from firstbad.tasks.baseline import Baseline, baseline_of
 from firstbad.tasks.holding import project_of
+from firstbad.versions.moments import parse_moment
+from firstbad.versions.requirements import exact_version, name_of
 
 
 @dataclass(frozen=True)

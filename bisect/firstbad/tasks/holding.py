@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass, replace
 
-from firstbad.driver.lineup import End, default_bad, read_end
-from firstbad.driver.plan import Plan, attempts_at
-from firstbad.driver.question import ends_are_environments, requirements_of
+from firstbad.driver.ends.plan import Plan, attempts_at
+from firstbad.driver.ends.question import ends_are_environments, requirements_of
+from firstbad.driver.ends.settle import settle
+from firstbad.driver.ends.snapshots import read_snapshot, snapshot_attempts
+from firstbad.driver.ends.versions import End, default_bad, read_end
 from firstbad.driver.session import Session
-from firstbad.driver.settle import settle
-from firstbad.driver.snapshots import read_snapshot, snapshot_attempts
 from firstbad.driver.subject import Project, Subject
 from firstbad.errors import UnreachableError
 from firstbad.observe.criterion import Criterion
 from firstbad.observe.observation import Candidate, Undecided
-from firstbad.requirements import exact_version, name_of
+from firstbad.versions.requirements import exact_version, name_of
 
 
 @dataclass(frozen=True)

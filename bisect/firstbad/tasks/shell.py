@@ -5,23 +5,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from firstbad import processes
-from firstbad.case import Case
-from firstbad.driver.lineup import default_bad, read_end
-from firstbad.driver.question import ends_are_environments, likely_package, package_of, requirements_of
+from firstbad.cases.case import Case
+from firstbad.driver.ends.question import ends_are_environments, likely_package, package_of, requirements_of
+from firstbad.driver.ends.snapshots import TODAY, read_snapshot, snapshot_candidate
+from firstbad.driver.ends.versions import default_bad, read_end
 from firstbad.driver.session import Session, real_session
-from firstbad.driver.snapshots import TODAY, read_snapshot, snapshot_candidate
 from firstbad.envs.layers import Sharing
 from firstbad.envs.recipe import Untestable
 from firstbad.errors import InputError
 from firstbad.events import Listener
-from firstbad.history.pinned import is_pinned_file
-from firstbad.moments import parse_moment
 from firstbad.observe.observation import Candidate, Observation
 from firstbad.observe.shortcuts import Shortcut
+from firstbad.pinned import is_pinned_file
 from firstbad.probe.machine import LocalMachine, check_command, script_variables
 from firstbad.probe.workdir import unpack
+from firstbad.system import processes
 from firstbad.tasks.holding import hold, project_of
+from firstbad.versions.moments import parse_moment
 
 
 @dataclass(frozen=True)

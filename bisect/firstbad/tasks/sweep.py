@@ -6,22 +6,22 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from firstbad import events
-from firstbad.driver.faults import TYPOS, script_fault
-from firstbad.driver.question import package_of, requirements_of
+from firstbad.driver.ends.faults import TYPOS, script_fault
+from firstbad.driver.ends.question import package_of, requirements_of
 from firstbad.driver.record import blank_result
 from firstbad.driver.session import Session
 from firstbad.driver.subject import Project
 from firstbad.errors import InputError
-from firstbad.history.releases import candidates_among
+from firstbad.index.releases import candidates_among
 from firstbad.observe.observation import Candidate, Observation
 from firstbad.observe.shortcuts import Shortcut
 from firstbad.outcome import Outcome, Status
 from firstbad.probe.signature import signature_of
-from firstbad.requirements import name_of
 from firstbad.result import Cell, Result, Sweep
 from firstbad.search.avoid import avoiding
 from firstbad.tasks.axes import PYTHON, Axis, candidate_at, read_axes
 from firstbad.tasks.holding import hold, project_of
+from firstbad.versions.requirements import name_of
 
 Place = tuple[str, ...]  # a version on each axis
 

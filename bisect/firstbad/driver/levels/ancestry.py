@@ -7,15 +7,15 @@ from dataclasses import replace
 
 from firstbad.driver.bisection import Bisection, Unexpected
 from firstbad.driver.findings import Pair
+from firstbad.driver.levels.sides import NoCommit, Side
+from firstbad.driver.levels.unbuilt import Unbuilt
 from firstbad.driver.session import Session
-from firstbad.driver.sides import NoCommit, Side
 from firstbad.driver.space import Space
 from firstbad.driver.subject import Subject
-from firstbad.driver.unbuilt import Unbuilt
 from firstbad.envs.installed import NATIVE_SUFFIXES
 from firstbad.envs.recipe import Commit, Laid
-from firstbad.history.guess import Clues, undoing, weigh
-from firstbad.history.repository import Parents
+from firstbad.git.guess import Clues, undoing, weigh
+from firstbad.git.repository import Parents
 from firstbad.observe.observation import Candidate, Observation
 from firstbad.observe.shortcuts import Shortcut
 from firstbad.outcome import Outcome

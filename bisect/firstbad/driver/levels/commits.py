@@ -7,8 +7,8 @@ from firstbad.driver.bisection import confirmed
 from firstbad.driver.findings import Between, Finding, Pair
 from firstbad.driver.levels.ancestry import search_commits
 from firstbad.driver.levels.requirements import swap
+from firstbad.driver.levels.sides import NoCommit, place_sides
 from firstbad.driver.session import Session
-from firstbad.driver.sides import NoCommit, place_sides
 from firstbad.driver.subject import Subject
 from firstbad.errors import UnreachableError
 from firstbad.observe.observation import Undecided

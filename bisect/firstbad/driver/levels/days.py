@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from firstbad.driver.bisection import NEARLY_REAL, Bisection
-from firstbad.driver.faults import script_fault
+from firstbad.driver.ends.faults import script_fault
+from firstbad.driver.ends.question import requirements_of
 from firstbad.driver.findings import Between, Finding, Pair
 from firstbad.driver.interpreter import earliest_moment
-from firstbad.driver.question import requirements_of
 from firstbad.driver.session import Session
 from firstbad.driver.space import Space, line
 from firstbad.envs.recipe import Recipe
-from firstbad.moments import end_of_day
 from firstbad.observe.observation import Candidate, Undecided
-from firstbad.requirements import name_of
+from firstbad.versions.moments import end_of_day
+from firstbad.versions.requirements import name_of
 
 
 class NeverPassed(Undecided):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from firstbad.driver.faults import TYPOS, script_fault
+from firstbad.driver.ends.faults import TYPOS, script_fault
 from firstbad.driver.findings import Between, Finding
 from firstbad.driver.levels.releases import passed_when_new, searches
 from firstbad.driver.session import Session

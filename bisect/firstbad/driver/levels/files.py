@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from firstbad.driver.findings import Finding
+from firstbad.driver.levels.suspects import with_leads
 from firstbad.driver.session import Session
-from firstbad.driver.suspects import with_leads
 
 
 def narrow(session: Session, finding: Finding) -> Iterator[Finding]:

@@ -5,20 +5,20 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from firstbad.driver.bisection import confirmed
+from firstbad.driver.ends.question import requirements_of
+from firstbad.driver.ends.versions import releases_with
 from firstbad.driver.findings import Finding, Pair
 from firstbad.driver.levels.releases import searches
-from firstbad.driver.lineup import releases_with
-from firstbad.driver.question import requirements_of
 from firstbad.driver.session import Session
 from firstbad.driver.subject import Project, Subject
 from firstbad.envs.recipe import Commit, Recipe, Release
-from firstbad.history.releases import find_release
+from firstbad.index.releases import find_release
 from firstbad.observe.observation import Candidate, Contradiction, Observation, Undecided
 from firstbad.observe.prober import Prober
 from firstbad.outcome import Outcome
-from firstbad.requirements import Pins, name_of, pin
 from firstbad.result import Boundary
 from firstbad.search.smallest import smallest_set
+from firstbad.versions.requirements import Pins, name_of, pin
 
 
 def narrow(session: Session, finding: Finding) -> Iterator[Finding]:

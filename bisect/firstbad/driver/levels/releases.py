@@ -9,11 +9,11 @@ from firstbad.driver.interpreter import earliest_moment
 from firstbad.driver.session import Session
 from firstbad.driver.space import DEAR, Space, line
 from firstbad.driver.subject import Subject
-from firstbad.moments import end_of_day
 from firstbad.observe.observation import Observation
 from firstbad.outcome import Direction, Outcome
 from firstbad.result import Boundary
 from firstbad.search import Seen
+from firstbad.versions.moments import end_of_day
 
 
 def searches(session: Session, ends: Finding) -> Iterator[Finding]:

@@ -1,0 +1,116 @@
+"""From a case to its ends as candidates, before anything is run."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from firstbad.driver.ends.question import ends_are_environments, package_of, requirements_of
+from firstbad.driver.ends.snapshots import read_snapshot, snapshot_attempts, snapshot_candidate
+from firstbad.driver.ends.versions import End, date_of, default_bad, line_up, read_end, release_at
+from firstbad.driver.interpreter import choose_pythons
+from firstbad.driver.session import Session
+from firstbad.driver.subject import Project, Subject, read_patches
+from firstbad.envs.recipe import Recipe
+from firstbad.errors import InputError
+from firstbad.git.addresses import is_remote
+from firstbad.git.client import local_git_folder
+from firstbad.index.config import pip_only_index
+from firstbad.observe.observation import Candidate
+from firstbad.versions.moments import shifted
+from firstbad.versions.requirements import name_of, without
+
+
+@dataclass(frozen=True)
+class Plan:
+    attempts: Iterable[Candidate]  # ways to install the bad end, best first
+    good: Callable[[Recipe], Candidate] | None = None  # the good end, with the bad one's pins held
+    subject: Subject | None = None
+    line: tuple[str, ...] = ()
+
+
+def check_case(session: Session) -> None:
+    """A mistyped path should not wait until the releases have been searched."""
+    read_patches(session.case)
+    if (repo := session.settings.repo) and not is_remote(repo):
+        local_git_folder(repo, session.case.folder_of("repo"))
+    if not session.world.indexes.extra and (warning := pip_only_index()):
+        session.journal.notice(warning)
+
+
+def plan_case(session: Session) -> Plan:
+    """Releases and commits as ends mean one package. Days, pinned files or nothing at all mean any."""
+    requirements = requirements_of(session)
+    if not ends_are_environments(session) and (package := package_of(session)):
+        return _plan_package(session, package)
+    if not session.certainty.steady:
+        raise InputError("--flaky searches one package.", "Give --package, and releases or commits as ends.")
+    return plan_environments(session, requirements)
+
+
+def plan_sole_package(session: Session) -> Plan | None:
+    settings, requirements = session.settings, requirements_of(session)
+    if settings.good or settings.bad or len(requirements) != 1:
+        return None
+    return _plan_package(session, name_of(requirements[0]))
+
+
+def plan_environments(session: Session, requirements: tuple[str, ...]) -> Plan:
+    python = session.settings.python
+    bad = read_snapshot(session, "bad", python)
+    good = read_snapshot(session, "good", python) if session.settings.good else None
+    files = [end for end in (bad, good) if end and end.file]
+    if not (requirements or files):
+        raise InputError("The script has no requirements to search.", "Name them with --with or --package.")
+    for name in map(name_of, without(requirements, bad.pins)):
+        if not any("@" in line for line in requirements if name_of(line) == name):
+            session.world.catalog.require(name)
+    requirements = requirements or tuple(files[0].pins)
+
+    def good_for(recipe: Recipe) -> Candidate:
+        end = read_snapshot(session, "good", recipe.python)
+        return snapshot_candidate(session, end, requirements, recipe.python, held=recipe.pins)
+
+    return Plan(snapshot_attempts(session, bad, good, requirements), good_for if good else None)
+
+
+def open_project(session: Session, name: str) -> Project:
+    settings, catalog = session.settings, session.world.catalog
+    ends = [end for end in (settings.good, settings.bad) if end]
+    # Between two known releases, nothing that was published since can matter.
+    closed = len(ends) == 2 and settings.find != "both"
+    return Project.known(session, name, catalog.recent(name, ends) if closed else catalog.releases(name))
+
+
+def _plan_package(session: Session, package: str) -> Plan:
+    settings, project = session.settings, open_project(session, package)
+    bad = read_end(project, settings.bad or default_bad(project))
+    good = read_end(project, settings.good) if settings.good else None
+    if good and good.name == bad.name and not settings.bad and project.is_at_hand:
+        bad = read_end(project, "HEAD")  # the newest release works, so the question is about what came since
+    if good and good.name == bad.name:
+        raise InputError(
+            f"Both ends are {package} {bad.name}.", "Give two different ends with --good and --bad."
+        )
+    line, subject = line_up(project, good, bad), Subject.of(project, session.case.dependencies)
+    good_for = (lambda recipe: subject.holding(recipe).candidate(good.name)) if good else None
+    return Plan(attempts_at(subject, bad, good), good_for, subject, line)
+
+
+def attempts_at(subject: Subject, bad: End, good: End | None) -> Iterator[Candidate]:
+    """Ways to install the bad end: as of its day, then today, then the same with other Pythons."""
+    project, session = subject.project, subject.project.session
+    ends = [end.name for end in (bad, good) if end]
+    since = min((date for name in ends if (date := date_of(project, name))), default=None)
+    if since and not good and session.settings.find != "fix":
+        since = shifted(since, days=-365)  # the search will step back
+    needed = [release for name in ends if (release := release_at(project, name))]
+    day = None if bad.moving and not session.settings.as_of else subject.own_day(bad.name)
+    days, pythons = [day] if session.settings.as_of else [day, None], choose_pythons(session, needed, since)
+    attempts = [
+        subject.on(python, as_of).candidate(bad.name) for python in pythons for as_of in dict.fromkeys(days)
+    ]
+    if all(attempt.unfit for attempt in attempts):
+        raise InputError(
+            f"{project.name} {bad.name} has no file for Python {' or '.join(pythons)} on this platform.",
+            "Choose another Python with --python, or another end.",
+        )
+    return (attempt for attempt in attempts if not attempt.unfit)

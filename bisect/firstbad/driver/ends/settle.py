@@ -1,0 +1,159 @@
+"""Settling the ends, and learning the failure from the bad one. They are run, never assumed."""
+
+from collections import defaultdict
+
+from firstbad.cases.imports import imported_modules
+from firstbad.driver.ends.faults import script_fault
+from firstbad.driver.ends.plan import Plan
+from firstbad.driver.findings import Between, Finding, Pair
+from firstbad.driver.interpreter import exact_pins
+from firstbad.driver.session import Session
+from firstbad.envs.recipe import NO_BUILD, NO_FOLDER, Recipe, Untestable
+from firstbad.errors import InputError
+from firstbad.observe.certainty import Measured
+from firstbad.observe.criterion import Criterion
+from firstbad.observe.observation import Candidate, NotReproduced, Observation, Undecided
+from firstbad.observe.shortcuts import REAL, Shortcut, Shortcuts
+from firstbad.outcome import Outcome
+from firstbad.probe.request import Run
+from firstbad.probe.signature import denoise
+
+_FIRST_WAIT = 30.0
+_LARGE = 10e6  # bytes of a wheel
+
+
+def settle(session: Session, plan: Plan) -> tuple[Criterion, Finding]:
+    """What counts as the failure, and the first pair: a bad end that shows it, and the good end if any."""
+    session.journal.stage("Running the ends")
+    tried: list[Observation] = []
+    refusal = ""
+    for attempt in plan.attempts:
+        ran = [each for each in tried if each.outcome != Outcome.UNTESTABLE]
+        if ran and attempt.recipe.python != ran[0].recipe.python and attempt.level != "date":
+            break  # another Python is for installing it at all, not for making it fail
+        try:
+            with session.journal.busy(attempt.label):
+                recipe = session.runner.resolve(attempt.recipe)
+        except Untestable as failure:
+            refusal = refusal or failure.reason
+            continue
+        if any(each.recipe.key == recipe.key for each in tried):
+            continue
+        session.journal.held = recipe
+        criterion, pair = _run_ends(session, attempt.using(recipe), plan.good and plan.good(recipe))
+        if pair.failing.outcome == Outcome.FAILURE:
+            return criterion, _first_finding(session, plan, pair, ran)
+        tried.append(pair.failing)
+    if ran := [each for each in tried if each.run.seconds]:
+        raise _not_reproduced(session, ran)
+    raise _not_installed(tried[0].run.untestable if tried else refusal or "it has no file for this machine")
+
+
+def _run_ends(session: Session, bad: Candidate, good: Candidate | None) -> tuple[Criterion, Pair]:
+    prober, certainty = session.prober, session.certainty
+    if isinstance(certainty, Measured):
+        assert good
+        metric, (old, new) = certainty.calibrate(prober, good, bad)
+        return metric, Pair(new, old)
+    if forks := _forks_from_the_start(session, bad.recipe) if good else REAL:
+        seen = prober.observe(bad, "end", forks)
+        if Shortcut.FORKED in seen.shortcuts and seen.outcome != Outcome.FAILURE:
+            seen = prober.confirm(bad, seen)
+    else:
+        if good and not good.unfit and certainty.steady and Shortcut.PARALLEL in session.shortcuts:
+            _run_side_by_side(session, bad, good)
+        seen = certainty.decide(prober, bad, "end")
+    if seen.outcome != Outcome.FAILURE:
+        return prober.criterion, Pair(seen, None)
+    criterion = prober.criterion.learnt(seen.run)
+    return criterion, Pair(
+        seen, session.judging(criterion).prober.observe(good, "end", forks) if good else None
+    )
+
+
+def _first_finding(session: Session, plan: Plan, ends: Pair, before: list[Observation]) -> Finding:
+    """A release that passes with the dependencies of its day, and fails with later ones, is cleared."""
+    bad = ends.failing
+    subject = plan.subject and plan.subject.holding(bad.recipe)
+    passed = [
+        each for each in before if (each.outcome, each.recipe.python) == (Outcome.PASS, bad.recipe.python)
+    ]
+    if not (passed and bad.candidate.level == "release" and session.certainty.steady) or ends.passing:
+        return Finding(ends, Between.ENDS, subject, plan.line)
+    session.journal.note(
+        f"{bad.candidate.label} passes with the dependencies of its day, and fails only with "
+        "today's. If this is not the error that you meant, give --match."
+    )
+    return Finding(Pair(bad, passed[0]), Between.PACKAGES, subject)
+
+
+def _forks_from_the_start(session: Session, recipe: Recipe) -> Shortcuts:
+    """If the script itself imports something large, and cores are few, the ends share that import."""
+    if Shortcut.FORKED not in session.shortcuts or session.scheduler.jobs() > 1:
+        return REAL
+    modules = {name: each for name, each in imported_modules(session.case).items() if each in recipe.pins}
+    imported = (release for name, release in exact_pins(session).items() if name in modules.values())
+    if not any(release.size(recipe.python) > _LARGE for release in imported):
+        return REAL
+    session.runner.preload = tuple(modules)
+    return frozenset({Shortcut.FORKED})
+
+
+def _run_side_by_side(session: Session, bad: Candidate, good: Candidate) -> None:
+    """Only to have both runs stored: neither can be judged until the bad end's failure is known."""
+    prober, scheduler = session.prober, session.scheduler
+    # A hang need not use up the whole default timeout, if the good end turns out to take no time.
+    first_wait = session.settings.timeout or _FIRST_WAIT
+
+    def run(end: Candidate, timeout: float) -> Run:
+        with session.journal.busy(end.label):
+            return prober.run(end.recipe, session.shortcuts.allowed("end", end.level), timeout)[1]
+
+    first, second = scheduler.start(run, bad, first_wait), scheduler.start(run, good, prober.program.timeout)
+    if first.result().untestable:
+        scheduler.cancel(second)
+    else:
+        second.result()
+
+
+def _not_installed(reason: str) -> Exception:
+    if reason.startswith(NO_BUILD):
+        return Undecided(f"The bad end {denoise(reason)}. See --build and --patch.")
+    if reason.startswith(NO_FOLDER):
+        return InputError(f"The bad end {reason}.", "Check --subdirectory.")
+    return InputError(
+        f"The bad end cannot be installed: {reason}", "Check the requirements, or try --python or --as-of."
+    )
+
+
+def _not_reproduced(session: Session, ran: list[Observation]) -> Undecided:
+    first = ran[0]
+    session.journal.held = first.recipe
+    if first.shortcuts:
+        session.prober.confirm(first.candidate, first)
+    if first.run.untestable:
+        return Undecided(f"The bad end {first}.")
+    if first.outcome == Outcome.ANOTHER and (fault := script_fault(first)):
+        return Undecided(fault)
+    told = f"The bad end {first} on Python {first.recipe.python}.{_other_tries(first, ran[1:])}"
+    if first.outcome == Outcome.PASS and first.run.thread_error:
+        told += f" A thread died of {first.run.thread_error}, which leaves the exit code at 0."
+        told += " If that is the failure, raise it again in the main thread."
+    if first.outcome == Outcome.ANOTHER:
+        told += f" Nothing in it matches {session.settings.match!r}."
+    if first.outcome == Outcome.PASS and first.candidate.level == "commit" and first.recipe.as_of is None:
+        told += " Changes that are not committed are not run."
+    if first.outcome == Outcome.PASS and session.settings.good:
+        told += " If it is the other end that fails, swap --good and --bad."
+    return NotReproduced(told)
+
+
+def _other_tries(first: Observation, others: list[Observation]) -> str:
+    """Each had today's dependencies or another Python, and need not have ended as the first did."""
+    told, pythons = "", defaultdict[str, list[str]](list)
+    for each in others:
+        if each.recipe.python == first.recipe.python:
+            told += f" With today's dependencies, {each}."
+        else:
+            pythons[str(each)].append(each.recipe.python)
+    return told + "".join(f" {ending} on Python {', '.join(alike)}." for ending, alike in pythons.items())

@@ -1,0 +1,75 @@
+"""The two sides of a boundary, placed in the package's history."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from firstbad.driver.subject import Project
+from firstbad.errors import UnreachableError
+from firstbad.git.placing import place
+from firstbad.git.repository import Repository, Tree
+from firstbad.git.stamps import stamp_files, stamped_commit
+from firstbad.observe.criterion import Criterion
+from firstbad.observe.observation import Observation
+
+
+class NoCommit(Exception):
+    """The commits cannot answer, and the message says why."""
+
+
+@dataclass(frozen=True)
+class Side:
+    """One side of a boundary, placed in history."""
+
+    observation: Observation
+    sha: str
+    installed: Tree
+
+    def judged_by(self, criterion: Criterion) -> Self:
+        return replace(self, observation=self.observation.judged_by(criterion))
+
+
+def place_sides(project: Project, observations: Sequence[Observation]) -> list[Side]:
+    """Find each observation's commit, in the first of the package's possible repositories that has them."""
+    installed = [project.contents(each.recipe).files for each in observations]
+
+    def placed_in(repository: Repository) -> list[Side]:
+        return [_placed(project, repository, *each) for each in zip(observations, installed, strict=True)]
+
+    if project.repository:
+        return placed_in(project.repository)
+    *doubtful, last = project.repos()
+    for repo in doubtful:
+        try:
+            return placed_in(project.open(repo))
+        except (NoCommit, UnreachableError):
+            project.session.journal.note(f"{project.name} was not found in the repository given with --repo.")
+            project.repository = None
+    return placed_in(project.open(last))
+
+
+def stamp_of(project: Project, observation: Observation) -> str | None:
+    """The commit that a side says it was built from."""
+    if observation.candidate.level == "commit":
+        return observation.name
+    paths = stamp_files(project.name, observation.run.imported)
+    files = project.session.runner.read(observation.recipe, paths)
+    return stamped_commit(observation.name, (files[path] for path in paths if path in files))
+
+
+def _placed(project: Project, repository: Repository, observation: Observation, installed: Tree) -> Side:
+    release = project.by_version.get(observation.name)
+    if release is None:
+        return Side(observation, observation.name, installed)
+    label, placed = observation.candidate.label, place(repository, release, installed)
+    if placed is None or placed.tag is None:
+        # Its files cannot tell apart two commits that differ only in compiled code.
+        stamp = stamp_of(project, observation)
+        if sha := stamp and repository.resolve(stamp):
+            return Side(observation, sha, installed)
+    if placed is None:
+        raise NoCommit(f"The repository has no tag for {label}, and no commit with its files.")
+    if placed.tag is None:
+        tag = f"does not match its tag {placed.wrong_tag}" if placed.wrong_tag else "has no tag"
+        project.session.journal.note(f"{label} {tag}; its files are those of {placed.sha[:10]}.")
+    return Side(observation, placed.sha, installed)

@@ -1,0 +1,75 @@
+"""Commits without builds: their files are laid over a real install, whose compiled parts they reuse."""
+
+import functools
+import threading
+from dataclasses import dataclass
+
+from firstbad.driver.subject import Project
+from firstbad.envs.installed import NATIVE_SUFFIXES
+from firstbad.envs.recipe import Commit, Laid, Recipe, Release, Untestable
+from firstbad.git.layout import Layout, learn_layout, native_sources
+from firstbad.versions.requirements import Pins
+
+
+@dataclass(frozen=True)
+class _Template:
+    source: Release | Commit
+    layout: Layout
+
+
+class Unbuilt:
+    def __init__(self, project: Project, pins: Pins, python: str, *, loads_native: bool) -> None:
+        """`loads_native` is whether the script may use the package's compiled code at all."""
+        self._project = project
+        self._repository = project.history
+        self._exact = functools.partial(
+            Recipe, python, project.session.world.indexes, package=project.name, pins=pins, exact=True
+        )
+        self._loads_native = loads_native
+        self._templates: list[_Template] = []
+        self._built: list[Commit] = []  # those that had to be built, and so can serve as templates
+        self._blobs: dict[str, bytes] = {}
+        self._lock = threading.Lock()
+
+    def learn(self, source: Release | Commit, sha: str, installed: dict[str, str]) -> None:
+        layout = learn_layout(installed, self._repository.tree(sha))
+        if layout.prefixes:
+            self._templates.append(_Template(source, layout))
+
+    def recipe(self, commit: Commit) -> Recipe | None:
+        """None if the commit needs a build."""
+        tree = self._repository.tree(commit.sha)
+        native = native_sources(tree)
+        with self._lock:
+            if not self._templates:
+                return None
+            if not any(self._fits(template, native) for template in self._templates):
+                self._learn_from_builds(commit, native)
+            fitting = [template for template in self._templates if self._fits(template, native)]
+            laid = [(each, files) for each in fitting if (files := each.layout.changes_for(tree)) is not None]
+            if not laid:
+                return None
+            template, files = min(laid, key=lambda each: len(each[1]))
+            wanted = {blob for blob in files.values() if blob}
+            self._blobs |= self._repository.blobs(wanted - self._blobs.keys())
+            if not wanted <= self._blobs.keys():
+                return None
+            blobs = {blob: self._blobs[blob] for blob in wanted}
+            if len(self._blobs) > 4 * len(blobs) + 1000:
+                self._blobs = dict(blobs)
+        return self._exact(source=Laid(template.source, files, blobs))
+
+    def _fits(self, template: _Template, native: dict[str, str]) -> bool:
+        compiled = any(path.endswith(NATIVE_SUFFIXES) for path in template.layout.installed)
+        return not (self._loads_native and compiled) or template.layout.native == native
+
+    def _learn_from_builds(self, commit: Commit, native: dict[str, str]) -> None:
+        for built in self._built:
+            if built.sha != commit.sha and native_sources(self._repository.tree(built.sha)) == native:
+                self._built.remove(built)
+                try:
+                    self.learn(built, built.sha, self._project.contents(self._exact(source=built)).files)
+                except Untestable:
+                    break
+                return
+        self._built.append(commit)

@@ -1,0 +1,1 @@
+"""Histories: commits, the commit of a release, and guesses about the culprit."""

@@ -1,1 +1,0 @@
-"""Where candidates come from: an index, a git repository, dates and files of pinned packages."""

@@ -1,0 +1,1 @@
+"""Package indexes: their addresses, logins, pages and releases."""

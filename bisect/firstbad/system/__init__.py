@@ -1,0 +1,1 @@
+"""Processes that never outlive firstbad, and secrets that never show."""

@@ -1,0 +1,1 @@
+"""Requirements, versions of Python, and moments."""
