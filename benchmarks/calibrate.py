@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from math import log2
 
 from firstbad.outcome import Outcome, Status
-from firstbad.search import Answer, Flaky, Graph, Search, Seen
+from firstbad.search import Answer, Flaky, Graph, Judgement, Search
 from firstbad.search.choose import entropy
 
 CONFIRMATION_RUNS = 2  # of a steady search; a flaky one needs none
@@ -56,7 +56,7 @@ def trial(row: Row, commits: int, settings: Flaky, rng: random.Random) -> tuple[
     while probes:
         for probe in probes:
             rate = row.new_rate if int(probe) >= culprit else row.old_rate
-            search.record(probe, Seen(Outcome.FAILURE if rng.random() < rate else Outcome.PASS))
+            search.record(probe, Judgement(Outcome.FAILURE if rng.random() < rate else Outcome.PASS))
             runs += 1
         probes = search.propose()
     return grade(search.answer(), None if row.old_rate == row.new_rate else str(culprit)), runs

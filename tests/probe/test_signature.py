@@ -46,9 +46,9 @@ def test_the_statement_stands_in_for_a_missing_message():
 
 def test_an_import_is_never_the_same_bug():
     failure = signature_of(raised("this"), SOURCE)
-    assert failure.kin(signature_of(raised("that"), SOURCE))
-    assert not failure.kin(signature_of(raised("that", in_import=True), SOURCE))
-    assert not failure.kin(signature_of(raised("that", line=3), SOURCE))
+    assert failure.reworded(signature_of(raised("that"), SOURCE))
+    assert not failure.reworded(signature_of(raised("that", in_import=True), SOURCE))
+    assert not failure.reworded(signature_of(raised("that", line=3), SOURCE))
 
 
 def test_a_match_ignores_source_that_a_traceback_quotes():

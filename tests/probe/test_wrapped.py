@@ -75,7 +75,7 @@ def test_two_lines_of_a_helper_module_are_two_statements(index, probe, script):
     script("import acme\ndef check():\n    assert acme.a\n    assert acme.b\n", "helper.py")
     source = "import helper\nhelper.check()\n"
     first, second, again = (signature_of(probe(source, each), source) for each in ("1.0", "2.0", "2.0"))
-    assert second.same(again) and not second.same(first) and not second.kin(first)
+    assert second.same(again) and not second.same(first) and not second.reworded(first)
 
 
 def test_a_script_may_share_a_name_with_a_standard_module(index, probe, script):

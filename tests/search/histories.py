@@ -1,16 +1,16 @@
 """Made-up histories, and a driver for them. A line is spelt with one letter for each candidate's outcome."""
 
 from firstbad.outcome import Outcome
-from firstbad.search import Graph, Search, Seen
+from firstbad.search import Graph, Judgement, Search
 
 SEEN = {
-    "P": Seen(Outcome.PASS),
-    "F": Seen(Outcome.FAILURE),
-    "A": Seen(Outcome.ANOTHER, error="AttributeError"),
-    "B": Seen(Outcome.ANOTHER, error="ImportError"),
-    "K": Seen(Outcome.ANOTHER, kin=True, error="TypeError"),
-    "U": Seen(Outcome.UNTESTABLE, error="no build"),
-    "-": Seen(Outcome.UNTESTABLE, error="no file"),  # known without a probe
+    "P": Judgement(Outcome.PASS),
+    "F": Judgement(Outcome.FAILURE),
+    "A": Judgement(Outcome.ANOTHER, error="AttributeError"),
+    "B": Judgement(Outcome.ANOTHER, error="ImportError"),
+    "K": Judgement(Outcome.ANOTHER, reworded=True, error="TypeError"),
+    "U": Judgement(Outcome.UNTESTABLE, error="no build"),
+    "-": Judgement(Outcome.UNTESTABLE, error="no file"),  # known without a probe
 }
 
 

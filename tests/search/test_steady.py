@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from firstbad.outcome import Outcome, Status
-from firstbad.search import Graph, Search, Seen
+from firstbad.search import Graph, Judgement, Search
 from search.histories import SEEN, descendants, drive, line, random_parents, search_line, start
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)
@@ -274,7 +274,7 @@ def test_probes_are_chosen_around_those_running_and_dropped_when_pointless():
         ("P" * 995 + "F" * 5, [-1], 5),
         ("P" * 20 + "-" * 60 + "P" * 2 + "-" * 60 + "F" * 9, [0, -1], 5),
     ],
-    ids=["stretch", "kin", "stretch before", "appeared", "recent", "no files"],
+    ids=["stretch", "reworded", "stretch before", "appeared", "recent", "no files"],
 )
 def test_probes_are_logarithmic(letters, ends, most):
     assert len(search_line(letters, ends)[1]) <= most
@@ -290,7 +290,7 @@ def test_a_stretch_of_ever_different_errors_is_not_walked():
     search = start("P" * 1000 + "F")
     probes = 0
     while proposed := search.propose():
-        search.record(proposed[0], Seen(Outcome.UNTESTABLE, error=proposed[0]))
+        search.record(proposed[0], Judgement(Outcome.UNTESTABLE, error=proposed[0]))
         probes += 1
     assert probes <= 55
     assert len(search.answer().candidates) == 1000

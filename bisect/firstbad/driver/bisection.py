@@ -14,7 +14,7 @@ from firstbad.observe.observation import Contradiction, Observation
 from firstbad.observe.shortcuts import Shortcut, Shortcuts
 from firstbad.outcome import Outcome, Status
 from firstbad.result import Boundary, Change
-from firstbad.search import Answer, Graph, Search, Seen
+from firstbad.search import Answer, Graph, Judgement, Search
 from firstbad.search.terms import sides
 
 # Runs with these were made in this search, in real installs. That will do where a deeper level is confirmed.
@@ -48,7 +48,7 @@ class Bisection:
                 self._search.record(new.name, each.judgement)
             self._observed[new.name] = self._session.certainty.merge(self._observed.get(new.name), new)
 
-    def assume(self, name: str, judgement: Seen) -> None:
+    def assume(self, name: str, judgement: Judgement) -> None:
         """Take an outcome on trust, such as a release's for its commit, until the answer rests on it."""
         self._assumed[name] = judgement.outcome
         self._search.record(name, judgement)

@@ -11,13 +11,13 @@ from typing import Self
 from firstbad.outcome import Outcome
 from firstbad.probe.request import Run
 from firstbad.probe.signature import TIMEOUT, Signature, denoise, outcome_of, signature_of
-from firstbad.search import Seen
+from firstbad.search import Judgement
 from firstbad.search.shift import side
 
 
 class Criterion(ABC):
     @abstractmethod
-    def judge(self, runs: Sequence[Run]) -> Seen:
+    def judge(self, runs: Sequence[Run]) -> Judgement:
         """The outcome of one candidate's runs. There is one, unless `enough` asked for more."""
 
     def enough(self, runs: Sequence[Run]) -> bool:
@@ -44,15 +44,15 @@ class Failure(Criterion):
     match: str | None = None
     signature: Signature | None = None
 
-    def judge(self, runs: Sequence[Run]) -> Seen:
+    def judge(self, runs: Sequence[Run]) -> Judgement:
         run, wanted = runs[-1], self.signature
         outcome = outcome_of(run, self.source, wanted, self.match)
         if outcome == Outcome.PASS or run.untestable:
-            return Seen(outcome, error=denoise(run.untestable))
+            return Judgement(outcome, error=denoise(run.untestable))
         shown = signature_of(run, self.source)
-        kin = outcome == Outcome.ANOTHER and wanted is not None and wanted.kin(shown)
+        reworded = outcome == Outcome.ANOTHER and wanted is not None and wanted.reworded(shown)
         among_others = outcome == Outcome.FAILURE and shown.tests and wanted
-        return Seen(outcome, kin, (among_others or shown).text)
+        return Judgement(outcome, reworded, (among_others or shown).text)
 
     def learnt(self, run: Run) -> Self:
         match = self.match if self.judge([run]).outcome == Outcome.FAILURE else None
@@ -94,14 +94,14 @@ class Metric(Criterion):
         values = self.values(runs)
         return not (values and self.good) or side(values, self.good, self.bad, self.confidence) is not None
 
-    def judge(self, runs: Sequence[Run]) -> Seen:
+    def judge(self, runs: Sequence[Run]) -> Judgement:
         if not (values := self.values(runs)):
             failed = Failure("").judge(runs)
             outcome = Outcome.UNTESTABLE if failed.outcome == Outcome.UNTESTABLE else Outcome.ANOTHER
-            return Seen(outcome, error=failed.error or f"printed no line like '{self.name}: 0.65'")
+            return Judgement(outcome, error=failed.error or f"printed no line like '{self.name}: 0.65'")
         to_good, to_bad = (abs(median(values) - median(end or values)) for end in (self.good, self.bad))
         outcome = Outcome.PASS if to_good <= to_bad else Outcome.FAILURE
-        return Seen(outcome, error=f"{self.name} {median(values):.4g}")
+        return Judgement(outcome, error=f"{self.name} {median(values):.4g}")
 
     def _value(self, run: Run) -> float:
         if self.of_the_process:

@@ -10,7 +10,7 @@ from firstbad.observe.shortcuts import REAL, Shortcut, Shortcuts
 from firstbad.outcome import Outcome, Status
 from firstbad.probe.request import Run
 from firstbad.result import Level
-from firstbad.search import Seen
+from firstbad.search import Judgement
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Observation:
     candidate: Candidate
     recipe: Recipe  # exact, unless it did not resolve
     runs: tuple[Run, ...]  # as many as the criterion needed
-    judgement: Seen
+    judgement: Judgement
     shortcuts: Shortcuts = REAL
     of_own_day: bool = False
     confirmed: bool = False  # a real run bore out what other runs had pointed to

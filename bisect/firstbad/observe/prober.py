@@ -50,7 +50,9 @@ class Prober:
             laid = candidate.laid() if candidate.laid and Shortcut.LAID in allowed else None
             seen = self._attempt(candidate, laid or candidate.recipe, allowed, purpose)
             doubtful = seen.shortcuts - {Shortcut.STORED, Shortcut.TRACED}
-            if seen.unclear and doubtful and not seen.judgement.kin:  # if that one matters, it is confirmed
+            if (
+                seen.unclear and doubtful and not seen.judgement.reworded
+            ):  # if that one matters, it is confirmed
                 seen = self._checked(seen, purpose)
             if seen.unclear and seen.error not in self._stubborn_errors:
                 seen = self._with_own_day(seen, purpose)
@@ -169,4 +171,4 @@ class Prober:
         lacking = seen.run.raised and seen.run.raised.in_script
         if again.judgement == seen.judgement and (lacking or seen.candidate.level == "commit"):
             self._stubborn_errors.add(seen.error)
-        return again if again.judgement.kin and not seen.judgement.kin else seen
+        return again if again.judgement.reworded and not seen.judgement.reworded else seen

@@ -21,7 +21,7 @@ from firstbad.envs.venvs import HOOK_VARIABLE
 from firstbad.probe.folders import Folders
 from firstbad.probe.kept import file_times, kept_files
 from firstbad.probe.ranks import own_variables, shared_variables
-from firstbad.probe.reported import with_testimony, witness_code
+from firstbad.probe.reported import with_report, witness_code
 from firstbad.probe.request import Probe, Run
 from firstbad.probe.supervised import Supervisors
 from firstbad.store.budget import Budget
@@ -146,7 +146,7 @@ class LocalMachine:
                 and shutil.disk_usage(scratch).free < _NEARLY_FULL
             ):
                 raise full_disk(self.cache)
-            run = with_testimony(run, scratch, env, folder, probe)
+            run = with_report(run, scratch, env, folder, probe)
             if not self._folders.lacked(filled, "" if run.passed else run.output):
                 reads = filled.reads()
                 kept, too_large = kept_files(probe, folder, before)

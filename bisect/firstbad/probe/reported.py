@@ -38,7 +38,7 @@ report = sys._firstbad = getattr(sys, "_firstbad", None) or watch(*{arguments}, 
     return start(is_child=False)
 
 
-def with_testimony(run: Run, folder: Path, env: Environment, work: Path, probe: Probe) -> Run:
+def with_report(run: Run, folder: Path, env: Environment, work: Path, probe: Probe) -> Run:
     script = work / probe.script if probe.script else None
 
     @functools.cache

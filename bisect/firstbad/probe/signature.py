@@ -79,7 +79,7 @@ class Signature:
                 return not wrapped.elsewhere or bare.helpers is None
         return False
 
-    def kin(self, other: "Signature") -> bool:
+    def reworded(self, other: "Signature") -> bool:
         """Whether `other` may be this bug with another error."""
         # A statement that starts a process stands for all that the process does.
         known = self.statement and not (self.elsewhere and len(self.statement) == 1 and not self.helpers)

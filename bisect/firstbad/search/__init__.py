@@ -2,6 +2,6 @@
 
 from firstbad.search.boundary import Search
 from firstbad.search.graph import Graph
-from firstbad.search.terms import Answer, Flaky, Seen
+from firstbad.search.terms import Answer, Flaky, Judgement
 
-__all__ = ["Answer", "Flaky", "Graph", "Search", "Seen"]
+__all__ = ["Answer", "Flaky", "Graph", "Judgement", "Search"]

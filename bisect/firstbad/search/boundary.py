@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from firstbad.search.flaky import FlakyBelief
 from firstbad.search.graph import Graph
 from firstbad.search.steady import SteadyBelief
-from firstbad.search.terms import Answer, Flaky, Seen
+from firstbad.search.terms import Answer, Flaky, Judgement
 
 # The part of the belief that ignores the guess, so that a wrong guess is soon outweighed.
 DOUBT = 0.1
@@ -33,7 +33,7 @@ class Search:
         guess = _guess(graph, weights or {})
         self._belief = FlakyBelief(graph, fix, guess, flaky) if flaky else SteadyBelief(graph, fix, guess)
 
-    def record(self, candidate: str, seen: Seen) -> None:
+    def record(self, candidate: str, seen: Judgement) -> None:
         """Learn an outcome. A candidate outside the graph speaks for the old side.
 
         A later record of a candidate replaces the earlier one, except in a flaky search, where they add up.

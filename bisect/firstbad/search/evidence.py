@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from firstbad.outcome import Direction, Outcome, Status
 from firstbad.search.graph import Graph
-from firstbad.search.terms import Answer, Seen, sides
+from firstbad.search.terms import Answer, Judgement, sides
 
 
 @dataclass(frozen=True)
@@ -29,12 +29,12 @@ class Evidence:
     def __init__(self, graph: Graph, fix: bool) -> None:
         self.graph = graph
         self.fix = fix
-        self.seen: dict[int, Seen] = {}
-        self.outside: dict[str, Seen] = {}
+        self.seen: dict[int, Judgement] = {}
+        self.outside: dict[str, Judgement] = {}
         self._olds: set[int] = set()
         self._cleared: set[int] = set()
 
-    def record(self, candidate: str, seen: Seen) -> None:
+    def record(self, candidate: str, seen: Judgement) -> None:
         node = self.graph.nodes.get(candidate)
         if node is not None:
             self.seen[node] = seen
@@ -128,25 +128,27 @@ class Evidence:
 
     def _error_changed(self, bracket: Bracket, candidates: list[int]) -> Answer | None:
         """The one inference: a stretch that fails in the failure's own statement is the same bug."""
-        kin = all_kin(self.seen, candidates)
-        if not kin or bracket.direction is Direction.APPEARED:
+        reworded = all_reworded(self.seen, candidates)
+        if not reworded or bracket.direction is Direction.APPEARED:
             return None
         if self.fix:
-            still_broken = self.graph.ancestors(kin).union(kin)
-            neighbours = (p for p in self.graph.parents[bracket.top] if p not in kin)
+            still_broken = self.graph.ancestors(reworded).union(reworded)
+            neighbours = (p for p in self.graph.parents[bracket.top] if p not in reworded)
             exact = still_broken.issuperset(bracket.suspects[:-1]) and all(
                 self._may_be_old(parent, bracket) for parent in neighbours
             )
-            return self._found(bracket.top, bracket.direction, kin[0]) if exact else None
-        first, suspects = kin[0], set(bracket.suspects)
+            return self._found(bracket.top, bracket.direction, reworded[0]) if exact else None
+        first, suspects = reworded[0], set(bracket.suspects)
         if first not in suspects or not self.graph.parents[first]:
             return None
         if suspects.intersection(self.graph.parents[first]) or self._doubtful_parents(first, bracket):
             return None
-        # Kin on a branch that does not hold `first` stopped passing for a reason of its own.
+        # A branch that does not hold `first` stopped passing for a reason of its own.
         around = self.graph.marks_around(bracket.suspects, {first: 1})
         after_first = {node for node, (older, _) in zip(bracket.suspects, around, strict=True) if older}
-        return self._found(first, bracket.direction, bracket.top) if after_first.issuperset(kin) else None
+        return (
+            self._found(first, bracket.direction, bracket.top) if after_first.issuperset(reworded) else None
+        )
 
     def _below(self, candidates: list[int], bracket: Bracket) -> str | None:
         parents = {parent for node in candidates if node >= 0 for parent in self.graph.parents[node]}
@@ -156,7 +158,7 @@ class Evidence:
         return next((name for name, seen in self.outside.items() if seen.outcome is old), None)
 
 
-def all_kin(seen: Mapping[int, Seen], nodes: Iterable[int]) -> list[int]:
-    """The other failures seen among `nodes`, provided that every one of them is kin."""
+def all_reworded(seen: Mapping[int, Judgement], nodes: Iterable[int]) -> list[int]:
+    """The other failures seen among `nodes`, provided that every one of them is reworded."""
     others = [node for node in nodes if node in seen and seen[node].outcome is Outcome.ANOTHER]
-    return others if all(seen[node].kin for node in others) else []
+    return others if all(seen[node].reworded for node in others) else []

@@ -11,7 +11,7 @@ from firstbad.search.choose import Gap, choose, entropy
 from firstbad.search.graph import Graph
 from firstbad.search.posterior import Block, Forecast, Posterior, infer, partition, split
 from firstbad.search.rates import HOPEFUL, WARY, Tally, patience
-from firstbad.search.terms import Answer, Flaky, Seen
+from firstbad.search.terms import Answer, Flaky, Judgement
 
 # With no failure after so many runs, only the bad end is run: is there a failure at all?
 FIRST_DOUBTS = 12
@@ -31,14 +31,14 @@ class FlakyBelief:
         self.settings = settings
         self._runs = 0
         self._tallies: dict[int, Tally] = {}
-        self._skips: dict[int, Seen] = {}
+        self._skips: dict[int, Judgement] = {}
         self._visits: Counter[int] = Counter()
         self._asked: set[int] = set()
         self._given: set[int] = set()  # the ends, and candidates known to be untestable for free
         self._old_end: int | None = None  # if it is a parent outside the graph
         self._long_shots: set[int] = set()
 
-    def record(self, candidate: str, seen: Seen) -> None:
+    def record(self, candidate: str, seen: Judgement) -> None:
         node = self.graph.nodes.get(candidate)
         side = OLD_SIDE if node is None else max(node, OLD_SIDE)
         given = side not in self._given and node not in self._asked
@@ -214,7 +214,7 @@ class FlakyBelief:
             sum(block.chance * block.new for block in blocks) / total,
         )
 
-    def _stretches(self, block: Block) -> dict[int, Seen]:
+    def _stretches(self, block: Block) -> dict[int, Judgement]:
         return (
             {n: self._skips[n] for n in self._skips.keys() & block.nodes if n not in self._given}
             if self._skips

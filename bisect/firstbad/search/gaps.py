@@ -11,9 +11,9 @@ from math import inf
 
 from firstbad.outcome import Outcome
 from firstbad.search.choose import Gap
-from firstbad.search.evidence import all_kin
+from firstbad.search.evidence import all_reworded
 from firstbad.search.graph import Graph
-from firstbad.search.terms import Seen
+from firstbad.search.terms import Judgement
 
 # What a candidate between two skips is worth, against one at the edge of a stretch.
 BETWEEN_LIKE = 1 / 8
@@ -47,7 +47,7 @@ def around_skips(
     suspects: Sequence[int],
     masses: Sequence[float],
     seen: Container[int],
-    skips: Mapping[int, Seen],
+    skips: Mapping[int, Judgement],
 ) -> list[Gap]:
     """The gaps below the skips, above them, and between them."""
     order = sorted(skips)
@@ -64,7 +64,7 @@ def around_skips(
             groups[below, above][node] = mass / total + 1 / len(suspects) if mass else 0.0
 
     allowance = _allowance(len(suspects))
-    like_allowance = A_FEW if len(all_kin(skips, order)) == len(order) else allowance
+    like_allowance = A_FEW if len(all_reworded(skips, order)) == len(order) else allowance
     gaps = []
     for (below, above), group in groups.items():
         # The change may also lie at the skip that closes the gap.
@@ -81,7 +81,7 @@ def around_skips(
     return gaps
 
 
-def beyond(path: Sequence[int], seen: Mapping[int, Seen]) -> list[Gap]:
+def beyond(path: Sequence[int], seen: Mapping[int, Judgement]) -> list[Gap]:
     """Where a pass may hide on `path`, which leads away from the bad end, its first node."""
     stops = [i for i, node in enumerate(path) if node in seen]
     last_failure = max(i for i in stops if seen[path[i]].outcome is Outcome.FAILURE)

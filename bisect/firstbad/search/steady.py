@@ -10,7 +10,7 @@ from firstbad.search import gaps
 from firstbad.search.choose import Gap, choose
 from firstbad.search.evidence import Bracket, Evidence
 from firstbad.search.graph import Graph
-from firstbad.search.terms import Answer, Seen
+from firstbad.search.terms import Answer, Judgement
 
 # The probes that a misleading guess may cost, over plain bisection.
 PRICE_OF_A_GUESS = 3
@@ -26,7 +26,7 @@ class SteadyBelief:
         self._long_shots: set[int] = set()
         self._budget: int | None = None
 
-    def record(self, candidate: str, seen: Seen) -> None:
+    def record(self, candidate: str, seen: Judgement) -> None:
         self.evidence.record(candidate, seen)
         vars(self).pop("_bracket", None)
 
@@ -112,7 +112,7 @@ class SteadyBelief:
             return []
         failures, holes = self._failures(), self._holes()
         path = range(failures[0], len(self.graph)) if self.fix else range(failures[-1], -1, -1)
-        seen = self.evidence.seen | {path[0]: Seen(Outcome.FAILURE)}
+        seen = self.evidence.seen | {path[0]: Judgement(Outcome.FAILURE)}
         return gaps.beyond([node for node in path if node == path[0] or node not in holes], seen)
 
     def _gaps(self, alone: bool) -> list[Gap]:

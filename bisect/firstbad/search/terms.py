@@ -6,11 +6,11 @@ from firstbad.outcome import Direction, Outcome, Status
 
 
 @dataclass(frozen=True)
-class Seen:
+class Judgement:
     """What a probe showed."""
 
     outcome: Outcome
-    kin: bool = False  # another failure from the same statement of the script, and not in an import
+    reworded: bool = False  # another failure from the same statement of the script, and not in an import
     error: str = ""  # tells one stretch from the next
 
 

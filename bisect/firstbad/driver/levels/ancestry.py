@@ -61,7 +61,7 @@ class _CommitSearch:
         self.old, self.new = old, new = sides[0] if len(sides) == 2 else None, sides[-1]
         self.seen: dict[str, Observation] = {}  # on the way to a floor
         self.old_outcome = terms.sides(fix)[0]
-        if old and session.certainty.steady and not old.observation.judgement.kin:
+        if old and session.certainty.steady and not old.observation.judgement.reworded:
             self.old_outcome = old.observation.outcome  # another failure, if the bug appeared
         recipe = new.observation.recipe
         pins = (old.observation.recipe.pins if old else {}) | recipe.pins

@@ -12,7 +12,7 @@ from firstbad.driver.subject import Subject
 from firstbad.observe.observation import Observation
 from firstbad.outcome import Direction, Outcome
 from firstbad.result import Boundary
-from firstbad.search import Seen
+from firstbad.search import Judgement
 from firstbad.versions.moments import end_of_day
 
 
@@ -84,7 +84,7 @@ def _bisection(session: Session, subject: Subject, names: Sequence[str], ends: P
             f"No file for Python {subject.held.python} on this platform: {subject.name} {listed}."
         )
     for name in unfit:
-        bisection.assume(name, Seen(Outcome.UNTESTABLE, error="no file"))
+        bisection.assume(name, Judgement(Outcome.UNTESTABLE, error="no file"))
     if len(names) > 2:
         session.journal.stage(
             f"Searching {len(names)} releases of {subject.name} for the {'fix' if ends.fix else 'break'}"
