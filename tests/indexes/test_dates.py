@@ -2,6 +2,7 @@
 
 import pytest
 
+from firstbad.envs.recipe import Untestable
 from scenes import BROKEN, WORKS, publish, releases, search
 
 
@@ -43,6 +44,14 @@ def test_a_release_that_needed_a_yanked_one_is_not_passed_over(index, resolved):
 def test_only_pages_in_doubt_are_read_beside_uv(index, resolved):
     list_all(index, "dep", {"1": "2023-01-01", "2": "2023-02-01"})
     assert (resolved("dep", day="2023-01-05"), index.requests.count("/simple/dep/")) == ({"dep": "1"}, 1)
+
+
+def test_a_conflict_among_many_packages_is_reported(index, resolved):
+    names = [f"dep{n}" for n in range(12)]
+    for name, following in zip(names, [*names[1:], "kitbuild>=2"], strict=True):
+        index.publish(name, "1", {}, requires=[following], uploaded="2023-01-01")
+    with pytest.raises(Untestable, match="No solution"):
+        resolved("dep0", "kitbuild" + ",".join(f"!={n}" for n in range(2, 60)), day="2023-01-05")
 
 
 def test_a_numbering_mistake_stays_yanked(index, resolved):

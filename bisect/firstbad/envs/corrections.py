@@ -21,9 +21,9 @@ from firstbad.versions.requirements import Pins, exact_version, name_of
 TELL_CHOICES = {"RUST_LOG": "uv_resolver=debug"}
 _SOUGHT = re.compile(r"Searching for a compatible version of ([\w.-]+)")
 _SELECTED = re.compile(r"Selecting: ([\w.-]+)")
-_UNDATED = re.compile(r"`(\w[\w.-]*?)-\d[^`]*` is missing an upload date")
+_UNDATED = re.compile(r"`(\w[\w.-]{0,200}?)-\d[^`\s]*+` is missing an upload date")
 _CUT_OFF = re.compile(r"`([\w.-]+)` was filtered by `exclude-newer")
-_YANKED = re.compile(r"([A-Za-z0-9][\w.-]*)(?:\[\S*\])?(?:[<>=!~]\S*\s+|\s+)+w(?:as|ere) yanked")
+_YANKED = re.compile(r"(?<!\S)(\w[\w.-]*+)\S*+\s++w(?:as|ere) yanked")
 
 
 @dataclass(frozen=True)
