@@ -10,14 +10,14 @@ _PASSED_ON = re.compile(
     r"|Cargo build finished with|Error compiling objects|For more information about|^make.*\*\*\*"
 )
 _FOLDERS = re.compile(r"(?<![\w:/.])/(?:[^\s/'\"`]+/)+")  # each commit is built in a folder of its own
-_CARGOS_CAUSE = re.compile(r"^Caused by:\n\s+", re.MULTILINE)
 _LACKING = re.compile(r"(?i)could ?n[o']t resolve host|can't find Rust compiler|Cargo, .* is not installed")
+_LONGEST_READ = 2000
 
 
 def last_error(output: str) -> str:
     """The line of a log that most likely says why it failed."""
-    joined = _CARGOS_CAUSE.sub("Caused by: ", re.sub(r"(?m)^\s+(?=Caused by:)", "", output))
-    lines = [line.strip() for line in joined.splitlines() if line.strip()]
+    lines = [line.strip()[:_LONGEST_READ] for line in output.splitlines() if line.strip()]
+    lines = "\n".join(lines).replace("Caused by:\n", "Caused by: ").splitlines()  # cargo breaks the line
     telling = [line for line in lines if _TELLING.search(line) or _LACKING.search(line)]
     first_hand = [line for line in telling if not _PASSED_ON.search(line)]
     line = (first_hand or telling or lines or [""])[-1]
