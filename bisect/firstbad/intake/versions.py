@@ -65,11 +65,13 @@ _VERDICTS = [  # the first that fits decides
 ]
 _CLAUSE = re.compile(r"[,;()]| - |\b(?:but|while|whereas|however|although|though|and|yet)\b", re.IGNORECASE)
 # How a sentence sets two versions against each other, and which of them its verdict is about.
-_ABOUT_THE_SECOND = re.compile(r"\bfrom\b.*\d.*(?:\bto\b|->|→)|\d *(?:->|=>|→) *v?\d|\bbetween\b", re.I)
-_ABOUT_THE_FIRST = re.compile(
-    r"\d\b.*\b(?:from|previously|compared (?:to|with)|than|unlike|instead of)\b\D{1,40}\d+\.", re.I
+_ABOUT_THE_SECOND = re.compile(
+    r"^(?>.*?\bfrom\b.*?\d).*(?:\bto\b|->|→)|\d *(?:->|=>|→) *v?\d|\bbetween\b", re.I
 )
-_ABOUT_NEITHER = re.compile(r"\d\b.*\b(?:vs|versus)\b.*\d", re.I)
+_ABOUT_THE_FIRST = re.compile(
+    r"^(?>.*?\d\b).*\b(?:from|previously|compared (?:to|with)|than|unlike|instead of)\b\D{1,40}\d+\.", re.I
+)
+_ABOUT_NEITHER = re.compile(r"^(?>.*?\d\b)(?>.*?\b(?:vs|versus)\b).*\d", re.I)
 _UPGRADE = re.compile(r"\b(?:(?:up|down)grad|updat|revert|bump|migrat|mov(?:ed|ing)|switch)", re.I)
 _ALIKE = re.compile(r"\b(?:also|both|still|as well|same|either|neither)\b(?! (?:code|script|input))", re.I)
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\bvs\.) +", re.I)

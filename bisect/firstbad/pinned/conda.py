@@ -39,7 +39,8 @@ _NATIVE = re.compile(
       |ca-certificates|openssl|readline|ncurses|sqlite|tk|xz|zlib|bzip2|zstd|lz4-c|tzdata|expat|icu|krb5|curl
       |c-ares|yaml|zeromq|jpeg|openjpeg|giflib|lerc|lcms2|freetype|ffmpeg|lame|x26[45]|openh264|gmp|mpfr|mpc
       |gnutls|nettle|hdf[45]|snappy|re2|glog|gflags|orc|pcre2?|glib|dbus|qt\d?(-.*)?|gst.*|cairo|pango|pixman
-      |harfbuzz|graphviz|brotli(-bin)?|pandoc|nodejs|git|perl|make|cmake|ninja(-base)?|vc\d*|vs\d+-runtime|ucrt""",
+      |harfbuzz|graphviz|brotli(-bin)?|pandoc|nodejs|git|perl|make|cmake|ninja(-base)?|vc\d*|vs\d+-runtime|ucrt
+      |zlib-ng|fribidi|graphite2|qhull|pthread-stubs""",
     re.VERBOSE,
 )
 

@@ -47,7 +47,7 @@ class UnsavedError(OutsideError):
     """A search has its answer, but the folder does not take it."""
 
     def __init__(self, reason: FirstbadError, result: Result) -> None:
-        super().__init__(f"The result was not stored. {reason.cause}", reason.advice)
+        super().__init__(f"The answer could not be stored in full. {reason.cause}", reason.advice)
         self.result = result
 
 
