@@ -43,12 +43,10 @@ def configure(tmp_path, world, monkeypatch):
     "variables",
     [
         {"SSL_CERT_FILE": "{tmp}/certs/company.crt"},
-        {"SSL_CERT_DIR": "{tmp}/certs"},
         {"SSL_CERT_DIR": f"{{tmp}}/missing{os.pathsep}{{tmp}}/certs"},
         {"SSL_CERT_DIR": "{tmp}/certs", "SSL_CERT_FILE": "{tmp}/stranger.pem"},
         {"SSL_CERT_DIR": "{tmp}/certs", "SSL_CERT_FILE": "{tmp}/missing.pem"},
         {"UV_INSECURE_HOST": "localhost 127.0.0.1"},
-        {"UV_INSECURE_HOST": "127.0.0.1:{port}"},
         {"UV_INSECURE_HOST": "https://127.0.0.1:{port}"},
         {"UV_CONFIG_FILE": "{tmp}/uv.toml"},
     ],

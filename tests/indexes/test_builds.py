@@ -18,7 +18,7 @@ def pytorch(index, world):
     return index
 
 
-@pytest.mark.parametrize("ends", [("2.1", "2.5"), ("2.1+cpu", "2.5+cpu"), ("2024-01-15", "2.5")])
+@pytest.mark.parametrize("ends", [("2.1", "2.5"), ("2.1+cpu", "2.5+cpu"), ("2024-01-15", "2024-04-15")])
 def test_a_release_is_one_candidate_with_the_build_that_fits(pytorch, ends):
     result = search(good=ends[0], bad=ends[1], stop_at="release")
     assert (result.status, releases(result)) == ("found", [("acme", "broke", "2.2+cpu", "2.3+cpu")])

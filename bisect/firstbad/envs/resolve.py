@@ -1,6 +1,7 @@
 """From requirements to pins, moving as few of the held ones as possible."""
 
 import contextlib
+import functools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -33,22 +34,18 @@ def resolve(recipe: Recipe, uv: Uv, *, share: bool = True) -> Recipe:
         try:
             return _resolve(recipe, named, uv)
         except Untestable:
-            if not named.by_package:
-                raise
-            with (
-                _catalog(uv) as catalog,
-                builds(
-                    recipe, uv, lambda line: _unpublished(line, recipe, catalog), share=share
-                ) as all_of_them,
-            ):
-                if all_of_them == named:
+            with builds(
+                recipe, uv, functools.partial(_unpublished, recipe, uv), share=share
+            ) as with_siblings:
+                if with_siblings == named:
                     raise
-                return _resolve(recipe, all_of_them, uv)
+                return _resolve(recipe, with_siblings, uv)
 
 
-def _unpublished(requirement: str, recipe: Recipe, catalog: Catalog) -> bool:
+def _unpublished(recipe: Recipe, uv: Uv, requirement: str) -> bool:
     name, allowed = name_of(requirement), Requirement(requirement).specifier
-    releases = catalog.recent_all({name: []})[name]
+    with _catalog(uv) as catalog:
+        releases = catalog.recent_all({name: []})[name]
     later = {release.version for release in uploaded_after(releases, recipe.as_of or now())}
     return not any(allowed.contains(r.number, True) for r in releases if r.version not in later)
 
