@@ -51,12 +51,12 @@ def sweep(
     case = load_case(Path(script), (), options)
     store = None if results is None else Path(results)
     if store:
-        folder.load(store, case.name)  # a result that cannot be read should not wait for the sweep
+        folder.load_for(store, case)  # a result that cannot be read should not wait for the sweep
+        folder.check_writable(store)
     with real_session(case, store, listener) as session:
         result = sweep_case(session)
         if store:
-            result = with_sweep(folder.load(store, case.name), result)
-            folder.save(store, result)
+            result = folder.save_for(store, case, with_sweep(folder.load_for(store, case), result))
         session.runner.finish()
     return result
 
@@ -81,7 +81,7 @@ def check(
 
 
 def _check_one(case: Case, results: Path, listener: Listener | None) -> Checked:
-    stored = folder.load(results, case.name)
+    stored = folder.load_for(results, case)
     new = not (stored and was_searched(stored) and stored.status != Status.INCONCLUSIVE)
     if new or stored is None:
         stored = run_case(case, results, listener)
@@ -93,7 +93,10 @@ def _check_one(case: Case, results: Path, listener: Listener | None) -> Checked:
         checked = check_case(session, stored)
         save_details(session.world.records, session.journal.details())
         if checked.result and checked.result != stored:
-            folder.save(results, checked.result)
+            try:
+                checked = replace(checked, result=folder.save_for(results, case, checked.result))
+            except folder.UnsavedError as failure:
+                return replace(checked, reason=f"{checked.reason} {failure.cause}", error=failure)
         session.runner.finish()
     if new and checked.result:
         return replace(checked, state="new", changes=checked.result.changes)
@@ -101,13 +104,15 @@ def _check_one(case: Case, results: Path, listener: Listener | None) -> Checked:
 
 
 def run_case(case: Case, results: Path | None, listener: Listener | None) -> Result:
-    stored = folder.load(results, case.name) if results else None
+    stored = folder.load_for(results, case) if results else None
+    if results:
+        folder.check_writable(results)
     with real_session(case, results, listener) as session:
         if results and not case.settings.metric:
             session.scheduler.start(table.warm_up)
         result = replace(investigate(session, stored), sweeps=stored.sweeps if stored else ())
         save_details(session.world.records, session.journal.details())
         if results:
-            folder.save(results, result)
+            result = folder.save_for(results, case, result)
         session.runner.finish()
     return result

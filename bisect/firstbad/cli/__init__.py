@@ -51,7 +51,14 @@ def _run(argv: Sequence[str]) -> int:
 
     arguments = parse_arguments(argv)
     # Each command is a module of this package, imported only when it is the one asked for.
-    code: int = importlib.import_module(f"firstbad.cli.{arguments.action}").main(arguments)
+    command = importlib.import_module(f"firstbad.cli.{arguments.action}")
+    try:
+        code: int = command.main(arguments)
+    except OutsideError as error:
+        from firstbad.cli.unsaved import print_answer_in
+
+        print_answer_in(error, arguments)
+        raise
     sys.stdout.flush()
     return code
 

@@ -22,7 +22,7 @@ def main(arguments: Namespace) -> int:
         print(printable_lines(redact(text)), file=sys.stderr if arguments.json else sys.stdout)
 
     case = load_case(arguments.case, (), arguments.options)
-    stored = folder.load(arguments.results, case.name)
+    stored = folder.load_for(arguments.results, case)
     stored = stored if stored and was_searched(stored) else None
     if stored and (stored.good or stored.bad) and not (case.settings.good or case.settings.bad):
         # The stored search had its ends from the command line.

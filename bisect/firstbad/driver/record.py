@@ -1,5 +1,6 @@
 """The part of a result that tells how it came about, free of anything that belongs to this machine."""
 
+import os
 import shlex
 from pathlib import Path
 
@@ -42,7 +43,7 @@ def blank_result(session: Session, status: Status) -> Result:
 
 
 def _repeat(case: Case, python: str | None) -> str:
-    words = ["firstbad", "run", *filter(None, [case.script])]
+    words = ["firstbad", "run", *([_path_from_here(case.folder, case.script)] if case.script else [])]
     given = case.overrides | ({"python": python} if python and not case.settings.python else {})
     for key, option in OPTIONS.items():
         value = given.get(option.name)
@@ -57,6 +58,16 @@ def _repeat(case: Case, python: str | None) -> str:
                 text = _without_folders(each) if key in ("good", "bad", "patch") else each
                 words += [f"--{key}={text}"] if str(text).startswith("-") else [f"--{key}", str(text)]
     return redact(shlex.join([*words, *(["--", *case.command] if case.command else [])]))
+
+
+def _path_from_here(folder: Path, script: str) -> str:
+    """Only the name, if the way there would spell out this machine's layout, such as whose home it is."""
+    path = folder.resolve() / script
+    common = Path(os.path.commonpath([path, Path.cwd()]))
+    home = Path(os.path.expanduser("~"))  # noqa: PTH111 (never raises)
+    far = common != Path.cwd() and common in (common.parent, *home.parents)
+    shown = script if far else os.path.relpath(path)
+    return f"./{shown}" if shown.startswith("-") else shown
 
 
 def _without_folders(end: str | None) -> str | None:
