@@ -62,7 +62,8 @@ class Runner:
         if recipe.exact:
             return recipe
         settled = recipe.as_of is not None and recipe.as_of < world.now()  # the past does not change
-        key = digest(recipe.key, self.description.hardware, settled or self._token)
+        # Earlier releases stored days without what has been yanked since, under a shorter key.
+        key = digest(recipe.key, self.description.hardware, settled or self._token, "with yanked")
         if known := world.records.get("resolution", key, _Resolution):
             return replace(recipe, pins=known.pins, required_by=known.required_by, exact=True)
         with self._only_once(recipe):

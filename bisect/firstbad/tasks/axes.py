@@ -121,7 +121,8 @@ def _with_wheels(session: Session, recipe: Recipe, python: str) -> dict[str, str
 def _releases(session: Session, name: str, wanted: SpecifierSet) -> Axis:
     published = session.world.catalog.require(name)
     pre = session.settings.pre or bool(wanted.prereleases)
-    chosen = [r.version for r in candidates_among(published, pre=pre) if wanted.contains(r.number, True)]
+    builds = candidates_among(published, pre=pre, like=[session.settings.bad or ""])
+    chosen = [r.version for r in builds if wanted.contains(r.number, True)]
     if not chosen:
         raise InputError(
             f"No release of {name} is {wanted}.",

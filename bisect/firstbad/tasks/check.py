@@ -47,7 +47,8 @@ def check_case(session: Session, stored: Result) -> Checked:
     if (package := _package(session, stored)) is None:
         return Checked(name, "skipped", "It names no package.", stored)
     project = project_of(session, package)
-    releases = [each for each in candidates_among(project.releases, pre=settings.pre) if not each.yanked]
+    builds = candidates_among(project.releases, pre=settings.pre, like=[settings.bad or ""])
+    releases = [each for each in builds if not each.yanked]
     if not releases:
         return Checked(name, "skipped", f"{package} has no release.", stored)
     newest = releases[-1]
