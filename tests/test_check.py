@@ -77,7 +77,7 @@ def test_an_open_bug_is_green_until_it_is_fixed(publish, case):
     assert checked() == checked(pre=True) == ("unchanged", [])
     publish("1.3", FAILS, tag="py3-none-win_amd64")
     (one,) = check()
-    assert (one.state, one.result.newest.outcome) == ("unchanged", Outcome.UNTESTABLE)
+    assert (one.state, one.result.newest.outcome) == ("blind", Outcome.UNTESTABLE)
 
 
 def test_a_fix_and_another_break_between_two_checks(publish, case):
@@ -89,7 +89,7 @@ def test_a_fix_and_another_break_between_two_checks(publish, case):
     assert (one.result.error, one.result.newest.outcome) == ("ValueError: boom", Outcome.ANOTHER)
     assert "KeyError" in one.result.notes[-1]
     assert {step.outcome for step in one.result.steps if step.candidate == "1.3"} == {Outcome.ANOTHER}
-    assert checked() == ("unchanged", [])
+    assert checked() == ("blind", [])
 
 
 def test_a_dependency_is_followed_while_the_package_stands_still(publish, case):
@@ -99,9 +99,25 @@ def test_a_dependency_is_followed_while_the_package_stands_still(publish, case):
     publish("2", WORKS, "base")
     publish("3", "", "base")
     assert checked() == ("changed", ["base broke 3"])
-    assert checked() == ("unchanged", [])
+    assert checked() == ("blind", [])
     publish("4", WORKS, "base")
     assert checked() == ("changed", ["base fixed 4"])
+
+
+def test_a_floor_in_a_dependencys_extra_moves_a_pin_and_a_blind_case_is_red(publish, case, firstbad, world):
+    for version in "1234":
+        publish(version, "", "tensors")
+    publish("1", "", "models", requires=["tensors>=3; extra == 'tensors'"])
+    run(case(**{"with": "tensors==1"}))
+    needy = "import importlib.metadata as m\nif m.version('tensors') < '2': raise ImportError\n"
+    publish("2.0", needy + FAILS, requires=["models"])
+    done = firstbad("check")
+    assert (done.code, "unchanged" in done.out, "tensors==3" in done.out) == (0, True, True)
+    assert "still fails with tensors 3" in (world / "results/results.md").read_text()
+    publish("3.0", FAILS, requires=["tensors>=5"])
+    done = firstbad("check")
+    assert (done.code, done.out.split(".")[0]) == (1, "case: blind")
+    assert "3.0<br>**blind**" in (world / "results/results.md").read_text()
 
 
 def test_noise_in_the_error_is_no_change(publish, case):
@@ -138,6 +154,9 @@ def test_the_baseline():
     stored = Result(case="case", status=Status.FOUND, changes=(fixed,), pins={"a": "1", "b": "1"})
     assert baseline_of(stored, "acme", Version("2")) == Baseline("1.2", Outcome.PASS)
     stored = replace(stored, newest=Newest("1.5", Outcome.ANOTHER))
+    assert baseline_of(stored, "acme", Version("2")) == Baseline("1.2", Outcome.PASS)
+    traced = Change("acme", Direction.BROKE, Boundary("1.4", "1.5"), noticed="2025-01-01")
+    stored = replace(stored, changes=(fixed, traced))
     assert baseline_of(stored, "acme", Version("2")) == Baseline("1.5", Outcome.ANOTHER)
     steps = (
         Step("acme", "release", "1.5", Outcome.ANOTHER, python="3.9", moved={"a": "2", "b": None}),

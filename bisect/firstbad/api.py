@@ -98,7 +98,7 @@ def _check_one(case: Case, results: Path, listener: Listener | None) -> Checked:
             except folder.UnsavedError as failure:
                 return replace(checked, reason=f"{checked.reason} {failure.cause}", error=failure)
         session.runner.finish()
-    if new and checked.result:
+    if new and checked.result and checked.state != "blind":
         return replace(checked, state="new", changes=checked.result.changes)
     return checked
 

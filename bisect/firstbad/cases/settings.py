@@ -176,6 +176,9 @@ class Settings:
     together: tuple[str, ...] = _option(
         ENVIRONMENT, _each(_name), "NAME", "a package kept at the same X.Y as the one searched", ()
     )
+    keep: tuple[str, ...] = _option(
+        ENVIRONMENT, _each(_name), "NAME", "a pinned package that the bug needs, so check never moves it", ()
+    )
     env: tuple[str, ...] = _option(ENVIRONMENT, _variables, "NAME=VALUE", "a variable for the script", ())
     files: tuple[str, ...] = _option(
         ENVIRONMENT, _each(_text), "PATH", "a file beside the script that must travel with it", ()

@@ -20,7 +20,7 @@ def main(arguments: Namespace) -> int:
         print(_told(each), file=sys.stderr if arguments.json or each.error else sys.stdout)
     if arguments.json:
         print("[" + ",\n".join(to_json(each.result) for each in cases if each.result) + "]")
-    if any(each.state == "changed" for each in cases):
+    if any(each.state in ("changed", "blind") for each in cases):
         return 1
     return max((each.error.exit_code for each in cases if each.error), default=0)
 

@@ -47,6 +47,10 @@ class Journal:
             self.emit(events.Busy(label, False))
 
     def record(self, observation: Observation, purpose: Purpose, seconds: float) -> None:
+        self.steps.append(step := self.step(observation, purpose))
+        self.emit(events.Observed(step, seconds))
+
+    def step(self, observation: Observation, purpose: Purpose) -> Step:
         candidate, recipe, output = observation.candidate, observation.recipe, observation.run.output
         log = digest(output) if output.strip() else ""
         if log:
@@ -54,7 +58,7 @@ class Journal:
         held = self.held.pins if self.held else recipe.pins
         names = sorted((held.keys() | recipe.pins.keys()) - {recipe.package}) if recipe.exact else []
         shown = storable(recipe.pins)
-        step = Step(
+        return Step(
             package=recipe.package or "",
             level=candidate.level,
             candidate=candidate.name,
@@ -67,8 +71,6 @@ class Journal:
             yanked=candidate.yanked,
             log=log,
         )
-        self.steps.append(step)
-        self.emit(events.Observed(step, seconds))
 
     def details(self) -> Details:
         return Details(dict(self.commits), dict(self.logs))

@@ -21,13 +21,16 @@ class Baseline:
 def baseline_of(stored: Result, package: str, newest: Version) -> Baseline:
     """The highest release up to `newest` whose outcome is known, else what the last boundary implies.
 
-    A higher one may be known: it was a pre-release, or has been yanked since.
+    A higher one may be known: it was a pre-release, or has been yanked since. Another failure says
+    nothing of the bug, so it counts only after a check has traced it to a break of its own.
     """
+    traced = any(change.noticed and change.direction != Direction.FIXED for change in stored.changes[-1:])
+    silent = {Outcome.UNTESTABLE} if traced else {Outcome.UNTESTABLE, Outcome.ANOTHER}
     known = [_of_step(stored, step) for step in stored.steps if _speaks_for(step, package)]
     if last := stored.newest:
         same = [each for each in known if (each.name, each.outcome) == (last.version, last.outcome)]
         known.append(same[-1] if same else Baseline(last.version, last.outcome))
-    by_version = {as_version(each.name or ""): each for each in known if each.outcome != Outcome.UNTESTABLE}
+    by_version = {as_version(each.name or ""): each for each in known if each.outcome not in silent}
     if versions := [version for version in by_version if version and version <= newest]:
         return by_version[max(versions)]
     return _implied(stored, package)

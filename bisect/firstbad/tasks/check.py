@@ -23,8 +23,9 @@ from firstbad.probe.signature import Signature, signature_of
 from firstbad.result import Change, Newest, Result
 from firstbad.tasks.baseline import Baseline, baseline_of
 from firstbad.tasks.holding import project_of
+from firstbad.tasks.newest import Latest, run_newest, with_versions
 from firstbad.versions.moments import parse_moment
-from firstbad.versions.requirements import exact_version, name_of
+from firstbad.versions.requirements import exact_version, name_of, pinned
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Checked:
     """How one case fared."""
 
     case: str
-    state: Literal["changed", "unchanged", "new", "skipped", "broken"]
+    state: Literal["changed", "unchanged", "blind", "new", "skipped", "broken"]
     reason: str
     result: Result | None = None  # as it is now stored
     changes: tuple[Change, ...] = ()  # those that this check found
@@ -41,6 +42,7 @@ class Checked:
 
 def check_case(session: Session, stored: Result) -> Checked:
     """Where to search follows from `stored`; the case's own ends play no part."""
+    session = _looking_for(session, Signature(stored.error) if stored.error else None)
     settings, journal, name = session.settings, session.journal, session.case.name
     if settings.metric:
         return Checked(name, "skipped", "It measures a number, and one release has no outcome.", stored)
@@ -51,20 +53,23 @@ def check_case(session: Session, stored: Result) -> Checked:
     releases = [each for each in builds if not each.yanked]
     if not releases:
         return Checked(name, "skipped", f"{package} has no release.", stored)
-    newest = releases[-1]
-    baseline = baseline_of(stored, package, newest.number)
-    python = settings.python or stored.python or choose_pythons(session, [newest])[0]
+    python = settings.python or stored.python or choose_pythons(session, releases[-1:])[0]
     subject = Subject.of(project, requirements_of(session)).on(python, parse_moment(settings.as_of or ""))
-    journal.held = Recipe(
-        python, session.world.indexes, pins=stored.pins
-    )  # so that new steps read like old ones
-    session = _looking_for(session, Signature(stored.error) if stored.error else None)
+    # So that new steps read like old ones.
+    journal.held = Recipe(python, session.world.indexes, pins=stored.pins)
 
-    journal.stage(f"{name}: running {package} {newest.version}")
-    candidate = replace(subject.on_a_fitting_python(newest.version), own_day=None)
-    after = session.certainty.decide(session.prober, candidate, "newest")
-    newest_step, found, changed = journal.steps[-1], list[Change](), False
-    if after.outcome not in (baseline.outcome, Outcome.UNTESTABLE):
+    journal.stage(f"{name}: running {package} {releases[-1].version}")
+    latest = run_newest(subject, releases, stored, baseline_of(stored, package, releases[-1].number).name)
+    return _compared(session, stored, latest)
+
+
+def _compared(session: Session, stored: Result, latest: Latest) -> Checked:
+    journal, name, subject, after = session.journal, session.case.name, latest.subject, latest.observation
+    baseline = baseline_of(stored, subject.name, subject.project.by_version[after.name].number)
+    newest_step = journal.step(after, "newest")
+    found, changed = list[Change](), False
+    still_blind = after.unclear and stored.newest and stored.newest.outcome == Outcome.ANOTHER
+    if after.outcome not in (baseline.outcome, Outcome.UNTESTABLE) and not still_blind:
         after, found, changed = _look_into(session, subject, baseline, after)
     # An implied outcome is only "it passes" or "it does not".
     if not found and stored.newest is None and Outcome.PASS not in (baseline.outcome, after.outcome):
@@ -74,16 +79,28 @@ def check_case(session: Session, stored: Result) -> Checked:
     steps = [step for step in stored.steps if (step.purpose, step.candidate) != ("newest", after.name)]
     steps += [step for step in journal.steps if changed and step.purpose != "newest"]
     steps.append(replace(newest_step, outcome=after.outcome))
-    result = replace(stored, newest=Newest(after.name, after.outcome, after.error), steps=tuple(steps))
+    newest = Newest(after.name, after.outcome, after.error, latest.moved, latest.kept)
+    result = replace(stored, newest=newest, steps=tuple(steps))
     if not changed:
-        return Checked(name, "unchanged", f"{after}.", result)
+        return Checked(name, "blind" if newest.blind else "unchanged", _told(after, newest), result)
     was = "passed" if baseline.outcome == Outcome.PASS else "failed"
     other = " another way" * (Outcome.PASS not in (baseline.outcome, after.outcome))
-    reason = f"{after}. Before, {package} {baseline.name or ''}".rstrip() + f" {was}{other}."
+    before = f"Before, {subject.name} {baseline.name or ''}".rstrip() + f" {was}{other}."
     added = tuple(replace(change, noticed=session.world.now()[:10]) for change in found)
     result = replace(result, runs=stored.runs + session.runner.runs)
     result = _with_news(result, added, after, journal.notes)
-    return Checked(name, "changed", " ".join([reason, *journal.notes]), result, added)
+    return Checked(name, "changed", " ".join([_told(after, newest), before, *journal.notes]), result, added)
+
+
+def _told(after: Observation, newest: Newest) -> str:
+    sentences = [f"{after}."]
+    if newest.moved:
+        sentences.append(f"The case's pins rule it out, so it ran with {', '.join(pinned(newest.moved))}.")
+    if newest.kept:
+        sentences.append(f"No later release can be tested with {', '.join(newest.kept)}.")
+    if newest.blind:
+        sentences.append("The case is blind: it cannot tell whether its bug is there.")
+    return " ".join(sentences)
 
 
 def _package(session: Session, stored: Result) -> str | None:
@@ -137,6 +154,7 @@ def _as_it_was(subject: Subject, baseline: Baseline) -> Candidate:
     name = read_end(subject.project, baseline.name).name
     if baseline.pins is None:
         return subject.holding(replace(subject.held, as_of=subject.own_day(name))).candidate(name)
+    subject = with_versions(subject, baseline.pins)
     then = replace(subject.held, python=baseline.python or subject.held.python, pins=baseline.pins)
     return replace(subject.holding(then).candidate(name), own_day=None)
 
