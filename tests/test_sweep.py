@@ -34,7 +34,7 @@ def publish(index, version, module, name="acme", **options):
 @pytest.mark.parametrize(
     ("marks", "expected"),
     [
-        ("aFF.", "x!=0.7.0,!=0.7.1"),
+        ("aFF.", "x>=0.8.0"),
         ("...FFF.", "x!=0.8.*"),
         ("FF..", "x>=0.7.1"),
         ("..Faa", "x<0.7.1"),
@@ -55,12 +55,12 @@ def test_a_wildcard_spares_versions_that_were_not_swept():
 
 
 @given(st.dictionaries(st.sampled_from(VERSIONS), st.sampled_from(list(Outcome))))
-def test_the_requirement_admits_every_pass_and_no_failure(drawn):
+def test_the_requirement_admits_every_pass_and_nothing_else(drawn):
     outcomes = {version: drawn[version] for version in VERSIONS if version in drawn}
     advice = avoiding("x", outcomes)
     assert bool(advice) == ({Outcome.PASS, Outcome.FAILURE} <= {*outcomes.values()})
     for version, outcome in outcomes.items():
-        if advice and outcome in (Outcome.PASS, Outcome.FAILURE):
+        if advice:
             assert Requirement(advice).specifier.contains(version, True) == (outcome == Outcome.PASS)
 
 
@@ -79,7 +79,7 @@ def test_a_sweep_finds_the_window_that_both_ends_miss(index, script, firstbad, w
     done = firstbad("sweep", script(CALL), "--over", "acme", "--json")
     assert (done.code, done.json["status"], done.json["changes"]) == (0, "found", [])
     (swept,) = folder.load(world / "results", "case").sweeps
-    assert (strip(swept), swept.avoid) == ("a.FF.?", ("acme!=1.1,!=1.2",))
+    assert (strip(swept), swept.avoid) == ("a.FF.?", ("acme>=1.0,!=1.1,!=1.2,<1.4",))
     assert [cell.versions for cell in swept.cells if cell.yanked] == [("1.2",)]
     assert "no file" in swept.cells[-1].error
 

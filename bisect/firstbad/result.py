@@ -153,6 +153,7 @@ class Cell:
     error: str = ""
     python: str = ""
     yanked: bool = False
+    inferred: bool = False  # it was not run, and lies between two runs that agree
 
 
 @dataclass(frozen=True)
@@ -161,8 +162,10 @@ class Sweep:
 
     axes: tuple[str, ...]
     cells: tuple[Cell, ...]  # oldest first; the last axis varies fastest
-    avoid: tuple[str, ...] = ()  # requirements, each of which alone avoids the failure
+    avoid: tuple[str, ...] = ()  # requirements, each of which alone admits only cells that passed
     notes: tuple[str, ...] = ()
+    works: tuple[tuple[str, ...], ...] = ()  # alternatives, each of requirements that hold together
+    versions: tuple[tuple[str, ...], ...] = ()  # of each axis; a cell of which nothing is known is left out
 
 
 @dataclass(frozen=True, kw_only=True)

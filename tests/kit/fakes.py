@@ -343,6 +343,7 @@ class FakeMachine:
         return replace(
             run,
             output="".join(printed),
+            printed="".join(printed) if probe.keep_printed else "",
             imported=(own,) if probe.recipe.package in modules else (),
             dependencies=tuple(name for name in modules if name != probe.recipe.package),
         )

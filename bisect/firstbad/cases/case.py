@@ -204,6 +204,12 @@ def _hide_secrets(case: Case) -> Case:
 def _checked(settings: Settings) -> Settings:
     if settings.metric and (settings.flaky or settings.match):
         raise InputError("--metric searches a number, not a failure.", "Leave out --flaky and --match.")
+    if settings.compare and (settings.metric or settings.match or settings.flaky):
+        raise InputError("--compare searches a change of output.", "Leave out --metric, --match and --flaky.")
+    if settings.compare and not settings.good:
+        raise InputError("--compare needs a good end to compare with.", "Add --good.")
+    if not settings.compare and (settings.rtol, settings.atol) != (None, None):
+        raise InputError("--rtol and --atol say how far outputs may differ.", "Add --compare.")
     if settings.metric and not settings.good:
         raise InputError("--metric needs a good end to compare with.", "Add --good.")
     if settings.good is not None and settings.good == settings.bad:

@@ -14,6 +14,7 @@ from firstbad.errors import InputError
 Parser = Callable[[Any], Any]  # raises ValueError, saying what was expected
 
 MAX_JOBS = 256
+MAX_RANKS = 64
 MAX_RUNS = 100_000
 
 
@@ -151,6 +152,8 @@ class Settings:
     over: tuple[str, ...] = _option(
         WHAT, _each(_requirement), "REQ", "an axis of a sweep: a package and its range, or python", ()
     )
+    edges: bool = _switch(WHAT, "run only the edges of the passing region, and infer the other cells")
+    newest_patch: bool = _switch(WHAT, "sweep only the newest patch of each minor release")
 
     match: str | None = _option(
         FAILURE, _regex, "REGEX", "the failure, as text in the error or output (default: learnt)"
@@ -166,6 +169,13 @@ class Settings:
     metric: str | None = _option(
         FAILURE, _word, "NAME", "search for a shift in time, memory, or a number printed as NAME: 0.65"
     )
+    compare: bool = _switch(FAILURE, "the failure is any difference from the good end's output")
+    rtol: float | None = _option(
+        FAILURE, _number(0, 1e9), "X", "--compare's relative tolerance (default 1e-5)"
+    )
+    atol: float | None = _option(
+        FAILURE, _number(0, 1e30), "X", "--compare's absolute tolerance (default 1e-8)"
+    )
 
     with_: tuple[str, ...] = _option(
         ENVIRONMENT, _each(_requirement), "REQ", "another requirement", (), key="with"
@@ -180,6 +190,9 @@ class Settings:
         ENVIRONMENT, _each(_name), "NAME", "a pinned package that the bug needs, so check never moves it", ()
     )
     env: tuple[str, ...] = _option(ENVIRONMENT, _variables, "NAME=VALUE", "a variable for the script", ())
+    ranks: int | None = _option(
+        ENVIRONMENT, _number(1, MAX_RANKS, whole=True), "N", "run N processes on the CPU, as torchrun would"
+    )
     files: tuple[str, ...] = _option(
         ENVIRONMENT, _each(_text), "PATH", "a file beside the script that must travel with it", ()
     )

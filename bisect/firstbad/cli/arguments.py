@@ -56,7 +56,9 @@ _USAGE = {  # where argparse's own would list every option twice
     "shell": "%(prog)s CASE END [options] [-- COMMAND...]",
 }
 _NOT_FOR_SWEEP = {"find", "stop-at", "flaky", "confidence", "max-runs", "metric", "first-parent"}
-_NOT_FOR_SHELL = _NOT_FOR_SWEEP | {"over", "match", "timeout", "jobs", "scheduler", "resource"}
+_ONLY_FOR_SWEEP = {"over", "edges", "newest-patch"}
+_NOT_FOR_SHELL = _NOT_FOR_SWEEP | _ONLY_FOR_SWEEP | {"compare", "rtol", "atol", "ranks"}
+_NOT_FOR_SHELL |= {"match", "timeout", "jobs", "scheduler", "resource"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -98,7 +100,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     run = action("run", "find where a script, or the command after --, began or ceased to fail")
     _path(run, "script", nargs="?", metavar="SCRIPT", help="any Python file, with or without a case header")
-    _add_search(run, leave_out={"over"})
+    _add_search(run, leave_out=_ONLY_FOR_SWEEP)
 
     sweep = action("sweep", "show the outcome on every version, or on a grid of two packages")
     _path(sweep, "cases", nargs="+", metavar="CASE")
@@ -106,12 +108,12 @@ def build_parser() -> argparse.ArgumentParser:
 
     check = action("check", "run cases on the newest releases, and bisect whatever changed")
     _path(check, "cases", nargs="*", metavar="CASE", help="default: every file in repro_cases/")
-    _add_search(check, leave_out={"over", "good", "bad", "find"})
+    _add_search(check, leave_out=_ONLY_FOR_SWEEP | {"good", "bad", "find"})
 
     verify = action("verify", "search again, and compare the answer with the stored one")
     _path(verify, "case", metavar="CASE")
     verify.add_argument("--update", action="store_true", help="store the new answer")
-    _add_search(verify, leave_out={"over"})
+    _add_search(verify, leave_out=_ONLY_FOR_SWEEP)
 
     report = action("report", "show stored results")
     report.add_argument("cases", nargs="*", metavar="CASE", help="default: all of them")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from firstbad.driver.ends.faults import script_fault
+from firstbad.driver.ends.hints import hints
 from firstbad.driver.findings import Between, Finding
 from firstbad.driver.record import blank_result
 from firstbad.driver.session import Session
@@ -44,6 +45,8 @@ def unanswered(session: Session, *doubts: Undecided) -> Result:
     session.journal.notes[:0] = dict.fromkeys(map(str, doubts))
     if session.shortcuts.misled and not any(isinstance(why, Contradiction) for why in doubts):
         session.journal.note(Contradiction.ADVICE)
+    for hint in hints(session.case, doubts[0].status):
+        session.journal.note(hint)
     return blank_result(session, doubts[0].status)
 
 
@@ -88,6 +91,9 @@ def _workaround(session: Session, known: Finding, changes: Sequence[Change]) -> 
     """A requirement that makes the bad end pass."""
     if not any(each.between == Between.PACKAGES for each in known.walk()):
         working = [each for each in known.working if not each.of_own_day]
+        working = [
+            each for each in working if each.judged_by(session.prober.criterion).outcome == Outcome.PASS
+        ]
         return f"{working[-1].recipe.package}=={working[-1].name}" if working else None
     bad = known.pair.failing.recipe
     # The rest stays as it was, unless the requirement forces a move; what the case pins may not move.

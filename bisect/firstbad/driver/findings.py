@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from firstbad.driver.subject import Subject
+from firstbad.observe.criterion import Criterion
 from firstbad.observe.observation import Observation, Undecided
 from firstbad.outcome import Direction, Outcome
 from firstbad.result import Boundary, Change
@@ -68,6 +69,7 @@ class Finding:
     line: tuple[str, ...] = ()  # its releases, with the ends among them
     change: Change | None = None  # what may be told of this pair, because it is confirmed
     unreachable: bool = False  # the subject's repository
+    criterion: Criterion | None = None  # for one of several changes of output: it judges all below
     below: tuple["Finding", ...] = ()
     undecided: Undecided | None = None  # why there is no more below
 

@@ -54,7 +54,11 @@ def _repeat(case: Case, python: str | None) -> str:
         for each in value if isinstance(value, tuple) else [value]:
             if each is True:
                 words.append(f"--{key}")
-            elif each and not (key == "env" and is_secret(each.partition("=")[0])):
+            elif (
+                (each or each == 0.0)
+                and each is not False
+                and not (key == "env" and is_secret(each.partition("=")[0]))
+            ):
                 text = _without_folders(each) if key in ("good", "bad", "patch") else each
                 words += [f"--{key}={text}"] if str(text).startswith("-") else [f"--{key}", str(text)]
     return redact(shlex.join([*words, *(["--", *case.command] if case.command else [])]))

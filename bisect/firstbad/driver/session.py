@@ -12,7 +12,7 @@ from firstbad.cases.settings import Settings
 from firstbad.envs.layers import Sharing
 from firstbad.errors import InputError
 from firstbad.observe.certainty import Certainty, Measured, Repeated
-from firstbad.observe.criterion import Criterion, Failure, Metric
+from firstbad.observe.criterion import Criterion, Difference, Failure, Metric
 from firstbad.observe.journal import Journal
 from firstbad.observe.observation import Undecided
 from firstbad.observe.prober import Prober
@@ -79,6 +79,8 @@ def open_session(case: Case, world: World, emit: events.Listener) -> Iterator[Se
     program = Program(case, world.workdir, settings.match)
     criterion: Criterion = Failure(case.source, settings.match)
     certainty = Certainty()
+    if settings.compare:
+        criterion = Difference(case.source, settings.rtol, settings.atol)
     if settings.metric:
         criterion = metric = Metric(settings.metric, settings.confidence)
         program = replace(program, watch=metric.pattern, warmed=metric.of_the_process)

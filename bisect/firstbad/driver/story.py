@@ -37,6 +37,7 @@ def explain(session: Session, finding: Finding, depth: int = 0) -> Finding:
     """Narrow what lies between the pair, and explain each narrower pair in turn."""
     if finding.between is None:
         return finding
+    session = session.judging(finding.criterion) if finding.criterion else session
     below = []
     try:
         if depth == _DEEPEST:

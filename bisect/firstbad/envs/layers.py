@@ -124,17 +124,19 @@ def _install(recipe: Recipe, sharing: Sharing, uv: Uv, held: contextlib.ExitStac
         venv = held.enter_context(uv.cache.scratch())
         fill(venv, everything, copy=True)
     elif sharing == Sharing.LAYERED and recipe.source and recipe.pins:
+        on_top = {name: version for name, version in recipe.pins.items() if name in recipe.on_top}
+        held_pins = dict(sorted(recipe.pins.items() - on_top.items()))
         below = base = shared(
-            replace(recipe, package=None, source=None, others={}).key,
-            lambda venv: make_venv(venv, recipe.python, pinned(recipe.pins), uv),
+            replace(recipe, package=None, source=None, others={}, pins=held_pins).key,
+            lambda venv: make_venv(venv, recipe.python, pinned(held_pins), uv),
         )
 
         def make_layer(venv: Path) -> None:
-            fill(venv, package)
+            fill(venv, [*package, *pinned(on_top)])
             _link_base(below, venv, recipe.python)
 
         try:
-            venv = shared(digest("layer", recipe.key, *folders), make_layer)
+            venv = shared(digest("layer", recipe.key, *folders, *sorted(on_top)), make_layer)
         except _Overlap:
             base = None
     if venv is None:

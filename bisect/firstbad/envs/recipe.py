@@ -88,6 +88,7 @@ class Recipe:
     required_by: dict[str, tuple[str, ...]] = field(default_factory=dict)  # known once resolved
     put_back: PutBack | None = None
     others: dict[str, Commit] = field(default_factory=dict)  # packages besides it that come from commits
+    on_top: tuple[str, ...] = ()  # pins to install in the layer, so that more recipes share a base
 
     @property
     def key(self) -> str:

@@ -3,16 +3,20 @@
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from statistics import median
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from firstbad.outcome import Outcome
 from firstbad.probe.request import Run
 from firstbad.probe.signature import TIMEOUT, Signature, denoise, outcome_of, signature_of
 from firstbad.search import Judgement
 from firstbad.search.shift import side
+from firstbad.system.redact import redact
+
+if TYPE_CHECKING:
+    from firstbad.probe.reference import Reference
 
 
 class Criterion(ABC):
@@ -108,3 +112,35 @@ class Metric(Criterion):
             return math.nan if not run.passed else run.seconds if self.name == "time" else run.memory
         printed = re.findall(self.pattern, run.output) if run.passed else []
         return float(printed[-1]) if printed else math.nan
+
+
+@dataclass(frozen=True)
+class Difference(Criterion):
+    """The script ends well, but its output differs from a reference. Until there is one, nothing does."""
+
+    source: str
+    rtol: float | None = None
+    atol: float | None = None
+    reference: "Reference | None" = None
+    shown: str = ""  # the first difference at the bad end
+
+    def like(self, runs: Sequence[Run], versions: Collection[str]) -> Self:
+        """The criterion for which these runs, of one environment, are right."""
+        from firstbad.probe.reference import Tolerance, learn  # numpy is slow to import
+
+        reference = learn(runs, Tolerance(self.rtol, self.atol), self.source, list(versions))
+        return replace(self, reference=reference, shown="")
+
+    def judge(self, runs: Sequence[Run]) -> Judgement:
+        failed = Failure(self.source).judge(runs)
+        if failed.outcome != Outcome.PASS:
+            return replace(failed, outcome=Outcome.ANOTHER) if failed.outcome == Outcome.FAILURE else failed
+        difference = redact(self.reference.difference(runs[-1])) if self.reference else ""
+        return Judgement(Outcome.FAILURE if difference else Outcome.PASS, error=difference)
+
+    def learnt(self, run: Run) -> Self:
+        return replace(self, shown=self.judge([run]).error)
+
+    @property
+    def error(self) -> str:
+        return self.shown

@@ -9,6 +9,7 @@ from firstbad.probe.request import Probe
 from firstbad.probe.workdir import Workdir
 
 DEFAULT_TIMEOUT = 300.0
+_COMPARED = ("*.json", "*.npy", "*.safetensors")
 
 
 @dataclass(frozen=True)
@@ -27,17 +28,23 @@ class Program:
         """All that a stored run depends on, besides the environment and the machine."""
         case, settings = self.case, self.case.settings
         what = case.script, case.source, case.command, self.workdir.named
-        return what, (settings.env, settings.match, settings.metric, self.timeout)
+        # Only where they are used, so that runs stored without them still count.
+        ways = [(settings.compare, settings.ranks)] if settings.compare or settings.ranks else []
+        return what, (settings.env, settings.match, settings.metric, self.timeout, *ways)
 
     def probe(self, recipe: Recipe) -> Probe:
-        case = self.case
+        case, compare = self.case, self.case.settings.compare
         return Probe(
             recipe,
             self.workdir,
             case.script,
             case.command,
-            case.settings.env,
+            # The order in which a set is printed could agree by chance in the runs that show what varies.
+            ("PYTHONHASHSEED=0",) * compare + case.settings.env,
             self.timeout,
             self.watch,
             timed=bool(case.settings.metric),
+            keep=_COMPARED if compare else (),
+            keep_printed=compare,
+            ranks=case.settings.ranks or 0,
         )

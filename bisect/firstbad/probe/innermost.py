@@ -6,7 +6,7 @@ from typing import Any
 
 from firstbad.probe.printed import TRACEBACK, last_complaint, last_exception
 
-Error = dict[str, Any]  # as `agent/inquest.py` describes it
+Error = dict[str, Any]  # as `agent/errors.py` describes it
 
 _ASKS_FOR_EXIT_CODE = re.compile(r"returncode|exit_?code")
 

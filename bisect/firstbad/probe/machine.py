@@ -150,7 +150,7 @@ class LocalMachine:
             if not self._folders.lacked(filled, "" if run.passed else run.output):
                 reads = filled.reads()
                 kept, too_large = kept_files(probe, folder, before)
-                return replace(run, reads=reads, kept=kept, too_large=too_large)
+                return replace(run, reads=reads, kept=kept, too_large=run.too_large + too_large)
         return self._run_in(env, probe)
 
     def _supervised(self, env: Environment, probe: Probe, scratch: Path, folder: Path) -> Run:
@@ -180,9 +180,11 @@ class LocalMachine:
                 "fork": fork,
                 "timeout": probe.timeout,
                 "watch": probe.watch,
+                "keep_printed": probe.keep_printed,
             }
             answer = supervisor.ask(job, probe.timeout + _GRACE_SECONDS)
-        return replace(Run(**answer), output=redact(answer["output"]), forked=bool(fork))
+        answer |= {name: redact(answer[name]) for name in ("output", "printed")}
+        return replace(Run(**answer), too_large=tuple(answer["too_large"]), forked=bool(fork))
 
 
 def script_variables(env: Environment, extra: Sequence[str], folder: Path) -> dict[str, str]:

@@ -25,6 +25,7 @@ class Probe:
     timed: bool = False  # nothing else may use the machine meanwhile
     keep: tuple[str, ...] = ()  # patterns for files to bring back, if the run writes them; `*` spans folders
     keep_bytes: int = 64 * 2**20  # of all those files together
+    keep_printed: bool = False  # bring back standard output apart, and far more of it
     ranks: int = 0  # run so many processes, as torchrun would
 
 
@@ -76,7 +77,8 @@ class Run:
     compiled: str = ""  # the package's compiled function that raised, or whose result an `assert` tested
     innermost: tuple[Raised, ...] = ()  # if the error that ended it only wraps others
     kept: dict[str, bytes] = field(default_factory=dict)  # by path in the working folder
-    too_large: tuple[str, ...] = ()  # files to keep that did not fit
+    printed: str = ""  # standard output alone, if the probe asks for it
+    too_large: tuple[str, ...] = ()  # files to keep that did not fit, or `standard output`
 
     @property
     def thread_error(self) -> str:

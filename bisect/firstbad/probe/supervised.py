@@ -25,7 +25,8 @@ class Supervisor:
     """It carries no mark of ours, so that the guardian leaves it alive to clean up."""
 
     def __init__(self, cache: Cache, extra: Mapping[str, str], venv: Path | None = None) -> None:
-        python = [venv / "bin" / "python", "-I"] if venv else [sys.executable, "-IS"]
+        # Not isolated, since forks must follow the case's own variables, such as PYTHONHASHSEED.
+        python = [venv / "bin" / "python"] if venv else [sys.executable, "-IS"]
         self._held = contextlib.ExitStack()
         # All its jobs have their home at one path, since preloaded modules remember where it is.
         self.home = self._held.enter_context(new_home(self._held.enter_context(cache.scratch()), inherited()))

@@ -58,7 +58,10 @@ def strips(result: Result) -> dict[str, list[Tile]]:
 
 
 def sweep_strip(sweep: Sweep) -> list[Tile]:
-    return [Tile(" x ".join(c.versions), c.outcome, sweeps.remarks(sweep, c), c.error) for c in sweep.cells]
+    return [
+        Tile(" x ".join(c.versions), c.outcome, sweeps.remarks(sweep, c) + ["inferred"] * c.inferred, c.error)
+        for c in sweep.cells
+    ]
 
 
 def path(result: Result, details: Details) -> list[Probe]:

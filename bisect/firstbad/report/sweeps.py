@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from firstbad.outcome import Outcome
-from firstbad.report.phrase import Phrase, code, join, say, shorten
+from firstbad.report.phrase import Phrase, code, count, join, say, shorten
 from firstbad.result import Cell, Sweep
 
 NAMES = {
@@ -32,11 +32,16 @@ def grid(sweep: Sweep) -> Grid | None:
     """None unless the sweep has two axes."""
     if len(sweep.axes) != 2 or any(len(cell.versions) != 2 for cell in sweep.cells):
         return None
-    versions = [tuple(dict.fromkeys(cell.versions[axis] for cell in sweep.cells)) for axis in (0, 1)]
+    run = tuple(tuple(dict.fromkeys(cell.versions[axis] for cell in sweep.cells)) for axis in (0, 1))
+    versions = sweep.versions if len(sweep.versions) == 2 else run
     down, across = (0, 1) if len(versions[0]) >= len(versions[1]) else (1, 0)
     cells = {(cell.versions[down], cell.versions[across]): cell for cell in sweep.cells}
     rows = {row: [cells.get((row, column)) for column in versions[across]] for row in versions[down]}
     return Grid(sweep.axes[down], sweep.axes[across], versions[across], rows)
+
+
+def marked(cell: Cell, mark: str) -> str:
+    return f"({mark})" if cell.inferred else mark
 
 
 def title(sweep: Sweep) -> str:
@@ -45,7 +50,7 @@ def title(sweep: Sweep) -> str:
 
 def label(sweep: Sweep, cell: Cell) -> str:
     """A cell's version, with whatever sets its run apart from the others."""
-    apart = ", ".join(remarks(sweep, cell))
+    apart = ", ".join(remarks(sweep, cell) + ["inferred"] * cell.inferred)
     return " x ".join(cell.versions) + (f" ({apart})" if apart else "")
 
 
@@ -102,6 +107,19 @@ def _where(sweep: Sweep, chosen: set[tuple[str, ...]]) -> list[str]:
 
 
 def advice(sweep: Sweep) -> list[Phrase]:
-    """How to avoid the failure, and the sweep's notes."""
-    avoid = [say("Avoid it with ", join(" or ", map(code, sweep.avoid)))] if sweep.avoid else []
-    return avoid + [say(note) for note in sweep.notes]
+    """Which versions to use, and the sweep's notes."""
+    said = [say("Avoid it with ", join(" or ", map(code, sweep.avoid)))] if sweep.avoid else []
+    if len(sweep.axes) > 1 or not sweep.avoid:
+        said += [say("This script passes with ", each) for each in alternatives(sweep)]
+    if inferred := sum(cell.inferred for cell in sweep.cells):
+        said.append(
+            say(
+                f"Inferred, and shown in brackets: {count(inferred, 'cell')} between two runs that agree. "
+                "The advice rests on them too."
+            )
+        )
+    return said + [say(note) for note in sweep.notes]
+
+
+def alternatives(sweep: Sweep) -> list[Phrase]:
+    return [join(" and ", map(code, requirements)) for requirements in sweep.works]

@@ -54,7 +54,10 @@ def sweep_markdown(sweep: Sweep) -> str:
     below = sweeps.advice(sweep)
     if grid := sweeps.grid(sweep):
         rows = [
-            [escape.markdown(version), *(sweeps.MARKS[cell.outcome] if cell else "" for cell in cells)]
+            [
+                escape.markdown(version),
+                *(sweeps.marked(cell, sweeps.MARKS[cell.outcome]) if cell else "" for cell in cells),
+            ]
             for version, cells in grid.rows.items()
         ]
         header = [f"{grid.down} ↓ {grid.across} →", *grid.columns]

@@ -33,7 +33,9 @@ def sweep_summary(case: str, sweep: Sweep) -> str:
     if grid := sweeps.grid(sweep):
         rows = [[f"{grid.down} \\ {grid.across}", *grid.columns]]
         for version, cells in grid.rows.items():
-            rows.append([version, *(_GRID_WORDS[cell.outcome] if cell else "" for cell in cells)])
+            rows.append(
+                [version, *(sweeps.marked(cell, _GRID_WORDS[cell.outcome]) if cell else "" for cell in cells)]
+            )
         shown = {cell.outcome for cell in sweep.cells} - {Outcome.PASS}
         legend = [f"{_GRID_WORDS[each]} = {sweeps.NAMES[each]}" for each in Outcome if each in shown]
         below = [", ".join(legend), *map(to_plain, sweeps.footnotes(sweep))]

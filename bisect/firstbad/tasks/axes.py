@@ -3,9 +3,11 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 from firstbad.driver.interpreter import choose_pythons
 from firstbad.driver.session import Session
@@ -20,6 +22,7 @@ from firstbad.versions.pythons import minor, released
 from firstbad.versions.requirements import name_of, without
 
 PYTHON = "python"
+_HEAVY = 50e6  # bytes of a wheel that deserves a base for each of its versions
 _DAYS_UNTIL_ALL_WHEELS = 365  # after a Python comes out
 
 
@@ -95,6 +98,29 @@ def candidate_at(session: Session, held: Held, axes: Sequence[Axis], versions: S
     )
 
 
+def sharing_a_base(
+    session: Session, axes: Sequence[Axis], candidates: dict[tuple[str, ...], Candidate]
+) -> dict[tuple[str, ...], Candidate]:
+    """Whatever moves within the grid goes on top of one base, so that torch is compiled and imported once."""
+    corners = [candidates[place] for place in product(*((a.versions[0], a.versions[-1]) for a in axes))]
+    if len(axes) < 2 or any(axis.weight(corners[0].recipe.python) > _HEAVY for axis in axes):
+        return candidates
+    recipes = session.scheduler.map(
+        session.runner.resolved, [each.recipe for each in corners if not each.unfit]
+    )
+    pins = [set(recipe.pins.items()) for recipe in recipes if recipe]
+    moving = {name for one in pins for other in pins for name, _ in one - other}
+    on_top = tuple(sorted(moving | {axis.name for axis in axes}))
+    return {
+        place: replace(
+            each,
+            recipe=replace(each.recipe, on_top=on_top),
+            own_day=each.own_day and replace(each.own_day, on_top=on_top),
+        )
+        for place, each in candidates.items()
+    }
+
+
 def _starting_point(held: Held, place: Mapping[str, str]) -> Candidate:
     subject, bad = held.subject, held.bad
     if subject and subject.project.name in place:
@@ -128,6 +154,8 @@ def _releases(session: Session, name: str, wanted: SpecifierSet) -> Axis:
             f"No release of {name} is {wanted}.",
             f"They go from {published[0].version} to {published[-1].version}.",
         )
+    if session.settings.newest_patch:
+        chosen = list({Version(version).release[:2]: version for version in chosen}.values())
     return Axis(name, tuple(chosen), {release.version: release for release in published})
 
 

@@ -44,6 +44,8 @@ def check_case(session: Session, stored: Result) -> Checked:
     """Where to search follows from `stored`; the case's own ends play no part."""
     session = _looking_for(session, Signature(stored.error) if stored.error else None)
     settings, journal, name = session.settings, session.journal, session.case.name
+    if settings.compare:
+        return Checked(name, "skipped", "It compares outputs, and one release has no outcome.", stored)
     if settings.metric:
         return Checked(name, "skipped", "It measures a number, and one release has no outcome.", stored)
     if (package := _package(session, stored)) is None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from firstbad.driver.ends.outputs import comparing_with
 from firstbad.driver.ends.plan import Plan, attempts_at
 from firstbad.driver.ends.question import ends_are_environments, requirements_of
 from firstbad.driver.ends.settle import settle
@@ -9,7 +10,7 @@ from firstbad.driver.ends.snapshots import read_snapshot, snapshot_attempts
 from firstbad.driver.ends.versions import End, default_bad, read_end
 from firstbad.driver.session import Session
 from firstbad.driver.subject import Project, Subject
-from firstbad.errors import UnreachableError
+from firstbad.errors import InputError, UnreachableError
 from firstbad.observe.criterion import Criterion
 from firstbad.observe.observation import Candidate, Undecided
 from firstbad.versions.requirements import exact_version, name_of
@@ -48,12 +49,18 @@ def hold(session: Session, project: Project | None, stand_in: str | None = None)
             attempts_at(subject, anchor, _within_reach(subject.project, settings.good, needed=False))
         )
         stated = bool(end)
-    criterion, bad = _settled(session, attempts, run=stated)
+    criterion, bad = _settled(session, attempts, run=stated and not settings.compare)
     session.journal.held = bad.recipe
     others = {
         name: version for name, version in bad.recipe.pins.items() if not subject or name != subject.name
     }
-    return Held(bad, subject and subject.holding(replace(bad.recipe, pins=others)), criterion)
+    subject = subject and subject.holding(replace(bad.recipe, pins=others))
+    if settings.compare and settings.good:
+        if subject is None or ends_are_environments(session):
+            raise InputError("Here --compare needs a release or a commit as its good end.", "Change --good.")
+        right = subject.candidate(read_end(subject.project, settings.good).name)
+        criterion = comparing_with(session, right).prober.criterion
+    return Held(bad, subject, criterion)
 
 
 def _within_reach(project: Project, text: str | None, *, needed: bool) -> End | None:

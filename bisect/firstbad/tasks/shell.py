@@ -59,7 +59,7 @@ def workplace(case: Case, end: str, program: str | None, listener: Listener | No
 
 def _for_shell(case: Case, end: str) -> Case:
     """The case on this machine, run once. A pinned file that is not its good end stands as its bad one."""
-    settings = replace(case.settings, scheduler=None, resource=(), metric=None, flaky=False)
+    settings = replace(case.settings, scheduler=None, resource=(), metric=None, flaky=False, compare=False)
     if not is_pinned_file(end, Path.cwd()) or _is_end(case, "good", end):
         return replace(case, settings=settings)
     settings = replace(settings, bad=end, good=settings.good if _is_end(case, "bad", end) else None)

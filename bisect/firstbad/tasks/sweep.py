@@ -2,10 +2,9 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from firstbad import events
 from firstbad.driver.ends.faults import TYPOS, script_fault
 from firstbad.driver.ends.question import package_of, requirements_of
 from firstbad.driver.record import blank_result
@@ -13,52 +12,49 @@ from firstbad.driver.session import Session
 from firstbad.driver.subject import Project
 from firstbad.errors import InputError
 from firstbad.index.releases import candidates_among
-from firstbad.observe.observation import Candidate, Observation
+from firstbad.observe.observation import Observation
 from firstbad.observe.shortcuts import Shortcut
 from firstbad.outcome import Outcome, Status
 from firstbad.probe.signature import signature_of
 from firstbad.result import Cell, Result, Sweep
-from firstbad.search.avoid import avoiding
-from firstbad.tasks.axes import PYTHON, Axis, candidate_at, read_axes
+from firstbad.search import edges
+from firstbad.tasks import advice
+from firstbad.tasks.axes import PYTHON, Axis, candidate_at, read_axes, sharing_a_base
+from firstbad.tasks.cells import Cells, Place
 from firstbad.tasks.holding import hold, project_of
 from firstbad.versions.requirements import name_of
 
-Place = tuple[str, ...]  # a version on each axis
 
-_TELLING_FIRST = (Outcome.FAILURE, Outcome.PASS, Outcome.ANOTHER, Outcome.UNTESTABLE)
+class Interrupted(KeyboardInterrupt):
+    """It carries the cells that were finished."""
+
+    def __init__(self, result: Result) -> None:
+        self.result = result
 
 
 def sweep_case(session: Session) -> Result:
     """A result that holds one sweep and no search."""
-    settings, journal = session.settings, session.journal
-    if settings.metric:
+    if session.settings.metric:
         raise InputError("A sweep shows outcomes, and this case measures a number.", "Use firstbad run.")
-    # Each cell is an answer, so none is left to a fork or an earlier search.
-    session.shortcuts.granted &= {Shortcut.PARALLEL} if session.certainty.steady else set()
+    usable = {Shortcut.PARALLEL, Shortcut.FORKED, Shortcut.STORED}
+    session.shortcuts.granted &= usable if session.certainty.steady else set()
     package = _varied_package(session)
     axes = read_axes(session, package)
     project = project_of(session, package) if package else None
     held = hold(session, project, _stand_in(project, axes) if project else None)
-    session = session.judging(held.criterion)
+    session, python = session.judging(held.criterion), held.bad.recipe.python
 
-    python = held.bad.recipe.python
     candidates = {place: candidate_at(session, held, axes, place) for place in probing_order(axes, python)}
-    journal.stage("Sweeping " + " x ".join(f"{len(axis.versions)} versions of {axis.name}" for axis in axes))
-    seen = _observe_all(session, candidates)
-    _check_script(seen.values())
-    if not held.criterion.error and (typical := _commonest_failure(session, seen.values())):
-        criterion = held.criterion.learnt(typical.run)
-        session = session.judging(criterion)
-        # Those that now count as another failure get their second chance, on their own day.
-        unlike = [place for place, each in seen.items() if each.judged_by(criterion).outcome != each.outcome]
-        seen |= _observe_all(session, {place: candidates[place] for place in unlike})
-
-    cells = tuple(_cell(place, seen[place]) for place in itertools.product(*(a.versions for a in axes)))
-    _note_other_pythons(session, axes, cells, python)
-    avoid = (avoiding(axis.name, _along(n, cells), list(axis.published)) for n, axis in enumerate(axes))
-    sweep = Sweep(tuple(axis.name for axis in axes), cells, tuple(filter(None, avoid)), tuple(journal.notes))
-    blank = blank_result(session, _status([sweep]))
-    return replace(blank, package=package, sweeps=(sweep,), steps=(), notes=(), repeat="")
+    cells = Cells(sharing_a_base(session, axes, candidates))
+    session.journal.stage("Sweeping " + " x ".join(f"{len(a.versions)} versions of {a.name}" for a in axes))
+    try:
+        session = session.until_not_misled(lambda: _observe_all(session, axes, cells))
+    except KeyboardInterrupt:
+        session.journal.note(f"Interrupted after {len(cells.seen)} of {len(candidates)} cells.")
+        session = _with_failure_learnt(session, cells.seen.values())
+        seen = {place: each.judged_by(session.prober.criterion) for place, each in cells.seen.items()}
+        raise Interrupted(_result(session, package, axes, seen, python)) from None
+    return _result(session, package, axes, cells.seen, python)
 
 
 def with_sweep(stored: Result | None, swept: Result) -> Result:
@@ -102,21 +98,85 @@ def _stand_in(project: Project, axes: Sequence[Axis]) -> str | None:
     return next((release.version for release in releases if any(map(release.fit, pythons))), None)
 
 
-def _observe_all(session: Session, candidates: Mapping[Place, Candidate]) -> dict[Place, Observation]:
-    def observe(cell: tuple[int, Candidate]) -> Observation:
-        left, candidate = len(candidates) - cell[0], cell[1]
-        session.journal.emit(events.Remaining(left, left // session.scheduler.jobs()))
-        seen = session.certainty.decide(session.prober, candidate, "sweep")
-        # The script may need a port or a GPU to itself, so a failure counts only if it shows alone.
-        return (
-            seen
-            if seen.outcome == Outcome.PASS or not seen.shortcuts
-            else session.prober.confirm(candidate, None)
-        )
+def _observe_all(session: Session, axes: Sequence[Axis], cells: Cells) -> Session:
+    """Returns the session that knows the failure."""
 
-    return dict(
-        zip(candidates, session.scheduler.map(observe, list(enumerate(candidates.values()))), strict=True)
+    def wanted() -> Iterable[Place]:
+        if not session.settings.edges:
+            return cells.candidates
+        rows = _rows(axes)
+        return [rows[row][column] for row, column in edges.wanted([_known(row, cells.seen) for row in rows])]
+
+    cells.seen.clear()
+    cells.observe(session, wanted)
+    _check_script(cells.seen.values())
+    session = _with_failure_learnt(session, cells.seen.values())
+    # Those that now count as another failure get their second chance, on their own day.
+    criterion = session.prober.criterion
+    unlike = [
+        place for place, each in cells.seen.items() if each.judged_by(criterion).outcome != each.outcome
+    ]
+    for place in unlike:
+        del cells.seen[place]
+    cells.observe(session, lambda: unlike)
+    cells.observe(session, wanted)
+    cells.confirm(session)
+    return session
+
+
+def _rows(axes: Sequence[Axis]) -> list[list[Place]]:
+    """Along the longer axis, where a walk saves most."""
+    if len(axes) == 1:
+        return [[(version,) for version in axes[0].versions]]
+    rows: list[list[Place]] = [[(one, other) for other in axes[1].versions] for one in axes[0].versions]
+    return rows if len(rows) <= len(rows[0]) else [list(column) for column in zip(*rows, strict=True)]
+
+
+def _known(row: Sequence[Place], seen: Mapping[Place, Observation]) -> edges.Row:
+    return [seen[place].outcome if place in seen else None for place in row]
+
+
+def _with_failure_learnt(session: Session, seen: Collection[Observation]) -> Session:
+    criterion = session.prober.criterion
+    typical = None if criterion.error else _commonest_failure(session, seen)
+    return session.judging(criterion.learnt(typical.run)) if typical else session
+
+
+def _result(
+    session: Session,
+    package: str | None,
+    axes: Sequence[Axis],
+    seen: Mapping[Place, Observation],
+    python: str,
+) -> Result:
+    names, journal = tuple(axis.name for axis in axes), session.journal
+    found = {place: _cell(place, each) for place, each in seen.items()}
+    rows = _rows(axes)
+    is_walked = not edges.wanted([_known(row, seen) for row in rows])
+    for row in rows if session.settings.edges and is_walked else ():
+        for column, outcome in edges.inferred(_known(row, seen)).items():
+            found[row[column]] = Cell(row[column], outcome, inferred=True)
+    cells = tuple(found[place] for place in itertools.product(*(a.versions for a in axes)) if place in found)
+    outcomes = {cell.versions: cell.outcome for cell in cells}
+
+    def requires(place: Place, n: int) -> bool:
+        return place in seen and names[n] in seen[place].recipe.required_by.get(names[1 - n], ())
+
+    for note in advice.loose_bounds(axes, outcomes, requires):
+        journal.note(note)
+    if session.settings.newest_patch:
+        journal.note("Only the newest patch of each minor release was run.")
+    _note_other_pythons(session, axes, cells, python)
+    sweep = Sweep(
+        axes=names,
+        cells=cells,
+        avoid=tuple(advice.avoid(axes, outcomes)),
+        notes=tuple(journal.notes),
+        works=advice.works(axes, outcomes),
+        versions=tuple(axis.versions for axis in axes),
     )
+    blank = blank_result(session, _status([sweep]))
+    return replace(blank, package=package, sweeps=(sweep,), steps=(), notes=(), repeat="")
 
 
 def _check_script(seen: Collection[Observation]) -> None:
@@ -137,14 +197,6 @@ def _commonest_failure(session: Session, seen: Collection[Observation]) -> Obser
 def _cell(place: Place, seen: Observation) -> Cell:
     python = "" if seen.candidate.unfit else seen.recipe.python
     return Cell(place, seen.outcome, seen.error, python, seen.candidate.yanked)
-
-
-def _along(axis: int, cells: Sequence[Cell]) -> dict[str, Outcome]:
-    """On a grid, a version has the failure if any of its cells has."""
-    found: dict[str, list[Outcome]] = {}
-    for cell in cells:
-        found.setdefault(cell.versions[axis], []).append(cell.outcome)
-    return {version: min(outcomes, key=_TELLING_FIRST.index) for version, outcomes in found.items()}
 
 
 def _note_other_pythons(session: Session, axes: Sequence[Axis], cells: Sequence[Cell], usual: str) -> None:

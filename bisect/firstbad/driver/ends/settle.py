@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from firstbad.cases.imports import imported_modules
 from firstbad.driver.ends.faults import script_fault
+from firstbad.driver.ends.outputs import comparing_with
 from firstbad.driver.ends.plan import Plan
 from firstbad.driver.findings import Between, Finding, Pair
 from firstbad.driver.interpreter import exact_pins
@@ -50,6 +51,7 @@ def settle(session: Session, plan: Plan) -> tuple[Criterion, Finding]:
 
 
 def _run_ends(session: Session, bad: Candidate, good: Candidate | None) -> tuple[Criterion, Pair]:
+    session = comparing_with(session, good)
     prober, certainty = session.prober, session.certainty
     if isinstance(certainty, Measured):
         assert good
@@ -139,11 +141,15 @@ def _not_reproduced(session: Session, ran: list[Observation]) -> Undecided:
     if first.outcome == Outcome.PASS and first.run.thread_error:
         told += f" A thread died of {first.run.thread_error}, which leaves the exit code at 0."
         told += " If that is the failure, raise it again in the main thread."
-    if first.outcome == Outcome.ANOTHER:
+    if session.settings.compare and first.outcome == Outcome.PASS:
+        told += " Its output is the good end's."
+    elif session.settings.compare and first.outcome == Outcome.ANOTHER:
+        told += " To search for that error, leave out --compare."
+    elif first.outcome == Outcome.ANOTHER:
         told += f" Nothing in it matches {session.settings.match!r}."
     if first.outcome == Outcome.PASS and first.candidate.level == "commit" and first.recipe.as_of is None:
         told += " Changes that are not committed are not run."
-    if first.outcome == Outcome.PASS and session.settings.good:
+    if first.outcome == Outcome.PASS and session.settings.good and not session.settings.compare:
         told += " If it is the other end that fails, swap --good and --bad."
     return NotReproduced(told)
 

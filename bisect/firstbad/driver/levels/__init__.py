@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator
 
 from firstbad.driver.findings import Between, Finding
-from firstbad.driver.levels import commits, days, ends, files, packages, releases, requirements
+from firstbad.driver.levels import commits, days, ends, files, outputs, packages, requirements
 from firstbad.driver.session import Session
 
 LEVELS: dict[Between, Callable[[Session, Finding], Iterator[Finding]]] = {
     Between.ENDS: ends.narrow,
     Between.DAYS: days.narrow,
     Between.PACKAGES: packages.narrow,
-    Between.RELEASES: releases.narrow,
+    Between.RELEASES: outputs.narrow,
     Between.REQUIREMENTS: requirements.narrow,
     Between.COMMITS: commits.narrow,
     Between.FILES: files.narrow,

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 LINUX = sys.platform == "linux"
 HEAD_BYTES, TAIL_BYTES, LINES_WATCHED = 16_384, 49_152, 20
+PRINTED_BYTES = 8 * 2**20
 
 
 class Output:
@@ -54,72 +55,84 @@ class Output:
         return (self.head + gap.encode() + self.tail).decode(errors="replace")
 
 
+class Rank:
+    """One process of a job, and what it prints."""
+
+    def __init__(self, job: dict[str, Any], variables: dict[str, str]) -> None:
+        self.output, self.printed = Output(job["watch"]), bytearray()
+        self.pipes = [os.pipe() for _ in range(2 if job["keep_printed"] else 1)]  # stderr, then stdout
+        self.pid = os.fork()
+        if self.pid == 0:
+            become({**job, "env": {**job["env"], **variables}}, self.pipes[-1][1], self.pipes[0][1])
+        for _, writing in self.pipes:
+            os.close(writing)
+        self.open = [reading for reading, _ in self.pipes]
+
+    def read(self, ready: list[int]) -> None:
+        for pipe in [each for each in reversed(self.open) if each in ready]:
+            data = os.read(pipe, 65_536)
+            self.output.add(data)
+            if pipe != self.pipes[0][0] and len(self.printed) <= PRINTED_BYTES:
+                self.printed += data
+            if not data:
+                self.open.remove(pipe)
+
+    def drain(self) -> None:
+        for _ in range(64):  # bounded, in case a writer escaped
+            self.read(select.select(self.open, [], [], 0)[0])
+        for reading, _ in self.pipes:
+            os.close(reading)
+
+
 def supervise(job: dict[str, Any]) -> dict[str, Any]:
     """Run a process for each rank, until all have ended or one has failed."""
     started = time.monotonic()
-    outputs: dict[int, Output] = {}  # by the pipe that feeds each
-    pipes: dict[int, int] = {}  # by process
-    for variables in job["ranks"]:
-        printed, prints = os.pipe()
-        child = os.fork()
-        if child == 0:
-            become({**job, "env": {**job["env"], **variables}}, prints)
-        os.close(prints)
-        outputs[printed], pipes[child] = Output(job["watch"]), printed
-    sources, running = [0, WAKE_UP, *outputs], list(pipes)
-    status, memory, timed_out, failed = 0, 0, False, None
+    ranks = [Rank(job, variables) for variables in job["ranks"]]
+    running, status, memory, timed_out, failed = list(ranks), 0, 0, False, None
     while True:
-        for child in list(running):
-            ended, its_status, usage = os.wait4(child, os.WNOHANG)
+        for rank in list(running):
+            ended, its_status, usage = os.wait4(rank.pid, os.WNOHANG)
             if ended:
-                running.remove(child)
+                running.remove(rank)
                 memory += usage.ru_maxrss * (1024 if LINUX else 1)
                 if its_status and (not status or os.WIFSIGNALED(its_status)):
-                    status, failed = its_status, pipes[child]
+                    status, failed = its_status, rank
         if status or not running:
             break
         left = started + job["timeout"] - time.monotonic()
         if left <= 0 and not timed_out:
             timed_out = True
-            os.kill(running[0], signal.SIGKILL)
+            os.kill(running[0].pid, signal.SIGKILL)
+        sources = [0, WAKE_UP, *(pipe for rank in ranks for pipe in rank.open)]
         ready = select.select(sources, [], [], min(max(left, 0.01), 1))[0]
         if 0 in ready:
-            kill_all(list(pipes))
+            kill_all([rank.pid for rank in ranks])
             os._exit(0)
         if WAKE_UP in ready:
             os.read(WAKE_UP, 4096)
-        for printed in outputs.keys() & ready:
-            if not read_into(outputs[printed], printed):
-                sources.remove(printed)
+        for rank in ranks:
+            rank.read(ready)
     seconds = time.monotonic() - started
-    kill_all(list(pipes))
-    for printed, output in outputs.items():
-        for _ in range(64):  # bounded, in case a writer escaped
-            if not (select.select([printed], [], [], 0)[0] and read_into(output, printed)):
-                break
-        os.close(printed)
-    texts = {printed: output.text() for printed, output in outputs.items()}
-    if len(texts) > 1:
-        texts = {
-            printed: f"[rank {rank}]\n{text.rstrip()}\n" if text else ""
-            for rank, (printed, text) in enumerate(texts.items())
-        }
+    kill_all([rank.pid for rank in ranks])
+    for rank in ranks:
+        rank.drain()
+
+    def titled(rank: Rank, text: str) -> str:
+        return f"[rank {ranks.index(rank)}]\n{text.rstrip()}\n" if text and len(ranks) > 1 else text
+
+    failed_last = sorted(ranks, key=lambda rank: rank is failed)
     return {
         "code": -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status),
         "timed_out": timed_out,
         "seconds": seconds,
         "memory": memory,
-        "output": "".join(texts[each] for each in sorted(texts, key=lambda each: each == failed)),
+        "output": "".join(titled(rank, rank.output.text()) for rank in failed_last),
+        "printed": "".join(titled(rank, rank.printed.decode(errors="replace")) for rank in ranks),
+        "too_large": ["standard output"] * any(len(rank.printed) > PRINTED_BYTES for rank in ranks),
     }
 
 
-def read_into(output: Output, descriptor: int) -> bool:
-    data = os.read(descriptor, 65_536)
-    output.add(data)
-    return bool(data)
-
-
-def become(job: dict[str, Any], prints: int) -> None:
+def become(job: dict[str, Any], stdout: int, stderr: int) -> None:
     """In the child: turn into the job. Never returns."""
     code = 127
     try:
@@ -127,8 +140,8 @@ def become(job: dict[str, Any], prints: int) -> None:
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(prints, 1)
-        os.dup2(prints, 2)
+        os.dup2(stdout, 1)
+        os.dup2(stderr, 2)
         os.close(ANSWERS.fileno())
         os.chdir(job["folder"])
         os.environ.clear()
@@ -262,6 +275,7 @@ def volunteer_for_oom_kill() -> None:
 
 
 if __name__ == "__main__":
+    sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(os.path.realpath(__file__))]
     ANSWERS = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # whatever a preloaded module prints is not an answer
     WAKE_UP, wakes = os.pipe()

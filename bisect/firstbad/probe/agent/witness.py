@@ -40,7 +40,7 @@ def watch(
                 # The script's own modules must not stand in for the standard ones that this imports.
                 library = os.path.dirname(os.__file__)
                 sys.path[:0] = [library, os.path.join(library, "lib-dynload")]
-                said["raised"] = load("inquest.py")["describe"](error, modules, [])
+                said["raised"] = load("errors.py")["describe"](error, modules, [])
             with open(os.path.join(folder, f"report-{pid}"), "w", encoding="ascii") as file:
                 file.write(ascii(said))
         except OSError:  # it became another user, or outlived the probe

@@ -1,0 +1,245 @@
+"""The output that counts as right, learnt from several runs. What varies between them is ignored."""
+
+import itertools
+import math
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from firstbad.errors import InputError
+from firstbad.probe.outputs import NUMBER, Array, Words, lines_of, values_of, words_of
+from firstbad.probe.request import Run
+
+RTOL, ATOL = 1e-5, 1e-8  # as in `allclose`, and only for floats
+_LONGEST_SHOWN = 60
+_LONG_VERSION = re.compile(r"v?\d+\.\d+\.\w")
+_WHOLE = re.compile(r"[-+]?\d+")
+
+Pattern = tuple[str | None, ...] | None  # None stands for any word, or for any words at all
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    rtol: float | None = None
+    atol: float | None = None
+
+    def bounds(self, *, whole: bool) -> tuple[float, float]:
+        """Whole numbers are counts and ids, which must be equal unless the user says otherwise."""
+        rtol, atol = (0.0, 0.0) if whole else (RTOL, ATOL)
+        return rtol if self.rtol is None else self.rtol, atol if self.atol is None else self.atol
+
+
+@dataclass(frozen=True)
+class _Text:
+    text: str
+    pattern: Pattern
+
+    @classmethod
+    def learn(cls, texts: Sequence[str], versions: Collection[str]) -> Self:
+        samples = [words_of(text) for text in texts]
+        if len(set(map(len, samples))) > 1:
+            return cls(texts[0], None)
+        columns = zip(*samples, strict=True)
+        return cls(
+            texts[0],
+            tuple(c[0] if len(set(c)) == 1 and not _names(c[0], versions) else None for c in columns),
+        )
+
+    def difference(self, text: str | Array, tolerance: Tolerance) -> str:
+        assert isinstance(text, str)
+        if self.pattern is None or text == self.text:
+            return ""
+        words = words_of(text)
+        for expected, word in zip(self.pattern, words, strict=False):
+            if expected in (None, word):
+                continue
+            if not (expected and NUMBER.fullmatch(expected) and NUMBER.fullmatch(word)):
+                break
+            if off := _off_by(expected, word, tolerance):
+                return f"has {word}, not {expected} ({off}), in {_shown(text)}"
+        else:
+            if len(words) == len(self.pattern):
+                return ""
+        return f"is {_shown(text, self.text)}, not {_shown(self.text, text)}"
+
+    def counts(self) -> tuple[int, int]:
+        """How many values are compared, and how many vary."""
+        varying = 1 if self.pattern is None else self.pattern.count(None)
+        return len(self.pattern or (None,)) - varying, varying
+
+
+@dataclass(frozen=True, eq=False)
+class _Numbers:
+    array: Array
+    steady: Array  # which elements to compare
+
+    @classmethod
+    def learn(cls, arrays: Sequence[Array], tolerance: Tolerance) -> Self:
+        steady = np.ones(arrays[0].shape, bool)
+        for other in arrays[1:]:
+            steady &= _close(other, arrays[0], tolerance)
+        # Where most elements vary, the rest agreed by chance.
+        return cls(arrays[0], steady & (2 * steady.sum() >= steady.size))
+
+    def difference(self, array: str | Array, tolerance: Tolerance) -> str:
+        assert not isinstance(array, str)
+        if array.shape != self.array.shape:
+            return f"has shape {array.shape}, not {self.array.shape}"
+        if array.dtype != self.array.dtype and not array.dtype.kind == self.array.dtype.kind == "U":
+            return f"has type {array.dtype}, not {self.array.dtype}"
+        wrong = np.asarray(self.steady & ~_close(array, self.array, tolerance))
+        if not wrong.any():
+            return ""
+        first = tuple(int(n) for n in np.unravel_index(wrong.argmax(), wrong.shape))
+        how = f"{wrong.sum()} of {wrong.size} differ"
+        if array.dtype.kind in "iufc":
+            with np.errstate(all="ignore"):
+                how += f", by up to {np.abs(array[wrong].astype(complex) - self.array[wrong]).max():.3g}"
+        return f"has {array[first]!s} at {list(first)}, not {self.array[first]!s} ({how})"
+
+    def counts(self) -> tuple[int, int]:
+        return int(self.steady.sum()), int((~self.steady).sum())
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    lines: tuple[_Text, ...]
+    files: dict[str, dict[str, _Text | _Numbers]]  # by name, then by key
+    tolerance: Tolerance
+    chatter: frozenset[Words] = frozenset()  # the shapes of lines that some runs print more often than others
+    open_ended: bool = False  # each run prints lines of its own, so an unknown line says nothing
+    unsteady: frozenset[str] = frozenset()  # files that not every run writes, or not with the same keys
+
+    def difference(self, run: Run) -> str:
+        """The first one, in words, or nothing."""
+        return next(filter(None, itertools.chain(self._in_lines(run), self._in_files(run))), "")
+
+    def counts(self) -> tuple[int, int]:
+        """How many values are compared, and how many are ignored since they vary."""
+        parts = [*self.lines, *(value for values in self.files.values() for value in values.values())]
+        counts = [part.counts() for part in parts]
+        return sum(n for n, _ in counts), sum(n for _, n in counts) + len(self.chatter) + len(self.unsteady)
+
+    def _in_lines(self, run: Run) -> Iterator[str]:
+        known = {_shape(line.text) for line in self.lines} if self.open_ended else None
+        lines = [each for each in lines_of(run.printed) if _counts(each[1], self.chatter, known)]
+        for expected, (number, line) in zip(self.lines, lines, strict=False):
+            if found := expected.difference(line, self.tolerance):
+                yield f"line {number} {found}"
+        if len(lines) < len(self.lines):
+            yield f"the output ends before {_shown(self.lines[len(lines)].text)}"
+        for number, line in lines[len(self.lines) :]:
+            yield f"line {number} is new: {_shown(line)}"
+
+    def _in_files(self, run: Run) -> Iterator[str]:
+        for name, expected in self.files.items():
+            if name not in run.kept:
+                yield f"{name} has grown too large" if name in run.too_large else f"{name} is not written"
+                continue
+            try:
+                values = values_of(name, run.kept[name])
+            except ValueError as error:
+                yield f"{name} cannot be read: {error}"
+                continue
+            for key, value in expected.items():
+                found = value.difference(values[key], self.tolerance) if key in values else "is missing"
+                yield found and f"{name}{key} {found}"
+            if name not in self.unsteady:
+                yield from (f"{name}{key} is new" for key in values if key not in expected)
+        if self.unsteady <= self.files.keys():  # or else names are made up afresh in each run
+            yield from (f"{name} is new" for name in run.kept if name not in self.files)
+
+
+def learn(runs: Sequence[Run], tolerance: Tolerance, source: str, versions: Collection[str]) -> Reference:
+    """From passing runs of one environment, in which `versions` are installed."""
+    for name in (name for run in runs for name in run.too_large):
+        raise InputError(
+            f"The script's output is too large to compare ({name}).", "Save or print less of it."
+        )
+    printed = [[line for _, line in lines_of(run.printed)] for run in runs]
+    chatter, known = _unsteady_lines(printed)
+    steady = ([line for line in lines if _counts(line, chatter, known)] for lines in printed)
+    # A script that prints a version would otherwise differ at every release.
+    shown = versions if "version" in source.lower() else ()
+    lines = tuple(_Text.learn(texts, shown) for texts in zip(*steady, strict=True))
+
+    files: dict[str, dict[str, _Text | _Numbers]] = {}
+    unsteady = {name for run in runs for name in run.kept if any(name not in each.kept for each in runs)}
+    for name in (name for name in runs[0].kept if name not in unsteady):
+        try:
+            samples = [values_of(name, run.kept[name]) for run in runs]
+        except ValueError as error:
+            raise InputError(
+                f"The script writes {name}, which cannot be compared: {error}.",
+                "Save plain arrays or JSON, or give the file another ending.",
+            ) from None
+        files[name] = {}
+        for key in dict.fromkeys(itertools.chain(*samples)):
+            found = [sample[key] for sample in samples if key in sample]
+            arrays = [each for each in found if not isinstance(each, str)]
+            if len(found) < len(runs) or len({(each.shape, each.dtype.kind) for each in arrays}) > 1:
+                unsteady.add(name)
+            elif arrays:
+                files[name][key] = _Numbers.learn(arrays, tolerance)
+            else:
+                texts = list(map(str, found))
+                files[name][key] = _Text.learn(texts, versions if "version" in key.lower() else shown)
+    return Reference(lines, files, tolerance, chatter, known is not None, frozenset(unsteady))
+
+
+def _unsteady_lines(printed: list[list[str]]) -> tuple[frozenset[Words], set[Words] | None]:
+    """The shapes to leave out so that the runs line up, and the only ones to keep if more may come."""
+    if len(set(map(len, printed))) == 1:
+        return frozenset(), None
+    counts = [Counter(map(_shape, lines)) for lines in printed]
+    shapes = set[Words]().union(*counts)
+    chatter = frozenset(shape for shape in shapes if len({each[shape] for each in counts}) > 1)
+    one_off = any(sum(shape in each for each in counts) == 1 for shape in chatter)
+    return chatter, shapes - chatter if one_off else None
+
+
+def _counts(line: str, chatter: frozenset[Words], known: set[Words] | None) -> bool:
+    return not chatter or (_shape(line) not in chatter if known is None else _shape(line) in known)
+
+
+def _shape(line: str) -> Words:
+    return tuple("0" if NUMBER.fullmatch(word) else word for word in words_of(line))
+
+
+def _names(word: str, versions: Collection[str]) -> bool:
+    if versions and _LONG_VERSION.match(word):  # a commit's own is not known
+        return True
+    return "." in word and word.removeprefix("v").partition("+")[0] in {v.partition("+")[0] for v in versions}
+
+
+def _off_by(expected: str, word: str, tolerance: Tolerance) -> str:
+    whole = bool(_WHOLE.fullmatch(expected) and _WHOLE.fullmatch(word))
+    (rtol, atol), one, other = tolerance.bounds(whole=whole), float(expected), float(word)
+    if whole and not (rtol or atol):  # a float would lose a long number's last digits
+        return f"off by {abs(one - other):.3g}" if one != other else "off in its last digits"
+    if one == other or (math.isnan(one) and math.isnan(other)):
+        return ""
+    is_close = math.isfinite(one) and abs(one - other) <= atol + rtol * abs(one)
+    return "" if is_close else f"off by {abs(one - other):.3g}"
+
+
+def _close(array: Array, expected: Array, tolerance: Tolerance) -> Array:
+    rtol, atol = tolerance.bounds(whole=expected.dtype.kind in "iu")
+    if expected.dtype.kind in "fc" or (expected.dtype.kind in "iu" and (rtol or atol)):
+        with np.errstate(all="ignore"):
+            return np.asarray(np.isclose(array, expected, rtol, atol, equal_nan=True))
+    return np.asarray((array == expected) | ((array != array) & (expected != expected)))
+
+
+def _shown(text: str, beside: str = "") -> str:
+    """A long text is cut to where it parts from the one `beside` it."""
+    alike = sum(
+        1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], zip(text, beside, strict=False))
+    )
+    start = max(0, alike - 20) if max(len(text), len(beside)) > _LONGEST_SHOWN else 0
+    more = len(text) > start + _LONGEST_SHOWN
+    return f"'{'...' * bool(start)}{text[start : start + _LONGEST_SHOWN]}{'...' * more}'"

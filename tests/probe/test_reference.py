@@ -1,0 +1,124 @@
+"""Comparing a run's output with what the good end put out."""
+
+import io
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from firstbad import InputError
+from firstbad.probe.reference import Tolerance, learn
+from firstbad.probe.request import Run
+from scenes import publish
+
+
+def difference(good, bad, source="", **tolerance):
+    *runs, run = (Run(printed=each) if isinstance(each, str) else Run(kept=each) for each in (*good, bad))
+    return learn(runs, Tolerance(**tolerance), source, ["1.0", "2.4.1"]).difference(run)
+
+
+def npy(values, **options):
+    np.save(file := io.BytesIO(), np.array(values, **options))
+    return {"a.npy": file.getvalue()}
+
+
+def bfloat16(**tensors):
+    header, data = {"__metadata__": {"format": "pt"}}, b""
+    for key, values in tensors.items():
+        raw = (np.array(values, np.float32).view(np.uint32) >> 16).astype("<u2").tobytes()
+        header[key] = {"dtype": "BF16", "shape": [len(values)], "data_offsets": [len(data), len(data + raw)]}
+        data += raw
+    text = json.dumps(header).encode()
+    return {"m.safetensors": len(text).to_bytes(8, "little") + text + data}
+
+
+def saved(value):
+    return {"a.json": json.dumps(value).encode()}
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "expected"),
+    [
+        (["a\nloss 0.5."], "a\nloss 0.75.", "line 2 has 0.75, not 0.5 (off by 0.25), in 'loss 0.75.'"),
+        (["loss=0.500000001"], "loss=5.0e-01", ""),
+        (["[ 1., -2.]"], "[1.0, -2.0]", ""),
+        (["nan"], "nan", ""),
+        (["inf"], "1.0", "line 1 has 1.0, not inf (off by inf), in '1.0'"),
+        (["id 1000000"], "id 1000001", "line 1 has 1000001, not 1000000 (off by 1), in 'id 1000001'"),
+        (["equal: False"], "equal: True", "line 1 is 'equal: True', not 'equal: False'"),
+        (["9f86d081884c7d65"], "60303ae22b998861", "line 1 is '60303ae22b998861', not '9f86d081884c7d65'"),
+        (["a\nb"], "a", "the output ends before 'b'"),
+        (["a"], "a\nb", "line 2 is new: 'b'"),
+        (["<A at 0x7f00aa10> /a/b/c.py 0.0s"], "<A at 0x55d0aa18> /d/e/c.py 1.2s", ""),
+        (["1\r2\rdone\n 50%|##  | 1/2"], "1\rdone", ""),
+        (["pid 1 loss 2", "pid 7 loss 2"], "pid 9 loss 2", ""),
+        (["pid 1 x 2", "pid 7 x 2"], "pid 9 x 3", "line 1 has 3, not 2 (off by 1), in 'pid 9 x 3'"),
+        (["wait 1\nx 2", "wait 1\nwait 2\nx 2"], "x 2", ""),
+        (["wait 1\nx 2", "wait 1\nwait 2\nx 2"], "x 3", "line 1 has 3, not 2 (off by 1), in 'x 3'"),
+        (["abc\nx 2", "de\nf\nx 2"], "gh\nx 2", ""),
+        (["abc\nx True", "de\nf\nx True"], "gh\nx False", "the output ends before 'x True'"),
+        (
+            [npy([[1.0, 2.0]])],
+            npy([[1.0, 2.5]]),
+            "a.npy has 2.5 at [0, 1], not 2.0 (1 of 2 differ, by up to 0.5)",
+        ),
+        ([npy(1.0)], npy(2.0), "a.npy has 2.0 at [], not 1.0 (1 of 1 differ, by up to 1)"),
+        ([npy([1.0, np.nan])], npy([1.0000001, np.nan]), ""),
+        ([npy([1, 2]), npy([1, 3])], npy([1, 4]), ""),
+        ([npy([1, 2])], npy([1]), "a.npy has shape (1,), not (2,)"),
+        ([npy([1.0])], npy([1.0], dtype="f2"), "a.npy has type float16, not float64"),
+        ([npy([1])], {}, "a.npy is not written"),
+        ([npy([1])], npy([1]) | saved(1), "a.json is new"),
+        (
+            [bfloat16(w=[1, 2], b=[3])],
+            bfloat16(b=[3.5], w=[1, 2]),
+            "m.safetensors['b'] has 3.5 at [0], not 3.0 (1 of 1 differ, by up to 0.5)",
+        ),
+        ([bfloat16(w=[1], b=[3])], bfloat16(w=[1]), "m.safetensors['b'] is missing"),
+        ([saved({"a": [1, True]})], saved({"a": [1, False]}), "a.json['a'][1] is 'false', not 'true'"),
+        ([saved({"a": 1, "acme_version": "1.0"})], saved({"acme_version": "1.1", "a": 1}), ""),
+    ],
+)
+def test_the_first_difference(good, bad, expected):
+    assert difference(good, bad) == expected
+
+
+def test_tolerances_can_be_widened():
+    assert difference(["1.0 100"], "1.05 104", rtol=0.1) == difference([npy([0.0])], npy([0.5]), atol=1) == ""
+    assert difference(["1.0"], "1.2", rtol=0.1)
+
+
+def test_a_printed_version_is_no_difference():
+    assert difference(["1.0 2.4.1+cpu"], "1.1.0rc1 2.5.0", "print(acme.__version__)") == ""
+    assert difference(["1.0"], "1.1", "print(acme.loss())")
+
+
+def test_nothing_is_unpickled(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return (tmp_path / "sprung").touch, ()
+
+    with pytest.raises(InputError, match=r"a\.npy, which cannot be compared"):
+        difference([npy([Trap()])], {})
+    assert "cannot be read" in difference([npy([1])], npy([Trap()]))
+    assert not (tmp_path / "sprung").exists()
+
+
+@given(st.sampled_from([npy([1.0, 2.0]), bfloat16(w=[1, 2]), saved({"a": [1]})]), st.data())
+def test_a_file_that_is_cut_short_is_a_difference(files, data):
+    ((name, whole),) = files.items()
+    assert difference([files], {name: whole[: data.draw(st.integers(0, len(whole) - 1))]})
+
+
+@given(st.lists(st.text("ab 1.-e\n", max_size=20), min_size=1, max_size=3))
+def test_each_good_run_agrees_with_what_was_learnt(texts):
+    assert [difference(texts, text) for text in texts] == [""] * len(texts)
+
+
+def test_standard_output_comes_back_whole_and_without_warnings(index, probe):
+    publish(index, {"1.0": "import warnings\nwarnings.warn('going away')"})
+    run = probe("import acme\nprint('x' * 500_000)", keep_printed=True)
+    assert run.printed == "x" * 500_000 + "\n" and "going away" in run.output
+    assert probe("print('x' * 9 * 2**20)", keep_printed=True).too_large == ("standard output",)
