@@ -23,12 +23,12 @@ from tempfile import TemporaryDirectory
 
 import torch
 from auto_round.__main__ import run
-from tokenizers import Tokenizer, models, pre_tokenizers
+from tokenizers import Tokenizer, models
 from transformers import PreTrainedTokenizerFast, Qwen2Config, Qwen2ForCausalLM
 
-words = [f"w{number}" for number in range(32)]
-vocabulary = Tokenizer(models.WordLevel({word: number for number, word in enumerate(words)}, unk_token="w0"))
-vocabulary.pre_tokenizer = pre_tokenizers.Whitespace()
+# One token a letter. Later transformers rebuild a Qwen2's tokenizer as BPE, whatever was saved.
+letters = "abcdefghijklmnopqrstuvwxyz"
+vocabulary = Tokenizer(models.BPE({letter: number for number, letter in enumerate(letters)}, []))
 heads = {"num_attention_heads": 2, "num_key_value_heads": 2}
 config = Qwen2Config(vocab_size=32, hidden_size=128, intermediate_size=128, num_hidden_layers=1, **heads)
 
@@ -48,7 +48,7 @@ with TemporaryDirectory() as folder:
     model, samples, output = (f"{folder}/{name}" for name in ("model", "samples.json", "output"))
     Qwen2ForCausalLM(config).to(torch.bfloat16).save_pretrained(model)
     PreTrainedTokenizerFast(tokenizer_object=vocabulary).save_pretrained(model)
-    Path(samples).write_text(json.dumps([" ".join(words)] * 2))
+    Path(samples).write_text(json.dumps([letters] * 2))
 
     sys.argv = ["auto-round", "--model", model, "--dataset", samples, "--output_dir", output]
     sys.argv += ["--iters", "2", "--nsamples", "2", "--seqlen", "16", "--batch_size", "2"]

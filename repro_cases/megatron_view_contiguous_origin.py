@@ -1,6 +1,6 @@
 # /// script
-# requires-python = ">=3.10,<3.12"
-# dependencies = ["torch==1.13.1", "numpy<2", "regex", "six"]
+# requires-python = ">=3.10,<3.13"
+# dependencies = ["torch==1.13.1", "numpy<2", "packaging", "regex", "six"]
 #
 # [tool.firstbad]
 # package = "megatron-core"
@@ -19,10 +19,10 @@ PYTHONPATH=path/to/Megatron-LM uv run megatron_view_contiguous_origin.py
 
 import os
 import sys
+from importlib.util import find_spec
 from types import ModuleType
 
 import torch
-from megatron import global_vars, mpu
 
 
 class Arguments:
@@ -35,16 +35,30 @@ class Arguments:
         return False  # Every other feature is off, whatever this commit calls it.
 
 
-global_vars._GLOBAL_ARGS = Arguments()
-# Some commits import this CUDA extension without using it. It is empty, so any use would fail.
-sys.modules["fused_dense_cuda"] = ModuleType("fused_dense_cuda")
+def layer_of_mpu():
+    from megatron import global_vars, mpu
+
+    global_vars._GLOBAL_ARGS = Arguments()
+    # Some commits import this CUDA extension without using it. It is empty, so any use would fail.
+    sys.modules["fused_dense_cuda"] = ModuleType("fused_dense_cuda")
+    mpu.initialize_model_parallel(1, 1)
+    return mpu.ColumnParallelLinear(4, 4)
+
+
+def layer_of_core():
+    """The same layer, where the releases have it."""
+    from megatron.core import ModelParallelConfig, parallel_state, tensor_parallel
+
+    parallel_state.initialize_model_parallel(1, 1)
+    config = ModelParallelConfig(use_cpu_initialization=True)
+    return tensor_parallel.ColumnParallelLinear(4, 4, init_method=torch.nn.init.xavier_normal_, config=config)
+
 
 # A group of one process, which needs no network beyond loopback.
 os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
 torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
-mpu.initialize_model_parallel(1, 1)
 
-layer = mpu.ColumnParallelLinear(4, 4)
+layer = layer_of_mpu() if find_spec("megatron.mpu") else layer_of_core()
 transposed = torch.randn(2, 3, 4, requires_grad=True).transpose(0, 1)
 output, _ = layer(transposed)
 gradient = torch.ones(output.shape)

@@ -7,13 +7,26 @@
 # bad = "0.7.1"
 # find = "both"
 # python = "3.10"
+# keep = ["torch"]
 # match = "tensors used as indices must be long"
 # issue = "https://github.com/huggingface/peft/pull/1320"
 # ///
 """LoftQ initialisation indexes with int32, which torch 1.x refuses."""
 
+import sys
+from types import ModuleType
+
+import peft
 import torch
+from packaging.version import Version
 from peft import LoftQConfig, LoraConfig, get_peft_model
+
+if Version(peft.__version__) >= Version("0.11"):
+    # These insist on bitsandbytes, even where they do not use it. It is empty, so any use would fail.
+    from peft.utils import loftq_utils
+
+    loftq_utils.is_bnb_available = lambda: True
+    sys.modules["bitsandbytes"] = ModuleType("bitsandbytes")
 
 model = torch.nn.Sequential(torch.nn.Linear(64, 64))
 # At 8 bits peft quantizes with its own code, on the CPU; 4 bits can go to bitsandbytes.
