@@ -127,6 +127,7 @@ def test_a_resource_chooses_the_worker_and_cancelling_stops_the_script(cluster, 
 
 def test_the_cluster_answers_as_a_machine_does(cluster, library, index):
     notices, sha = [], library.commit(module="VALUE = 7")
+    later = Commit(library.commit(module="VALUE = 8"), "2024-01-01", str(library.path / ".git"))
     commit = Commit(sha, "2024-01-01", str(library.path / ".git"))
     recipe = Recipe(PYTHON, Indexes(default=index.url), package="acme", source=commit)
     with machine_of(cluster, notice=notices.append) as machine:
@@ -146,6 +147,10 @@ def test_the_cluster_answers_as_a_machine_does(cluster, library, index):
         assert (
             [name for name in "ab" if (cluster.cache(name) / "builds").exists()] == [first[0]] == [second[0]]
         )
+
+        beside = replace(recipe, package=None, source=None, requirements=("acme",), others={"acme": later})
+        beside = machine.resolve(beside, Sharing.LAYERED)
+        assert machine.run(probe(index, "import acme; print(acme.VALUE)", beside)).output == "8\n"
 
         with pytest.raises(Untestable, match="acme"):
             machine.resolve(replace(recipe, source=Release("9")), Sharing.LAYERED)

@@ -54,7 +54,8 @@ class ClusterMachine:
 
     def resolve(self, recipe: Recipe, sharing: Sharing) -> Recipe:
         exact = cast(Recipe, self._call(Job("resolve", recipe, (sharing,))))
-        return replace(exact, source=recipe.source)  # the worker's names a repository in its own cache
+        # The worker's commits name repositories in its own cache.
+        return replace(exact, source=recipe.source, others=recipe.others)
 
     def install(self, recipe: Recipe, sharing: Sharing) -> None:
         self._call(Job("install", recipe, (sharing,)))
@@ -69,7 +70,8 @@ class ClusterMachine:
         workdir = probe.workdir
         key = digest(workdir.marks, sorted(workdir.executable))
         run = cast(Run, self._call(Job("run", replace(probe, workdir=_NO_FILES), workdir_key=key), workdir))
-        return replace(run, output=redact(run.output))  # the worker does not know all of our secrets
+        # The worker does not know all of our secrets.
+        return replace(run, output=redact(run.output), printed=redact(run.printed))
 
     def close(self) -> None:
         with self._held:
@@ -97,8 +99,10 @@ class ClusterMachine:
             answer = self._send(member, job)
             if isinstance(answer, LacksWorkdir) and workdir:
                 job = replace(job, workdir=pack_workdir(workdir))
-            elif isinstance(answer, LacksCommit) and (commit := commit_of(job.recipe)):
-                job = replace(job, commit=(packed := pack_commit(commit)))
+            elif isinstance(answer, LacksCommit):
+                commits = (commit_of(job.recipe), *job.recipe.others.values())
+                commit = next(each for each in commits if each and each.sha == answer.args[0])
+                job = replace(job, commits=(*job.commits, packed := pack_commit(commit)))
                 if packed.submodules and commit.repository not in self._said:
                     self._said.add(commit.repository)
                     self._notice("The repository has submodules, which each worker must be able to fetch.")

@@ -15,7 +15,7 @@ import distributed
 from distributed.core import Status
 
 from firstbad.cluster.parcels import PackedCommit, commit_of, unpack_commit, with_commit
-from firstbad.envs.recipe import Recipe, Untestable
+from firstbad.envs.recipe import Commit, Recipe, Untestable
 from firstbad.errors import FirstbadError, OutsideError
 from firstbad.probe.machine import LocalMachine
 from firstbad.probe.request import Probe
@@ -46,7 +46,7 @@ class Job:
     rest: tuple[object, ...] = ()
     workdir_key: str | None = None  # stands in for the probe's working folder
     workdir: Workdir | None = None
-    commit: PackedCommit | None = None
+    commits: tuple[PackedCommit, ...] = ()
 
     @property
     def recipe(self) -> Recipe:
@@ -54,7 +54,7 @@ class Job:
 
 
 class LacksCommit(Exception):
-    pass
+    """Its argument is the commit's hash."""
 
 
 class LacksWorkdir(Exception):
@@ -126,16 +126,23 @@ def _do(job: Job) -> object:
     if job.workdir_key and job.workdir:
         resident.workdirs[job.workdir_key] = job.workdir
 
-    def receive(folder: Path) -> None:
-        if job.commit is None:
-            raise LacksCommit
-        unpack_commit(job.commit, folder)
+    def receive(sha: str, folder: Path) -> None:
+        packed = next((each for each in job.commits if each.sha == sha), None)
+        if packed is None:
+            raise LacksCommit(sha)
+        unpack_commit(packed, folder)
+
+    def here(commit: Commit) -> Commit:
+        entry = resident.machine.cache.entry(
+            "repos", digest(commit.sha), functools.partial(receive, commit.sha)
+        )
+        return replace(commit, repository=str(held.enter_context(entry)))
 
     with contextlib.ExitStack() as held:
         held.callback(_rest_later, resident)
+        recipe = replace(recipe, others={name: here(commit) for name, commit in recipe.others.items()})
         if commit := commit_of(recipe):
-            folder = held.enter_context(resident.machine.cache.entry("repos", digest(commit.sha), receive))
-            recipe = with_commit(recipe, replace(commit, repository=str(folder)))
+            recipe = with_commit(recipe, here(commit))
         subject: Recipe | Probe = recipe
         if isinstance(job.subject, Probe):
             workdir = job.workdir or resident.workdirs.get(job.workdir_key or "")
