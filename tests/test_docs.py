@@ -8,10 +8,12 @@ import pytest
 
 from firstbad.cases.settings import OPTIONS, parse_options
 from firstbad.cli.arguments import parse_arguments
+from kit import run_firstbad
 from scenes import BROKEN, SCRIPT, WORKS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+TUTORIAL = ROOT / "docs/tutorial.md"
 REPORT = f"This works in acme 1.0 and fails in acme 2.0.\n\n```python\n{SCRIPT}```\n"
 
 
@@ -38,12 +40,32 @@ def culprit(library, script):
     return sha
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if commands(page) and page != TUTORIAL], ids=lambda page: page.name
+)
 def test_the_commands_run(page, culprit, firstbad):
     for command in commands(page):
         done = firstbad(*shlex.split(command, comments=True))
         assert done.code == 0, (command, done.out, done.err)
         assert culprit[:10] in done.out or not command.startswith("run"), (command, done.out)
+
+
+def test_the_tutorial_leads_from_the_report_to_the_reply(tmp_path, monkeypatch):
+    """On the real click, from the default index. Its repository is kept out of reach."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("FIRSTBAD_CACHE_DIR", str(tmp_path / ".cache"))
+    monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
+    monkeypatch.setenv("UV_PYTHON_DOWNLOADS", "never")
+    Path("report.txt").write_text(re.findall(r"(?ms)^````text\n(.*?)^````", TUTORIAL.read_text())[0])
+    printed = {}
+    for words in map(shlex.split, commands(TUTORIAL)):
+        done = run_firstbad(*words)
+        assert done.code == 0, (words, done.out, done.err)
+        printed[words[0]] = done.out
+    assert Path("loud_flag.py").read_text().endswith(blocks(TUTORIAL, "python")[-1].replace("\n\n\n", "\n\n"))
+    (answer,) = blocks(TUTORIAL, "text")
+    assert answer in printed["run"] and answer in printed["report"] and "click==8.2.1" in printed["report"]
+    assert "unchanged" in printed["check"]
 
 
 def test_the_python_example_runs(culprit, capsys):

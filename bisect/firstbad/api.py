@@ -17,6 +17,7 @@ from firstbad.report import folder, table
 from firstbad.result import Result
 from firstbad.store.details import save_details
 from firstbad.tasks.check import Checked, check_case
+from firstbad.tasks.shrink import Shrunk, as_found, check_shrinkable, no_sides, results_to_try, shrink_case
 from firstbad.tasks.sweep import sweep_case, was_searched, with_sweep
 
 PathLike = str | os.PathLike[str]
@@ -78,6 +79,31 @@ def check(
         except FirstbadError as failure:
             checked.append(Checked(path.stem, "broken", str(failure), error=failure))
     return checked
+
+
+def shrink(
+    script: PathLike,
+    output: PathLike,
+    *,
+    results: PathLike | None = "results",
+    listener: Listener | None = None,
+    **options: Any,
+) -> Shrunk:
+    """Do what `firstbad shrink` does. `output` holds the smallest script so far at every moment."""
+    case, store = load_case(Path(script), (), options), None if results is None else Path(results)
+    check_shrinkable(case, Path(output))
+    stored = folder.load_for(store, case) if store else None
+
+    def search(asked: Case) -> Result:
+        return run_case(asked, None if stored else store, listener)  # a stored answer may know more
+
+    for result in results_to_try(case, stored, search):
+        with real_session(as_found(case, result), store, listener) as session:
+            shrunk = shrink_case(session, result, Path(output))
+            session.runner.finish()
+        if shrunk:
+            return shrunk
+    raise no_sides(result)
 
 
 def _check_one(case: Case, results: Path, listener: Listener | None) -> Checked:

@@ -1,15 +1,14 @@
 """A case: a script, a notebook or a command, and its settings."""
 
 import ast
-import difflib
 import re
-import tomllib
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from firstbad.cases.header import read_header
 from firstbad.cases.settings import Settings, parse_options
 from firstbad.cases.text import read_source
 from firstbad.errors import InputError
@@ -17,9 +16,7 @@ from firstbad.system.redact import is_secret, remember, remember_url
 
 # Users name these relative to the header's folder in a header, and to their own folder elsewhere.
 _PATH_OPTIONS = ("repo", "patch", "good", "bad")
-_HEADER_KEYS = ("dependencies", "requires-python", "tool")
 _RELEASE = re.compile(r"v?\d+(\.\w+)+")
-_UNQUOTED = re.compile(r"""^[^"']+""")
 
 
 @dataclass(frozen=True)
@@ -92,7 +89,7 @@ def _load_notebook(path: Path, overrides: dict[str, Any]) -> Case:
 def _load_script(script: Path, source: str, overrides: dict[str, Any]) -> Case:
     if not source.strip():
         raise InputError(f"{script} is empty.", "Write in it the code that fails.")
-    header = _read_header(source, script)
+    header = read_header(source, script)
     table = header.get("tool", {}).get("firstbad", {})
     declared = parse_options(table, f"In {_literal(script)}, the key {{}}")
     settings = _checked(Settings(**declared | overrides))
@@ -117,57 +114,6 @@ def parse_source(source: str) -> ast.Module | None:
             return ast.parse(source)
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             return None
-
-
-def _read_header(source: str, script: Path) -> dict[str, Any]:
-    """The TOML in a PEP 723 `script` block; empty for a plain script."""
-    lines = [line.rstrip() for line in source.split("\n")]
-    starts = [n for n, line in enumerate(lines) if re.fullmatch(r"\s*#\s*///\s*script", line, re.IGNORECASE)]
-    if not starts:
-        if any(re.fullmatch(r"\s*#\s*\[tool\.firstbad\]", line) for line in lines):
-            raise InputError(f"{script} has settings but no header.", "Open it with the line '# /// script'.")
-        return {}
-    if len(starts) > 1:
-        raise InputError(f"{script} has a second header on line {starts[1] + 1}.", "Keep only one.")
-    toml = [""] * (starts[0] + 1)  # padded, so that TOML errors name the script's own line numbers
-    for line in lines[starts[0] + 1 :]:
-        if re.fullmatch(r"\s*#\s*///", line):
-            return _parse_header("\n".join(toml), script)
-        if line and not line.lstrip().startswith("#"):
-            break
-        # Text copied from a web page may have no-break spaces, which TOML allows only within quotes.
-        spaced = _UNQUOTED.sub(lambda found: found[0].replace("\xa0", " "), line.lstrip()[1:])
-        toml.append(spaced.removeprefix(" "))
-    raise InputError(
-        f"The header of {script} is never closed.",
-        "Start each of its lines with '#', and end it with '# ///'.",
-    )
-
-
-def _parse_header(toml: str, script: Path) -> dict[str, Any]:
-    try:
-        header = tomllib.loads(toml, parse_float=str)  # as text, or the version 1.10 would become 1.1
-    except (ValueError, RecursionError) as error:
-        raise InputError(
-            f"The header of {script} is not valid TOML: {error}.",
-            'Put text in straight quotes, as in bad = "0.7.1".',
-        ) from None
-    tool = header.get("tool", {})
-    if not isinstance(tool, dict) or not isinstance(tool.get("firstbad", {}), dict):
-        raise InputError(f"In {script}, tool.firstbad is not a table.", "Write it as [tool.firstbad].")
-    if stray := sorted(header.keys() - _HEADER_KEYS):
-        close = difflib.get_close_matches(stray[0].lower(), _HEADER_KEYS, n=1, cutoff=0.7)
-        raise InputError(
-            f"In {script}, the key {stray[0]} is out of place.",
-            f"Did you mean {close[0]}?"
-            if close
-            else "A header takes dependencies and requires-python; options go below [tool.firstbad].",
-        )
-    if misspelt := [
-        n for n in tool if n != "firstbad" and difflib.get_close_matches(n.lower(), ["firstbad"], cutoff=0.75)
-    ]:
-        raise InputError(f"In {script}, [tool.{misspelt[0]}] is not read.", "Did you mean [tool.firstbad]?")
-    return header
 
 
 def _requires_python(header: dict[str, Any], script: Path) -> str:

@@ -33,6 +33,9 @@ _EXAMPLES = {
     "verify": """
   firstbad verify repro_cases/click_typed_flag.py
   firstbad verify repro_cases/peft_loftq_int_index.py --repo ~/src/peft --update""",
+    "shrink": """
+  firstbad shrink train.py --output repro.py --package peft --bad 0.7.1
+  firstbad shrink bug.ipynb --output repro.py""",
     "report": """
   firstbad report --html results.html
   firstbad report --markdown peft_loftq_int_index           a comment to paste""",
@@ -53,6 +56,7 @@ _USAGE = {  # where argparse's own would list every option twice
     "sweep": "%(prog)s CASE... [--over REQ]... [options]",
     "check": "%(prog)s [CASE...] [options]",
     "verify": "%(prog)s CASE [options]",
+    "shrink": "%(prog)s SCRIPT --output MIN.py [options]",
     "shell": "%(prog)s CASE END [options] [-- COMMAND...]",
 }
 _NOT_FOR_SWEEP = {"find", "stop-at", "flaky", "confidence", "max-runs", "metric", "first-parent"}
@@ -114,6 +118,11 @@ def build_parser() -> argparse.ArgumentParser:
     _path(verify, "case", metavar="CASE")
     verify.add_argument("--update", action="store_true", help="store the new answer")
     _add_search(verify, leave_out=_ONLY_FOR_SWEEP)
+
+    shrink = action("shrink", "cut a script or a notebook down to a case that still shows its bug")
+    _path(shrink, "script", metavar="SCRIPT", help="a Python file or a notebook; never changed")
+    _path(shrink, "--output", required=True, metavar="MIN.py", help="always holds the smallest script so far")
+    _add_search(shrink, leave_out={"over"})
 
     report = action("report", "show stored results")
     report.add_argument("cases", nargs="*", metavar="CASE", help="default: all of them")

@@ -1,0 +1,122 @@
+"""Cuts within a statement."""
+
+import ast
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from firstbad.reducer.models import sizes_in
+from firstbad.reducer.script import Cut, Edit, Script, Span, called_name, names_read
+from firstbad.reducer.values import Ask, values_of
+
+_COMPUTED = (ast.Attribute, ast.Subscript, ast.Call, ast.BinOp, ast.JoinedStr, ast.ListComp, ast.DictComp)
+_LADDER = 21  # what must be larger than a million is no size, but a seed or a mask
+
+
+def arguments(script: Script) -> Iterator[Cut]:
+    """An argument, an item of a list or dictionary, or one name of an import."""
+    for node in reversed(script.nodes):
+        # Without its sizes a model is not smaller, but has billions of parameters.
+        kept = set(map(script.span, sizes_in(node)))
+        spans = _items(script, node)
+        for place in reversed(range(len(spans))):
+            if spans[place] not in kept:
+                yield [script.removed(spans, place)]
+            if place + 1 < len(spans) and re.match(rb"""["']-\w|["']--""", script.data[slice(*spans[place])]):
+                option = (spans[place][0], spans[place + 1][1])  # on a command line, with its value
+                yield [script.removed([*spans[:place], option, *spans[place + 2 :]], place)]
+
+
+def _items(script: Script, node: ast.AST) -> list[Span]:
+    match node:
+        case ast.Call():
+            return sorted([*map(script.span, node.args), *map(script.span, node.keywords)])
+        case ast.List() | ast.Tuple() | ast.Set():
+            return list(map(script.span, node.elts))
+        case ast.Import() | ast.ImportFrom():
+            return list(map(script.span, node.names))
+        case ast.Dict():
+            return [
+                (script.span(key)[0] if key else script.data.rindex(b"**", 0, start), end)
+                for key, (start, end) in zip(node.keys, map(script.span, node.values), strict=True)
+            ]
+    return []
+
+
+def parameters(script: Script) -> Iterator[Cut]:
+    """An unused parameter, along with what supplies it: arguments, or a decorator such as click's."""
+    classes = [node for node in script.nodes if isinstance(node, ast.ClassDef)]
+    owners = {method: owner.name for owner in classes for method in owner.body}
+    for node in script.nodes:
+        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            continue
+        name = owners.get(node) if node.name == "__init__" else node.name
+        calls = [each for each in script.nodes if isinstance(each, ast.Call) and called_name(each) == name]
+        declared = [*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs]
+        missing = [None] * (len(declared) - len(node.args.defaults) - len(node.args.kw_defaults))
+        ends = [*missing, *node.args.defaults, *node.args.kw_defaults]
+        spans = [(script.span(p)[0], script.span(end or p)[1]) for p, end in zip(declared, ends, strict=True)]
+        read, bound = set(names_read(node)), node in owners
+        for place, parameter in reversed(list(enumerate(declared))):
+            if parameter.arg in read or place < bound:
+                continue
+            cut = [script.removed(spans, place)]
+            for call in calls:
+                named = [keyword for keyword in call.keywords if keyword.arg == parameter.arg]
+                items = _items(script, call)
+                for argument in named or call.args[place - bound :][:1]:
+                    cut.append(script.removed(items, items.index(script.span(argument))))
+            mention = re.compile(rf"""["']-*{parameter.arg.replace("_", "[-_]")}["'/]""", re.IGNORECASE)
+            decorators = node.decorator_list
+            suppliers = [each for each in decorators if mention.search(script.text(each))]
+            if not suppliers:
+                yield cut
+            for each in suppliers or (each for each in decorators if not isinstance(each, ast.Call)):
+                yield [*cut, script.removed([script.decorator_span(each)], 0)]
+
+
+def parts(script: Script) -> Iterator[Cut]:
+    """An expression gives way to a part of it: `model.to(device)` to `model`."""
+    for node in script.nodes:
+        match node:
+            case ast.Call(func=ast.Attribute(value=ast.Call() as receiver)):
+                yield [Edit(script.span(node), script.text(receiver))]
+            case ast.Call(func=ast.Attribute(value=ast.Name() as receiver, attr="to" | "cpu" | "copy")):
+                yield [Edit(script.span(node), script.text(receiver))]
+            case ast.IfExp(body=one, orelse=other) | ast.BinOp(left=one, right=other):
+                yield from ([Edit(script.span(node), script.text(each))] for each in (one, other))
+            case ast.Assign(value=ast.Call() as call) | ast.Return(value=ast.Call() as call):
+                yield [Edit(script.span(node), script.text(call))]
+
+
+def computations(script: Script, ask: Ask) -> Iterator[Cut]:
+    """`args.rank` or `len(data)` gives way to its value, which frees the code behind it."""
+    return _by_value(script, _COMPUTED, ask)
+
+
+def variables(script: Script, ask: Ask) -> Iterator[Cut]:
+    return _by_value(script, (ast.Name,), ask)
+
+
+def _by_value(script: Script, kinds: tuple[type[ast.expr], ...], ask: Ask) -> Iterator[Cut]:
+    # An assertion's verdict differs between the sides, and a statement's own value is not used.
+    futile = {node.test for node in script.nodes if isinstance(node, ast.Assert)}
+    futile |= {node.value for node in script.nodes if isinstance(node, ast.Expr)}
+    found = [node for node in script.nodes if isinstance(node, kinds) and node not in futile]
+    read = [node for node in found if not isinstance(getattr(node, "ctx", None), ast.Store | ast.Del)]
+    alike = defaultdict(list)
+    for node, value in values_of(script, read, ask).items():
+        alike[script.text(node), value].append(Edit(script.span(node), value))
+    yield from alike.values()
+
+
+def numbers(script: Script) -> Iterator[Cut]:
+    """Smaller sizes and counts. Equal ones often have to stay equal, so they move together first."""
+    equal = defaultdict(list)
+    for node in script.nodes:
+        if isinstance(node, ast.Constant) and type(node.value) is int:
+            equal[node.value].append(script.span(node))
+    for value, spans in equal.items():
+        smaller = [2**power for power in range(max(value - 1, 0).bit_length())][:_LADDER]
+        for group in [spans, *([span] for span in spans if len(spans) > 1)]:
+            yield from ([Edit(span, str(number)) for span in group] for number in smaller)

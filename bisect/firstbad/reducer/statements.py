@@ -1,0 +1,142 @@
+"""Cuts that remove statements, or the structure around them."""
+
+import ast
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from firstbad.reducer.script import Cut, Edit, Script, blocks_in, called_name, names_read, parsed
+
+_LEAVES_ITS_PLACE = (ast.Return, ast.Yield, ast.YieldFrom, ast.Global, ast.Nonlocal)
+_SEEDS = re.compile(r"\w*seed\w*")
+_DRAWS = re.compile(r"rand\w*|shuffle|choices?|sample|uniform|normal|gauss")
+_DELETES = re.compile(r"""\brmtree\b|\brm[\s"',]+(-\w+[\s"',]+)*-(\w*[rR]|-recursive)""")
+
+
+def unused(script: Script) -> Iterator[Cut]:
+    """All the imports, definitions and constants that nothing uses, as one cut."""
+    swept = script
+    while cuts := list(_unused(swept)):
+        if not (smaller := parsed(swept.edited(cuts))):
+            break
+        swept = smaller
+    yield [Edit((0, len(script.data)), swept.source)]
+
+
+def _unused(script: Script) -> Iterator[Cut]:
+    read = set(names_read(script.tree))
+    spans = [script.span(node) for node in script.tree.body]
+    for place, node in enumerate(script.tree.body):
+        if (bound := _only_binds(node)) and not bound & read:
+            yield [script.removed(spans, place)]
+
+
+def _only_binds(node: ast.stmt) -> set[str]:
+    """The names that a statement binds, if it seems to do nothing else."""
+    match node:
+        case ast.Import() | ast.ImportFrom() if getattr(node, "module", "") != "__future__":
+            return {(alias.asname or alias.name).partition(".")[0] for alias in node.names} - {"*"}
+        case ast.FunctionDef(decorator_list=[]) | ast.ClassDef():
+            return {node.name}
+        case ast.Assign(targets=[ast.Name(id=name)]):
+            return set() if any(isinstance(each, ast.Call) for each in ast.walk(node)) else {name}
+    return set()
+
+
+def statements(script: Script) -> Iterator[Cut]:
+    """Last first, so that what uses a name goes before what binds it; and a statement before its parts."""
+    draws = _calls(script.tree, _DRAWS)
+
+    def cuts(block: list[ast.stmt]) -> Iterator[Cut]:
+        spans = [script.span(node) for node in block]
+        for place, node in reversed(list(enumerate(block))):
+            if draws and _calls(node, _SEEDS) and isinstance(node, ast.Expr):
+                continue  # without it, a run that holds may only have been lucky
+            if len(block) > 1:
+                yield [script.removed(spans, place)]
+            elif not isinstance(node, ast.Pass) and block is not script.tree.body:
+                yield [script.replaced(node, "pass")]
+            for inner in blocks_in(node):
+                yield from cuts(inner)
+
+    return cuts(script.tree.body)
+
+
+def wrappers(script: Script) -> Iterator[Cut]:
+    """A loop, a condition, `with` or `try` gives way to one of its blocks, or loses its last clause."""
+    for node in script.nodes:
+        if isinstance(node, ast.If | ast.For | ast.While | ast.With | ast.Try | ast.Match):
+            blocks = sorted(blocks_in(node), key=lambda block: script.span(block[0]))
+            yield from ([script.replaced(node, script.dedented(block))] for block in blocks)
+            if len(blocks) > 1:
+                yield [Edit((script.span(blocks[-2][-1])[1], script.span(node)[1]))]
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            yield from ([script.removed([script.decorator_span(each)], 0)] for each in node.decorator_list)
+
+
+def deletions(script: Script) -> list[ast.stmt]:
+    """The statements that delete whole folders. After a cut, they might delete others."""
+    simple = (node for node in script.nodes if isinstance(node, ast.stmt) and not any(blocks_in(node)))
+    return [node for node in simple if _DELETES.search(script.text(node))]
+
+
+def _calls(node: ast.AST, names: re.Pattern[str]) -> bool:
+    return any(isinstance(each, ast.Call) and names.fullmatch(called_name(each)) for each in ast.walk(node))
+
+
+def assignments(script: Script) -> Iterator[Cut]:
+    """A variable that is read once gives way to its expression.
+
+    Never in an assertion or the last statement: a search tells set-up from the failing call by its line.
+    """
+    uses = Counter(node.id for node in ast.walk(script.tree) if isinstance(node, ast.Name))
+    final = [script.tree.body[-1], *(node for node in script.nodes if isinstance(node, ast.Assert))]
+    apart = {node for statement in final for node in ast.walk(statement)}
+    names = (node for node in script.nodes if isinstance(node, ast.Name) and node not in apart)
+    read = {name.id: name for name in names if isinstance(name.ctx, ast.Load) and uses[name.id] == 2}
+    for block in (block for node in script.nodes for block in blocks_in(node)):
+        spans = [script.span(node) for node in block]
+        for place, node in enumerate(block):
+            match node:
+                case ast.Assign(targets=[ast.Name(id=name)], value=value) if name in read:
+                    yield [script.removed(spans, place), Edit(script.span(read[name]), script.text(value))]
+
+
+def functions(script: Script) -> Iterator[Cut]:
+    """A function that is called in one place gives way to its body."""
+    uses = Counter(names_read(script.tree))
+    spans = [script.span(node) for node in script.tree.body]
+    callers = {
+        call.func.id: (statement, call)
+        for statement in script.nodes
+        if isinstance(statement, ast.Expr | ast.Assign | ast.AnnAssign | ast.Return | ast.Assert)
+        for call in ast.walk(statement)
+        if isinstance(call, ast.Call) and isinstance(call.func, ast.Name)
+    }
+    for place, node in reversed(list(enumerate(script.tree.body))):
+        if isinstance(node, ast.FunctionDef) and uses[node.name] == 1 and node.name in callers:
+            statement, call = callers[node.name]
+            if text := _inlined(script, node, statement, call):
+                yield [script.removed(spans, place), script.replaced(statement, text)]
+
+
+def _inlined(script: Script, function: ast.FunctionDef, statement: ast.stmt, call: ast.Call) -> str | None:
+    """The function's body, then the statement with the returned value in place of the call."""
+    body, value = function.body, None
+    if isinstance(last := body[-1], ast.Return):
+        body, value = body[:-1], last.value
+    if any(isinstance(node, _LEAVES_ITS_PLACE) for each in body for node in ast.walk(each)):
+        return None
+    parameters = [*function.args.posonlyargs, *function.args.args]
+    given: dict[str | None, ast.expr | None] = {
+        **{p.arg: d for p, d in zip(parameters[::-1], function.args.defaults[::-1], strict=False)},
+        **{p.arg: d for p, d in zip(function.args.kwonlyargs, function.args.kw_defaults, strict=True)},
+        **{p.arg: argument for p, argument in zip(parameters, call.args, strict=False)},
+        **{keyword.arg: keyword.value for keyword in call.keywords},
+    }
+    lines = [f"{name} = {script.text(to)}" for name, to in given.items() if to and script.text(to) != name]
+    lines += [script.dedented(body)] if body else []
+    if value or not (isinstance(statement, ast.Expr) and statement.value is call):
+        returned = script.dedented([last]).removeprefix("return").strip() if value else "None"
+        lines.append(script.dedented([statement]).replace(script.text(call), returned, 1))
+    return "\n".join(lines)

@@ -1,0 +1,133 @@
+"""Whether a changed script still shows its bug: every side must keep its outcome."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+
+from firstbad.cases.imports import imported_packages
+from firstbad.driver.session import Session
+from firstbad.envs.recipe import Recipe
+from firstbad.observe.criterion import Failure
+from firstbad.observe.shortcuts import REAL, Shortcut, Shortcuts
+from firstbad.outcome import Outcome
+from firstbad.probe.request import Run
+from firstbad.probe.signature import Signature, signature_of
+from firstbad.reducer.reduce import Draft
+from firstbad.search import Judgement
+from firstbad.tasks.sides import Side
+from firstbad.versions.requirements import name_of
+
+_QUICK = frozenset({Shortcut.STORED, Shortcut.FORKED})
+_PATIENCE = (
+    5  # a cut can make a loop endless: a run gets this many times the first ones' seconds, or this many
+)
+
+
+@dataclass(frozen=True)
+class _Anywhere(Failure):
+    """The failure from whichever statement, since cuts rewrite the one that raises it."""
+
+    def judge(self, runs: Sequence[Run]) -> Judgement:
+        judgement = super().judge(runs)
+        if judgement.outcome == Outcome.ANOTHER and self.signature and not self.match:
+            shown = signature_of(runs[-1], self.source)
+            if _unplaced(self.signature).same(_unplaced(shown)) and _kind(shown) == _kind(self.signature):
+                return replace(judgement, outcome=Outcome.FAILURE)
+        return judgement
+
+
+def _unplaced(signature: Signature) -> Signature:
+    return replace(signature, statement=("",), helpers=None)
+
+
+def _kind(signature: Signature) -> str:
+    return signature.text.partition(":")[0]
+
+
+@dataclass
+class Oracle:
+    session: Session
+    sides: Sequence[Side]  # the failing one first, since most cuts lose the failure
+    requirements: tuple[str, ...]  # those that the sides were installed with
+    shortcuts: Shortcuts = _QUICK
+    signature: Signature | None = None
+    reads: set[str] = field(default_factory=set)  # the files beside the script that its last real runs read
+    _seconds: float = 0
+
+    def learn(self, draft: Draft) -> bool:
+        """Take the failure from the script as it came, and say whether the sides are what they were."""
+        session = self._asking(draft.source)
+        for side in self.sides:
+            seen = session.certainty.decide(session.prober, side.candidate, "end")
+            if seen.outcome != side.outcome:
+                return False
+            if self.signature is None:
+                self.signature = signature_of(seen.run, draft.source)
+                session = self._asking(draft.source)
+            self._seconds = max(self._seconds, 0 if seen.run.timed_out else seen.run.seconds)
+        return True
+
+    def holds(self, draft: Draft) -> bool:
+        timeout = min(self.session.prober.program.timeout, _PATIENCE * max(self._seconds, 1))
+        return self._holds(draft, self.shortcuts & self.session.shortcuts.granted, timeout, 0)
+
+    def confirm(self, draft: Draft) -> bool:
+        """In fresh processes, and twice: a cut may have let chance in."""
+        self.reads.clear()
+        timeout = min(self.session.prober.program.timeout, 2 * _PATIENCE * max(self._seconds, 1))
+        return all(self._holds(draft, REAL, timeout, None) for _ in range(2))
+
+    def ask(self, source: str) -> str:
+        prober = self._asking(source).prober
+        allowed = self.shortcuts & self.session.shortcuts.granted
+        return prober.run(self.sides[0].candidate.recipe, allowed, prober.program.timeout)[1].output
+
+    def _holds(self, draft: Draft, allowed: Shortcuts, timeout: float, sample: int | None) -> bool:
+        session = self._asking(draft.source)
+        prober = session.prober
+        for side in self.sides:
+            if (recipe := self._recipe(side, draft)) is None:
+                return False
+            if session.settings.flaky:
+                outcome = session.certainty.decide(prober, side.candidate.using(recipe), "search").outcome
+            else:
+                with session.journal.busy(side.candidate.label):
+                    run = prober.run(recipe, allowed, timeout, sample)[1]
+                outcome = prober.criterion.judge([run]).outcome
+                self.reads |= run.reads.keys()
+            if outcome != side.outcome:
+                return False
+        return True
+
+    def _recipe(self, side: Side, draft: Draft) -> Recipe | None:
+        """The side without the requirements that the draft has dropped, if it may drop them."""
+        recipe = side.candidate.recipe
+        if not (dropped := [line for line in self.requirements if line not in draft.requirements]):
+            return recipe
+        named = {recipe.package, *imported_packages(replace(self.session.case, source=draft.source))}
+        if not named.isdisjoint(map(name_of, dropped)):
+            return None
+        rest = tuple(_any_version(line) for line in draft.requirements if name_of(line) != recipe.package)
+        smaller = self.session.runner.resolved(replace(recipe, requirements=rest, as_of=None, exact=False))
+        if not (smaller and smaller.pins.items() <= recipe.pins.items()):
+            return None
+        # The pin of a package that stays installed still chooses its version.
+        chooses = any(line != name_of(line) and name_of(line) in smaller.pins for line in dropped)
+        return None if chooses else smaller
+
+    def _asking(self, source: str) -> Session:
+        program = self.session.prober.program
+        case, workdir = replace(program.case, source=source), program.workdir
+        assert case.script
+        workdir = replace(workdir, files=workdir.files | {case.script: source.encode()})
+        criterion = _Anywhere(source, case.settings.match, self.signature)
+        return self.session.asking(replace(program, case=case, workdir=workdir), criterion)
+
+
+def _any_version(line: str) -> str:
+    """The side's own pins choose the version."""
+    requirement = Requirement(line)
+    requirement.specifier = SpecifierSet()
+    return str(requirement)
