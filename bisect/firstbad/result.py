@@ -109,6 +109,7 @@ class Change:
     confirmation: str = ""  # how it was confirmed, as a sentence
     noticed: str | None = None  # the day on which `check` found it; it may lie beyond the case's ends
     cause: Cause | None = None  # None where it was not searched
+    carried_over: bool = False  # the commit is from an earlier search, as the repository was out of reach
 
 
 @dataclass(frozen=True)
@@ -187,6 +188,7 @@ class Result:
     bad: str | None = None
     workaround: str | None = None  # a requirement with which the script ran and passed
     repeat: str = ""  # one command that repeats the search
+    script: str = ""  # the key under which the cache has it
     python: str = ""
     hardware: str = ""
     as_of: str | None = None  # the day as of which dependencies were resolved
@@ -204,9 +206,22 @@ class CommitInfo:
 
 
 @dataclass(frozen=True)
+class Script:
+    """A case's script, and how it was run."""
+
+    name: str
+    source: str
+    fails: bool = True  # by itself, and not by an output or a number that firstbad compares
+    ranks: int = 0
+    env: tuple[str, ...] = ()
+    timeout: float = 300
+
+
+@dataclass(frozen=True)
 class Details:
     """What helps a reader but stays out of stored results. Views must do without it."""
 
     commits: dict[str, CommitInfo] = field(default_factory=dict)  # by hash
     logs: dict[str, str] = field(default_factory=dict)  # by `Step.log`
     diffs: dict[str, str] = field(default_factory=dict)  # by `Cause.diff`
+    script: Script | None = None

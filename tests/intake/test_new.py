@@ -248,3 +248,12 @@ def test_any_report_gives_a_case_that_loads_and_compiles(draft, pieces):
     case, said = draft("".join(pieces).replace("\0", "") + "\nx", offline=True)
     compile(case.source, "case", "exec")
     assert all(line.isprintable() and not line.lstrip().startswith("::") for line in said.split("\n"))
+
+
+@pytest.mark.parametrize(
+    ("line", "suggested"), [("print(acme.load('x'))", True), ("assert acme.load('x')", False)]
+)
+def test_code_that_asserts_nothing_suggests_compare(draft, index, line, suggested):
+    index.publish("acme", "2.0", {"acme/__init__.py": WORKS})
+    _, printed = draft(f"The value is wrong in acme 2.0.\n\n```python\nimport acme\n{line}\n```\n")
+    assert ("--compare" in printed) == suggested

@@ -65,7 +65,7 @@ def _with_stored_commit(session: Session, finding: Finding, stored: Result | Non
             new.release,
         ):
             session.journal.note("The commit is from an earlier search, which found the same releases.")
-            return old
+            return replace(old, carried_over=True)
     return new
 
 

@@ -11,6 +11,7 @@ from firstbad.git.addresses import web_address
 from firstbad.observe.journal import storable
 from firstbad.outcome import Status
 from firstbad.result import Result
+from firstbad.store.details import save_script
 from firstbad.system.redact import is_secret, redact
 
 # Options that say where or how fast, not what: they name this machine's paths and addresses, or its size.
@@ -33,6 +34,7 @@ def blank_result(session: Session, status: Status) -> Result:
         good=_without_folders(case.settings.good),
         bad=_without_folders(case.settings.bad),
         repeat=_repeat(case, held.python if held else None),
+        script=save_script(session.world.records, case, session.prober.program.timeout),
         python=held.python if held else "",
         hardware=session.runner.description.hardware,
         as_of=held.as_of[:10] if held and held.as_of else None,

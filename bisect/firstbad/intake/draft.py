@@ -7,6 +7,7 @@ from pathlib import Path
 
 from firstbad.cases.imports import likeliest_package
 from firstbad.cases.settings import Settings
+from firstbad.driver.ends.hints import checks_something
 from firstbad.git.addresses import is_remote
 from firstbad.intake.code import Block, doubts_about, why_unfinished
 from firstbad.intake.failure import pattern_for
@@ -59,6 +60,7 @@ def draft_case(text: str, file_name: str, settings: Settings, lookup: Lookup) ->
         *picker.doubts,
         _doubt_about_python(reading.pythons),
         "" if match else "Could not tell the error, so it will be learnt from the bad end.",
+        "" if reading.raised else _doubt_about_failing(reading.blocks),
         "The body joins several code blocks; delete any that is a workaround." if reading.blocks[1:] else "",
         *doubts_about(reading.blocks),
         *lookup.skipped,
@@ -152,6 +154,12 @@ def _imported(package: str | None, picker: Picker) -> list[str]:
         )
     absent = [name for name in left if not picker.lookup.releases(name)]
     return sorted({*provided.packages, *absent, *declared.intersection(reading.imported)})
+
+
+def _doubt_about_failing(blocks: tuple[Block, ...]) -> str:
+    if not blocks or any(checks_something(block.source) for block in blocks):
+        return ""
+    return "The code asserts nothing. If its output is what changed, run it with --compare and a good end."
 
 
 def _is_supported(python: str) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from firstbad.report import escape, facts, sweeps, table, words
 from firstbad.report.phrase import Phrase, code, count, say, to_markdown
+from firstbad.report.regression import regression_test
 from firstbad.result import Details, Result
 
 
@@ -20,18 +21,28 @@ def comment(result: Result, details: Details) -> str:
                 _heading("####", words.what_happened(change)),
                 _bullets(facts.of_change(change, details)),
             ]
+    if result.workaround:
+        blocks.append("The workaround passes this script. Nothing else was run with it.")
     for sweep in result.sweeps:
         blocks += [_heading("####", say("sweep over ", sweeps.title(sweep))), table.sweep_markdown(sweep)]
 
     blocks.append(
         to_markdown(say("Searched with firstbad on ", code(result.case), f": {facts.setting(result)}."))
     )
+    if script := details.script:
+        blocks += [to_markdown(say("The script, ", code(script.name), ":")), _python(script.source)]
+        if result.error and (test := regression_test(result, script)):
+            blocks += ["<details><summary>As a regression test</summary>", _python(test), "</details>"]
     if result.repeat:
         blocks += ["To repeat the search:", escape.code_block(result.repeat, "sh")]
     if pins := facts.pins(result):
         summary = f"<details><summary>{count(len(pins), 'version')} held</summary>"
         blocks += [summary, escape.code_block("\n".join(pins)), "</details>"]
     return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _python(source: str) -> str:
+    return escape.code_block(source.rstrip("\n"), "python")
 
 
 def _heading(level: str, text: Phrase) -> str:

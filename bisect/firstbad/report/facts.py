@@ -133,6 +133,8 @@ def _commit(change: Change, details: Details) -> Iterator[str | Phrase]:
     else:
         yield f"not settled: {count(len(boundary.candidates), 'candidate')} could not be told apart"
         yield from _first([_titled(change, sha, details) for sha in boundary.candidates])
+    if change.carried_over:
+        yield words.CARRIED_OVER
 
 
 def _titled(change: Change, sha: str, details: Details) -> Phrase:

@@ -73,6 +73,15 @@ def failing(sweep: Sweep) -> str:
     return ", ".join(stretches)
 
 
+def finding(sweep: Sweep) -> Phrase:
+    """What a grid found, in a few words."""
+    failed = sum(cell.outcome is Outcome.FAILURE for cell in sweep.cells)
+    shown = (
+        f"{failed} of {count(len(sweep.cells), 'combination')} of {' and '.join(sweep.axes)} show the failure"
+    )
+    return join("; ", [shown, *(say("it passes with ", each) for each in alternatives(sweep)[:1])])
+
+
 def errors(sweep: Sweep) -> list[Phrase]:
     """Each distinct error, after the name of its outcome."""
     distinct = dict.fromkeys((c.outcome, shorten(c.error, ERROR_LENGTH)) for c in sweep.cells if c.error)

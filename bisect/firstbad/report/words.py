@@ -11,6 +11,7 @@ from firstbad.report.phrase import Phrase, code, count, join, say, shorten
 from firstbad.result import Boundary, Change, Result
 
 PROXY = "the script watches a stand-in for the reported bug, so the answer is only a lead"
+CARRIED_OVER = "the commit is from an earlier search, and was not run again"
 _LISTED = 4  # more candidates than this are given as a range
 _ERROR_LENGTH = 160
 
@@ -96,7 +97,9 @@ def headline(result: Result) -> Phrase:
         return say(state(result), "; no culprit is named")
     if not clauses:
         versions = versions_with_the_bug(result)
-        return join("; ", [state(result), versions and f"{package(result)} fails in {versions}".strip()])
+        grids = (sweeps.finding(sweep) for sweep in result.sweeps[-1:] if len(sweep.axes) == 2)
+        failing = versions and f"{package(result)} fails in {versions}".strip()
+        return join("; ", [state(result), failing, *grids])
     if state(result).endswith("never worked"):
         clauses.insert(0, "never worked")
     if result.status is Status.UNFIXED:
@@ -127,6 +130,8 @@ def in_brief(result: Result, change: Change) -> Phrase:
         parts.append(say("within ", links.compare(change.repository, *change.commit_range)))
     parts.append(causes.in_brief(change.cause))
     remarks: list[str | Phrase] = [*inferences(change)]
+    if change.carried_over:
+        remarks.append(CARRIED_OVER)
     if _nothing_older_passes(change):
         remarks.insert(0, "never worked before")
     if change.confidence is not None:

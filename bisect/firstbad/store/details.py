@@ -2,9 +2,11 @@
 
 import contextlib
 
-from firstbad.result import CommitInfo, Details, Result
-from firstbad.store.cache import Cache
+from firstbad.cases.case import Case
+from firstbad.result import CommitInfo, Details, Result, Script
+from firstbad.store.cache import Cache, digest
 from firstbad.store.records import Records
+from firstbad.system.redact import is_secret, redact
 
 
 def save_details(records: Records, details: Details) -> None:
@@ -14,6 +16,18 @@ def save_details(records: Records, details: Details) -> None:
         records.put("log", key, log)
     for key, diff in details.diffs.items():
         records.put("diff", key, diff)
+
+
+def save_script(records: Records, case: Case, timeout: float) -> str:
+    """Returns its key, which is empty for a command."""
+    if not case.script:
+        return ""
+    settings = case.settings
+    env = tuple(redact(line) for line in settings.env if not is_secret(line.partition("=")[0]))
+    fails = not (settings.compare or settings.metric)
+    script = Script(case.script, redact(case.source), fails, settings.ranks or 0, env, timeout)
+    records.put("script", key := digest(script), script)
+    return key
 
 
 def load_details(result: Result) -> Details:
@@ -32,4 +46,5 @@ def load_details(result: Result) -> Details:
             commits={sha: info for sha in shas if sha and (info := records.get("commit", sha, CommitInfo))},
             logs={step.log: log for step in result.steps if (log := records.get("log", step.log, str))},
             diffs={key: diff for key in keys if (diff := records.get("diff", key, str))},
+            script=records.get("script", result.script, Script),
         )
