@@ -12,7 +12,7 @@ from firstbad.outcome import Direction, Outcome, Status
 FORMAT = 1
 
 Level = Literal["date", "packages", "release", "commit", "cause"]
-Purpose = Literal["end", "search", "confirmation", "swap", "newest", "workaround", "sweep"]
+Purpose = Literal["end", "search", "confirmation", "swap", "newest", "workaround", "sweep", "cause", "proof"]
 
 
 @dataclass(frozen=True)
@@ -215,6 +215,15 @@ class Script:
     ranks: int = 0
     env: tuple[str, ...] = ()
     timeout: float = 300
+
+
+@dataclass(frozen=True)
+class Patch:
+    """A cause as a unified diff. It holds other people's code, so no result does."""
+
+    cures: str  # such as `click 8.2.0`
+    diff: bytes
+    is_text: bool  # else the diff only names a binary file
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ def test_a_deleted_folder_is_gone_and_equal_commits_share_a_run(library):
     for n in range(30):
         library.commit({"README": str(n)})
     library.release("2.0")
-    result = search("import acme.old", good="1.0", repo=str(library.path))
+    result = search("import acme.old", good="1.0", repo=str(library.path), stop_at="commit")
     assert culprit(result) == planted
     assert result.runs == 5  # the ends, one probe and the confirmation
 

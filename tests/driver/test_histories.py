@@ -117,7 +117,7 @@ def test_a_broken_stretch_over_the_culprit_narrows(library):
     commit = result.changes[0].commit
     assert (result.status, commit.before, commit.after) == ("narrowed", last_good, None)
     assert list(commit.candidates) == stretch
-    assert result.runs < 25
+    assert result.runs - result.changes[0].cause.runs < 25
 
 
 def test_an_error_that_changes_on_the_way_names_both_commits(library):

@@ -390,6 +390,8 @@ class FakeMachine:
 
     def _installed(self, recipe) -> Mapping[str, bytes]:
         files = self._files(recipe.package, recipe.source) if recipe.source else {}
+        if back := recipe.put_back:
+            files = files | {path: back.blobs[name] for path, name in back.files.items() if name}
         for name, version in recipe.pins.items():
             files = self._released(name, version).files | files
         return files

@@ -144,10 +144,11 @@ class Settings:
     )
     stop_at: str | None = _option(
         WHAT,
-        _choice("release", "commit"),
-        "release|commit",
-        "skip the commit search, or insist on it however long the builds take",
+        _choice("release", "commit", "cause"),
+        "release|commit|cause",
+        "go no deeper, and insist on this much whatever it costs (default: the cause, within a budget)",
     )
+    write_patch: str | None = _option(WHAT, _text, "FILE", "write the cause as a patch for site-packages")
     pre: bool = _switch(WHAT, "search pre-releases and nightlies too")
     over: tuple[str, ...] = _option(
         WHAT, _each(_requirement), "REQ", "an axis of a sweep: a package and its range, or python", ()

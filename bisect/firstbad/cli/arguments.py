@@ -60,6 +60,7 @@ _USAGE = {  # where argparse's own would list every option twice
     "shell": "%(prog)s CASE END [options] [-- COMMAND...]",
 }
 _NOT_FOR_SWEEP = {"find", "stop-at", "flaky", "confidence", "max-runs", "metric", "first-parent"}
+_NOT_FOR_SWEEP |= {"write-patch"}
 _ONLY_FOR_SWEEP = {"over", "edges", "newest-patch"}
 _NOT_FOR_SHELL = _NOT_FOR_SWEEP | _ONLY_FOR_SWEEP | {"compare", "rtol", "atol", "ranks"}
 _NOT_FOR_SHELL |= {"match", "timeout", "jobs", "scheduler", "resource"}
@@ -112,12 +113,12 @@ def build_parser() -> argparse.ArgumentParser:
 
     check = action("check", "run cases on the newest releases, and bisect whatever changed")
     _path(check, "cases", nargs="*", metavar="CASE", help="default: every file in repro_cases/")
-    _add_search(check, leave_out=_ONLY_FOR_SWEEP | {"good", "bad", "find"})
+    _add_search(check, leave_out=_ONLY_FOR_SWEEP | {"good", "bad", "find", "write-patch"})
 
     verify = action("verify", "search again, and compare the answer with the stored one")
     _path(verify, "case", metavar="CASE")
     verify.add_argument("--update", action="store_true", help="store the new answer")
-    _add_search(verify, leave_out=_ONLY_FOR_SWEEP)
+    _add_search(verify, leave_out=_ONLY_FOR_SWEEP | {"write-patch"})
 
     shrink = action("shrink", "cut a script or a notebook down to a case that still shows its bug")
     _path(shrink, "script", metavar="SCRIPT", help="a Python file or a notebook; never changed")

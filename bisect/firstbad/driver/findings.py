@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from firstbad.cause.cure import Cure
 from firstbad.driver.subject import Subject
 from firstbad.observe.criterion import Criterion
 from firstbad.observe.observation import Observation, Undecided
@@ -68,6 +69,7 @@ class Finding:
     subject: Subject | None = None  # the package that differs, once that is known
     line: tuple[str, ...] = ()  # its releases, with the ends among them
     change: Change | None = None  # what may be told of this pair, because it is confirmed
+    cure: Cure | None = None  # the edits of the change's cause, if that is proven
     unreachable: bool = False  # the subject's repository
     criterion: Criterion | None = None  # for one of several changes of output: it judges all below
     below: tuple["Finding", ...] = ()

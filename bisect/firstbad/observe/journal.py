@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from firstbad import events
 from firstbad.envs.recipe import Recipe
 from firstbad.observe.observation import Observation
-from firstbad.result import CommitInfo, Details, Purpose, Step
+from firstbad.result import CommitInfo, Details, Patch, Purpose, Step
 from firstbad.store.cache import digest
 from firstbad.system.redact import redact
 from firstbad.versions.requirements import Pins
@@ -22,6 +22,8 @@ class Journal:
     steps: list[Step] = field(default_factory=list)
     commits: dict[str, CommitInfo] = field(default_factory=dict)
     logs: dict[str, str] = field(default_factory=dict)
+    diffs: dict[str, str] = field(default_factory=dict)  # by `Cause.diff`
+    patches: dict[str, Patch] = field(default_factory=dict)  # likewise
     held: Recipe | None = None  # the bad end's; steps list their pins against it
     _noticed: set[str] = field(default_factory=set)
 
@@ -73,7 +75,7 @@ class Journal:
         )
 
     def details(self) -> Details:
-        return Details(dict(self.commits), dict(self.logs))
+        return Details(dict(self.commits), dict(self.logs), dict(self.diffs))
 
 
 def storable(pins: Pins) -> Pins:

@@ -19,6 +19,7 @@ from firstbad.result import Purpose
 from firstbad.store.cache import digest
 
 NEXT = -1  # as a sample number
+_FRESH = ("confirmation", "proof")  # purposes that no earlier run serves
 # Once a pass has shown what is normal: (times as long, but at least so many seconds).
 _HURRY, _PATIENCE = (10, 3.0), (100, 30.0)
 
@@ -48,7 +49,7 @@ class Prober:
         allowed = self.policy.allowed(purpose, candidate.level) | also
         with self.journal.busy(candidate.label):
             laid = candidate.laid() if candidate.laid and Shortcut.LAID in allowed else None
-            seen = self._attempt(candidate, laid or candidate.recipe, allowed, purpose)
+            seen = self.attempt(candidate, laid or candidate.recipe, allowed, purpose)
             doubtful = seen.shortcuts - {Shortcut.STORED, Shortcut.TRACED}
             if (
                 seen.unclear and doubtful and not seen.judgement.reworded
@@ -65,9 +66,9 @@ class Prober:
         recipe = earlier.real_recipe if earlier else candidate.recipe
         with self.journal.busy(candidate.label):
             allowed = self.policy.granted & {Shortcut.PARALLEL} if company else REAL
-            seen = self._attempt(candidate, recipe, allowed, "confirmation")
+            seen = self.attempt(candidate, recipe, allowed, "confirmation")
             if seen.shortcuts and seen.outcome != (earlier.outcome if earlier else Outcome.PASS):
-                seen = self._attempt(candidate, recipe, REAL, "confirmation")
+                seen = self.attempt(candidate, recipe, REAL, "confirmation")
             if earlier is None and seen.unclear:
                 seen = self._with_own_day(seen, "confirmation")
         if earlier and seen.outcome != earlier.outcome:
@@ -123,12 +124,12 @@ class Prober:
         )
         return observation
 
-    def _attempt(
+    def attempt(
         self, candidate: Candidate, recipe: Recipe, allowed: Shortcuts, purpose: Purpose
     ) -> Observation:
         started, runs = time.monotonic(), list[Run]()
         while not (runs and self.criterion.enough(runs)):
-            sample = NEXT if runs or self.every_run_counts or purpose == "confirmation" else 0
+            sample = NEXT if runs or self.every_run_counts or purpose in _FRESH else 0
             exact, run, taken = self.run(recipe, allowed, self._timeout(allowed, purpose), sample)
             runs.append(run)
         taken |= {Shortcut.LAID} if isinstance(recipe.source, Laid) else set()
@@ -143,7 +144,7 @@ class Prober:
         if Shortcut.HURRIED in allowed:
             times, least = _HURRY
         elif hangs and not self.program.case.settings.timeout:
-            times, least = _PATIENCE if purpose == "confirmation" else (_HURRY[0], _PATIENCE[1])
+            times, least = _PATIENCE if purpose in _FRESH else (_HURRY[0], _PATIENCE[1])
         else:
             return full
         return min(full, max(least, times * max(normal)))
@@ -152,7 +153,7 @@ class Prober:
         """Another failure may be the shortcut's own doing. One real run for each error settles that."""
         if seen.error in self._real_errors:
             return seen
-        real = self._attempt(seen.candidate, seen.real_recipe, REAL, purpose)
+        real = self.attempt(seen.candidate, seen.real_recipe, REAL, purpose)
         if real.judgement == seen.judgement:
             self._real_errors.add(seen.error)
         elif not real.unclear:
@@ -164,7 +165,7 @@ class Prober:
         recipe = seen.candidate.own_day and self.runner.resolved(seen.candidate.own_day)
         if recipe is None or (seen.recipe.exact and recipe.pins == seen.recipe.pins):
             return seen
-        again = replace(self._attempt(seen.candidate, recipe, REAL, purpose), of_own_day=True)
+        again = replace(self.attempt(seen.candidate, recipe, REAL, purpose), of_own_day=True)
         if not again.unclear or seen.outcome == Outcome.UNTESTABLE:
             return again
         # Neighbouring commits fail alike, and so do releases that lack a name which the script uses.

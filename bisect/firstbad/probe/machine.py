@@ -97,7 +97,7 @@ class LocalMachine:
 
     def contents(self, recipe: Recipe, sharing: Sharing) -> Contents:
         with self.environment(recipe, sharing) as env:
-            return read_contents(env.site, recipe.package or "")
+            return read_contents(env.home, recipe.package or "", env.files)
 
     def read(self, recipe: Recipe, sharing: Sharing, paths: Sequence[str]) -> dict[str, bytes]:
         with self.environment(recipe, sharing) as env:
