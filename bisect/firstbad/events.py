@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from firstbad.result import Step
+from firstbad.result import Change, Step
 
 
 @dataclass(frozen=True)
@@ -40,5 +40,12 @@ class Remaining:
     rounds: int  # of probes; an estimate
 
 
-Event = Stage | Notice | Busy | Observed | Remaining
+@dataclass(frozen=True)
+class Confirmed:
+    """A boundary is known, and the search goes on below it."""
+
+    change: Change
+
+
+Event = Confirmed | Stage | Notice | Busy | Observed | Remaining
 Listener = Callable[[Event], None]

@@ -9,7 +9,7 @@ import pytest
 
 from firstbad.cause.comparison import Install
 from firstbad.cause.find import Finder, Side
-from firstbad.cause.trials import Budget, Tried
+from firstbad.cause.mixtures import Budget, Tried
 from firstbad.envs.installed import blob_hash
 from firstbad.outcome import Outcome
 from firstbad.probe.request import Run

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from firstbad.cause import find
 from firstbad.cause.comparison import LARGEST_PART, Install
 from firstbad.cause.find import Finder, Side
-from firstbad.cause.trials import Budget, Tried
+from firstbad.cause.mixtures import Budget, Tried
 from firstbad.outcome import Outcome
 from firstbad.probe.request import Ran, Run
 

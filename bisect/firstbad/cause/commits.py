@@ -3,71 +3,91 @@
 import bisect
 import contextlib
 import functools
+from collections import defaultdict
 from collections.abc import Sequence
 
 from firstbad.cause.comparison import Comparison, Install
+from firstbad.cause.mixtures import Mixture, Mixtures, OutOfBudget
 from firstbad.cause.needs import Needs
 from firstbad.cause.outline import outline
 from firstbad.cause.parts import Grain, Part
-from firstbad.cause.trials import Mixture, OutOfBudget, Trials
 from firstbad.git.guess import installed_path
 from firstbad.git.layout import learn_layout
 from firstbad.git.repository import Repository
 from firstbad.outcome import Outcome
 
-Pair = tuple[str, str]  # a commit and its parent
+Span = tuple[str, str]  # an older commit and a newer one
+Place = tuple[str, str | None]  # a file, and a definition in it
+
+_MOST_REVISIONS = 300  # of the files in question, newest first
 
 
 def commit_that_brought(
-    cause: Sequence[Part], failing: Install, trials: Trials, history: Repository, span: Pair, after: Outcome
+    cause: Sequence[Part],
+    failing: Install,
+    mixtures: Mixtures,
+    history: Repository,
+    span: Span,
+    after: Outcome,
 ) -> str | None:
-    """A commit whose version gives `after`, while its parent's gives the opposite. `span` is (old, new)."""
+    """A commit whose version gives `after`, while its parent's gives the opposite."""
     before = Outcome.PASS if after is Outcome.FAILURE else Outcome.FAILURE
 
     @functools.cache
     def version(sha: str) -> Mixture:
-        comparison = Comparison(failing, _install_at(sha, history, failing), _files(cause))
+        comparison = Comparison(
+            failing, _install_at(sha, history, failing), {file for file, _ in _places(cause)}
+        )
         return Mixture(Needs(comparison).files(_same_places(cause, comparison)), sha[:10])
 
     def outcome(sha: str, real: bool = False) -> Outcome:
-        return trials.run([version(sha)], real=real)[0].outcome
+        return mixtures.run([version(sha)], real=real)[0].outcome
 
-    touching = _touching(cause, history, span)
+    touching = list(commits_that_changed(_places(cause), history, span))
     with contextlib.suppress(OutOfBudget):
-        first = bisect.bisect_left(touching, True, key=lambda pair: outcome(pair[0]) is after)
+        first = bisect.bisect_left(touching, True, key=lambda pair: outcome(pair[1]) is after)
         # Branches, and versions that do not fit, can mislead a bisection. Then the rest are tried.
-        for sha, parent in (*touching[first : first + 1], *reversed(touching)):
+        for parent, sha in (*touching[first : first + 1], *reversed(touching)):
             if all(outcome(sha, real) is after and outcome(parent, real) is before for real in (False, True)):
                 return sha
     return None
 
 
-def _files(cause: Sequence[Part]) -> set[str]:
-    return {path for part in cause for path in (part.file, part.origin) if path}
-
-
-def _touching(cause: Sequence[Part], history: Repository, span: Pair) -> list[Pair]:
-    """The commits that changed the cause's definitions, oldest first."""
-    files, names = _files(cause), {part.bare_name for part in cause}
-    tops = {path.split("/")[0] for path in files}
-    edits = [
-        (header.split()[:2], change)
-        for header, changes in history.changes(span[1], "--not", span[0])
+def commits_that_changed(places: Sequence[Place], history: Repository, span: Span) -> dict[Span, set[Place]]:
+    """Each such commit after its parent, oldest first, with the places whose meaning it changed."""
+    files = {file for file, _ in places}
+    tops = {file.split("/")[0] for file in files}
+    revisions = [
+        ((shas[1], shas[0]), file, change)
+        for header, changes in (history.changes(span[1], "--not", span[0]) if files else ())
         for change in changes
-        if installed_path(change.path, tops) in files
-    ]
-    blobs = history.blobs(blob for _, change in edits for blob in (change.old, change.new) if blob)
+        if (file := installed_path(change.path, tops)) in files and len(shas := header.split()) > 1
+    ][-_MOST_REVISIONS:]
+    blobs = history.blobs(blob for _, _, change in revisions for blob in (change.old, change.new) if blob)
 
     @functools.cache
-    def texts(blob: str | None) -> object:
-        whole = None if "" in names else outline(blobs.get(blob or "", b""))
-        if whole is None:
-            return blob
-        own = (each for each in whole.walk() if names & {each.name.rpartition(".")[2], *each.binds})
-        return [whole.text(each.lines) for each in own]
+    def meanings(file: str, blob: str | None) -> dict[Place, object]:
+        whole = outline(blobs.get(blob or "", b"")) if file.endswith(".py") else None
+        own = (place for place in places if place[0] == file and blob)
+        return {place: whole.meaning(place[1]) if whole and place[1] else blob for place in own}
 
-    changed = (shas for shas, change in edits if len(shas) == 2 and texts(change.old) != texts(change.new))
-    return list(dict.fromkeys((sha, parent) for sha, parent in changed))
+    # By commit, not by change: a file that moves is deleted in one place and added in another.
+    sides = defaultdict[Span, tuple[dict[Place, object], dict[Place, object]]](lambda: ({}, {}))
+    for step, file, change in revisions:
+        sides[step][0].update(meanings(file, change.old))
+        sides[step][1].update(meanings(file, change.new))
+    changed = {step: {p for p in places if was.get(p) != now.get(p)} for step, (was, now) in sides.items()}
+    return {step: own for step, own in changed.items() if own}
+
+
+def _places(cause: Sequence[Part]) -> list[Place]:
+    """A change that does nothing, such as to a docstring, can only be seen in the file as a whole."""
+    return [
+        (file, part.name if any(part.statements) else None)
+        for part in cause
+        for file in {part.file, part.origin}
+        if file
+    ]
 
 
 def _install_at(sha: str, history: Repository, failing: Install) -> Install:

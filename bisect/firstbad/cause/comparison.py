@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from firstbad.cause.outline import Definition, Outline, outline, parse
@@ -65,7 +65,12 @@ class Comparison:
     @functools.cached_property
     def definitions(self) -> list[Part]:
         """Of the files that were used."""
-        return [*self._moved(), *(part for path in self.used for part in self.in_file(path))]
+        found = (*self._moves.values(), *map(self.in_file, self.used))
+        return list(dict.fromkeys(part for parts in found for part in parts))
+
+    def has_moved(self, part: Part) -> bool:
+        """Whether it adds or removes a definition that the other side has elsewhere."""
+        return not (part.failing and part.passing) and (part.failing or part.passing) in self._moves
 
     @functools.cached_property
     def members(self) -> tuple[set[str], set[str]]:
@@ -151,16 +156,16 @@ class Comparison:
         versions = self.versions(path, path) if differs else None
         return sorted(versions.parts(), key=lambda part: (part.start, part.stop)) if versions else []
 
-    def _moved(self) -> Iterator[Part]:
-        """The changes to definitions that left one file or class and came to another."""
+    @functools.cached_property
+    def _moves(self) -> dict[Definition, list[Part]]:
+        """Both versions of what left one file or class and came to another, with what changed on the way."""
         left, came = self._only_in(self.passing, self.failing), self._only_in(self.failing, self.passing)
-        found = set[Part]()
-        for key in left.keys() & came.keys():
-            if len(left[key]) == len(came[key]) == 1:
-                (origin, theirs), (path, ours) = *left[key], *came[key]
-                if ours.indent == theirs.indent and (versions := self.versions(path, origin)):
-                    found.update(versions.between(ours, theirs))
-        return iter(found)
+        moves = {}
+        for key in filter(lambda key: len(left[key]) == len(came[key]) == 1, sorted(came)):
+            (origin, theirs), (path, ours) = *left[key], *came[key]
+            if ours.indent == theirs.indent and (versions := self.versions(path, origin)):
+                moves[ours], moves[theirs] = list(versions.between(ours, theirs)), []
+        return moves
 
     def _only_in(self, side: Install, other: Install) -> dict[str, list[tuple[str, Definition]]]:
         found = defaultdict(list)

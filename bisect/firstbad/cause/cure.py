@@ -31,12 +31,26 @@ class Cure:
         """The files to read from another version, for the methods below."""
         return [edit.file for edit in self.edits]
 
-    def applied_to(self, files: Mapping[str, bytes]) -> Files | None:
-        """What to write into another version to cure it in the same way; None if the edits do not fit it."""
+    @property
+    def files(self) -> Files:
+        return {edit.file: edit.cured for edit in self.edits}
+
+    @property
+    def is_text(self) -> bool:
+        return all(edit.is_text for edit in self.edits)
+
+    def carried_to(self, files: Mapping[str, bytes]) -> "Cure | None":
+        """The same edits to another version's files; None if they do not fit."""
         try:
-            return {edit.file: _carried(edit, files.get(edit.file)) for edit in self.edits}
+            return Cure(
+                tuple(Edit(e.file, files.get(e.file), _carried(e, files.get(e.file))) for e in self.edits)
+            )
         except _NoFit:
             return None
+
+    def applied_to(self, files: Mapping[str, bytes]) -> Files | None:
+        """What to write into another version to cure it in the same way."""
+        return cure.files if (cure := self.carried_to(files)) else None
 
     def is_needed_by(self, files: Mapping[str, bytes]) -> bool:
         """Whether a version holds the failing lines: all that the cure removes, and none that it adds."""

@@ -3,15 +3,15 @@
 import contextlib
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from firstbad.cause.comparison import Comparison, Install
 from firstbad.cause.cure import NO_CURE, Cure, Edit
+from firstbad.cause.mixtures import Budget, Mixtures, Oracle, OutOfBudget
 from firstbad.cause.needs import Needs
 from firstbad.cause.parts import Grain, Part
 from firstbad.cause.ranking import Ranking, Reach, frames_in, quoted_in
 from firstbad.cause.search import Parts, Search
-from firstbad.cause.trials import Budget, Oracle, OutOfBudget, Trials
 from firstbad.outcome import Outcome
 from firstbad.probe.request import Run
 from firstbad.result import Cause, CausePart
@@ -40,6 +40,7 @@ class Found:
     parts: tuple[Part, ...] = ()
     cure: Cure = NO_CURE
     bare: Cure = NO_CURE  # without the names that the parts bring along
+    misled: bool = False  # a real run contradicted an earlier one
 
 
 class Finder:
@@ -50,8 +51,8 @@ class Finder:
         self.comparison = comparison = Comparison(failing.install, passing.install, _used(failing, passing))
         self.ranking = Ranking(comparison, failing.run, passing.run, error, script)
         self._needs = Needs(comparison, quoted_in(error))
-        self.trials = Trials(self._needs, failing.oracle, budget)
-        self._search = Search(comparison, self.ranking, self.trials, jobs)
+        self.mixtures = Mixtures(self._needs, failing.oracle, budget)
+        self._search = Search(comparison, self.ranking, self.mixtures, jobs)
 
     def cause(self) -> Found:
         try:
@@ -68,7 +69,7 @@ class Finder:
         if brings is False and (better := self._one_that_brings_it(smallest)):
             smallest, brings = better, True
         if not (proven := self._search.proven(smallest)):
-            return _unknown(NOT_CONFIRMED)
+            return replace(_unknown(NOT_CONFIRMED), misled=True)
         return self._found(proven, brings if proven == smallest else self._brings_the_failure(proven))
 
     def compiled_only(self) -> Found | None:
@@ -76,7 +77,7 @@ class Finder:
         called = self._search.within(Reach.CALLED)
         if (
             self._is_in_compiled_code()
-            and self.trials.many([called], real=True)[0].outcome is Outcome.FAILURE
+            and self.mixtures.many([called], real=True)[0].outcome is Outcome.FAILURE
         ):
             return self._compiled()
         return None
@@ -91,8 +92,8 @@ class Finder:
         """Whether the passing side fails with the failing side's version of these parts; None if unclear."""
         backwards = Needs(self.comparison.reversed)
         mirrored = [each for part in parts for each in self.comparison.mirrored(part)]
-        trials = Trials(backwards, self._passing.oracle, self._budget, unmixed=Outcome.PASS)
-        outcome = trials.many([mirrored], real=True)[0].outcome
+        mixtures = Mixtures(backwards, self._passing.oracle, self._budget, unmixed=Outcome.PASS)
+        outcome = mixtures.many([mirrored], real=True)[0].outcome
         return {Outcome.FAILURE: True, Outcome.PASS: False}.get(outcome)
 
     def _one_that_brings_it(self, cure: Parts) -> Parts | None:
@@ -101,7 +102,7 @@ class Finder:
         others = [part for part in self._search.within(Reach.CALLED) if (part.file, part.name) not in tried]
         with contextlib.suppress(OutOfBudget):
             for part in others[:_OTHER_CURES]:
-                passes = not self._search.is_cleared([part]) and self.trials.one([part]).passed
+                passes = not self._search.is_cleared([part]) and self.mixtures.one([part]).passed
                 if passes and (other := self._search.shrunk([part])) and self._brings_the_failure(other):
                     return other
         return None

@@ -94,6 +94,16 @@ class Outline:
     def names(self) -> frozenset[str]:
         return frozenset(name for each in self.definitions for name in each.binds)
 
+    def meaning(self, name: str) -> list[str]:
+        """What the definitions of a name do. For `MODULE`, all that is no function or class."""
+        own = [
+            each
+            for each in self.walk()
+            if name in (each.name, *(each.scope + bound for bound in each.binds))
+            or (name == MODULE and not each.members and not isinstance(each.node, Function))
+        ]
+        return [statement.shape for each in own for statement in each.statements]
+
     def walk(self) -> Iterator[Definition]:
         waiting = list(self.definitions)
         while waiting:

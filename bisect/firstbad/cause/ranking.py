@@ -88,7 +88,7 @@ class Ranking:
     def __init__(self, comparison: Comparison, failing: Run, passing: Run, error: str, script: str) -> None:
         self._comparison = comparison
         self._fails, self._passes = _Side(comparison.failing, failing), _Side(comparison.passing, passing)
-        self._is_traced = bool(failing.trace or passing.trace)
+        self.is_traced = bool(failing.trace or passing.trace)
         self._quoted = quoted_in(error)
         script = re.sub(r"(?m)^#.*", "", script)
         self._script_words = _words(script)
@@ -152,7 +152,7 @@ class Ranking:
             return Reach.CALLED, weight
         if not part.is_function:
             return self._reach_of_a_value(part), weight
-        if not self._is_traced:
+        if not self.is_traced:
             return (Reach.CALLED if self._stands_alone(part) else Reach.NEARBY), weight
         if not any(entered):
             return Reach.NONE, weight
@@ -173,7 +173,7 @@ class Ranking:
 
     def has_run(self, part: Part) -> bool:
         """Whether its changed lines ran, as far as is known."""
-        return self.reach(part) <= Reach.IMPORTED or (not self._is_traced and self.reach(part) < Reach.NONE)
+        return self.reach(part) <= Reach.IMPORTED or (not self.is_traced and self.reach(part) < Reach.NONE)
 
     def _reach_of_a_value(self, part: Part) -> Reach:
         """Of a constant, a class's head or attribute, an import, or any other statement of a module."""
@@ -188,6 +188,8 @@ class Ranking:
             return True
         definition = part.failing or part.passing
         assert definition
+        if self._comparison.has_moved(part):
+            return False
         if not definition.scope:
             return not definition.binds
         may_override = part.bare_name in self._comparison.members[bool(part.failing)]

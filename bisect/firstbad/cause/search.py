@@ -10,10 +10,10 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 
 from firstbad.cause.comparison import Comparison
+from firstbad.cause.mixtures import Mixtures, OutOfBudget, Tried
 from firstbad.cause.parts import Grain, Part
 from firstbad.cause.ranking import Ranking, Reach, frames_in, quoted_in
 from firstbad.cause.ties import Ties
-from firstbad.cause.trials import OutOfBudget, Trials, Tried
 from firstbad.outcome import Outcome
 from firstbad.search.smallest import smallest_set
 
@@ -25,8 +25,8 @@ _LARGEST_PROOF = 10  # parts, where the budget ended the shrinking
 
 
 class Search:
-    def __init__(self, comparison: Comparison, ranking: Ranking, trials: Trials, jobs: int = 1) -> None:
-        self._comparison, self._ranking, self._trials, self._jobs = comparison, ranking, trials, jobs
+    def __init__(self, comparison: Comparison, ranking: Ranking, mixtures: Mixtures, jobs: int = 1) -> None:
+        self._comparison, self._ranking, self._mixtures, self._jobs = comparison, ranking, mixtures, jobs
         self._ties = Ties(comparison)
         self._ranked = ranking.sorted(comparison.definitions)
         self._cleared: list[set[Part]] = []  # sets with which the failure stayed
@@ -65,7 +65,7 @@ class Search:
         fresh = (parts for parts in attempts if not self.is_cleared(parts))
         while batch := list(itertools.islice(fresh, self._jobs)):
             pools = [self._pool(parts) for parts in batch]
-            self._trials.many(list(map(self._completed, batch, pools)))
+            self._mixtures.many(list(map(self._completed, batch, pools)))
             if cured := next(filter(None, map(self._repaired, batch, pools)), None):
                 return cured
         return None
@@ -80,16 +80,16 @@ class Search:
             while finer := self._finer(cure):
                 cure = self._smallest(finer)
             for part in reversed(cure):  # ties may have held on to more than it takes
-                if self._trials.one(rest := _without(cure, part)).passed:
+                if self._mixtures.one(rest := _without(cure, part)).passed:
                     cure = rest
-        return cure if len(cure) <= _LARGEST_PROOF or not self._trials.budget.is_spent else None
+        return cure if len(cure) <= _LARGEST_PROOF or not self._mixtures.budget.is_spent else None
 
     def proven(self, parts: Parts) -> Parts | None:
         """These parts, less any that real runs can do without; None if a real run does not pass."""
-        if not self._trials.again(parts).passed:
+        if not self._mixtures.again(parts).passed:
             return None
         rests = [_without(parts, part) for part in parts]
-        for rest, tried in zip(rests, self._trials.many(rests, real=True), strict=True):
+        for rest, tried in zip(rests, self._mixtures.many(rests, real=True), strict=True):
             if tried.passed:
                 return self.proven(rest)
         return parts
@@ -105,7 +105,7 @@ class Search:
 
     def _smallest(self, cure: Parts) -> Parts:
         def cures(parts: frozenset[Part]) -> bool | None:
-            outcome = self._trials.one(self._completed(self._ranking.sorted(parts), cure)).outcome
+            outcome = self._mixtures.one(self._completed(self._ranking.sorted(parts), cure)).outcome
             return {Outcome.PASS: True, Outcome.FAILURE: False}.get(outcome)
 
         # The likely parts come first, so a short prefix usually cures.
@@ -128,7 +128,7 @@ class Search:
     def _repaired(self, parts: Parts, pool: Parts) -> Parts | None:
         """The set if it passes, with the parts of the pool that it is tied to or that its errors point to."""
         for _ in range(1 + _REPAIRS):
-            tried = self._trials.one(parts := self._completed(parts, pool))
+            tried = self._mixtures.one(parts := self._completed(parts, pool))
             if tried.passed:
                 return self._ranking.sorted(parts)
             if tried.outcome is Outcome.FAILURE:

@@ -10,7 +10,9 @@ from collections.abc import Callable, Iterator
 
 from firstbad import events
 from firstbad.outcome import Outcome
+from firstbad.report import words
 from firstbad.report.escape import printable
+from firstbad.report.phrase import to_plain
 
 _STYLES = {
     Outcome.PASS: "green",
@@ -61,6 +63,8 @@ class Progress:
                 case events.Stage(text):
                     self._remaining = None
                     self._write(printable(text), "bold")
+                case events.Confirmed(change):
+                    self._write(to_plain(words.so_far(change)), "bold green")
                 case events.Notice(text):
                     self._write(printable(text), "yellow")
                 case events.Busy(label, True):

@@ -63,11 +63,11 @@ def code_files(site: Path, package: str) -> list[str]:
     return [path for path in recorded_files(site, package) if ".dist-info/" not in path]
 
 
-def read_contents(home: Path, package: str, paths: Iterable[str] = ()) -> Contents:
+def read_contents(home: Path, package: str, paths: Iterable[str]) -> Contents:
     """`home` is site-packages, or the tree of a commit with no packaging."""
     recorded, files, opaque = (
         recorded_files(home, package),
-        dict.fromkeys(paths or code_files(home, package), ""),
+        dict.fromkeys(paths, ""),
         {},
     )
     for path in filter(lambda path: (home / path).is_file(), files):

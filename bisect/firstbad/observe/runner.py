@@ -152,7 +152,8 @@ class Runner:
 def installed(recipe: Recipe) -> object:
     """The same versions are the same environment, whichever of them is being searched."""
     source = recipe.source.key if isinstance(recipe.source, Commit | Laid) else None
-    return recipe.python, recipe.indexes.key, recipe.versions, source, *recipe.other_keys
+    put_back = [recipe.put_back.files] if recipe.put_back else []
+    return recipe.python, recipe.indexes.key, recipe.versions, source, *recipe.other_keys, *put_back
 
 
 class _Company:

@@ -121,6 +121,12 @@ def what_happened(change: Change, named: bool = True) -> Phrase:
     return join(" ", [name, change.direction.value, preposition, place])
 
 
+def so_far(change: Change) -> Phrase:
+    """The release and the commit, while the search goes on."""
+    commit = say("at ", commit_after(change, change.commit)) if change.release and change.commit else ()
+    return join(", ", [what_happened(change), commit])
+
+
 def in_brief(result: Result, change: Change) -> Phrase:
     """A boundary for a table's cell: release, commit and whatever qualifies them."""
     parts: list[str | Phrase] = [what_happened(change, named=change.package != package(result))]

@@ -1,19 +1,112 @@
-"""From two neighbouring installs to what differs inside them."""
+"""From two installs of a package to what differs inside them: the cause, or else leads."""
 
+import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
 
+from firstbad import events
+from firstbad.cause.outline import MODULE
+from firstbad.cause.suspects import suspects, with_commits
 from firstbad.driver.findings import Finding
-from firstbad.driver.levels.suspects import with_leads
+from firstbad.driver.levels.cause import Inside
+from firstbad.driver.levels.sides import NoCommit, place_sides, stamp_of
 from firstbad.driver.session import Session
+from firstbad.driver.subject import Project
+from firstbad.envs.recipe import Untestable
+from firstbad.errors import FirstbadError
+from firstbad.git.addresses import is_remote, repository_among, web_address
+from firstbad.observe.observation import Observation
+from firstbad.result import Change
 
 
 def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
-    change, subject = finding.change, finding.subject
+    change, subject, pair, stop_at = finding.change, finding.subject, finding.pair, session.settings.stop_at
     assert change and subject
     # Whoever asked only which package and release does not want to wait for runs that only trace.
-    hurried = session.settings.stop_at == "release" and subject.required_by is not None
-    if finding.pair.neighbours and not (change.commit or hurried):
-        yield replace(
-            finding, between=None, change=with_leads(session, change, subject.project, finding.pair)
+    hurried = stop_at == "release" and subject.required_by is not None
+    wants_leads = pair.neighbours and not (change.commit or hurried)
+    # Under --flaky each mixture takes dozens of runs, which no budget allows.
+    wants_cause = stop_at == "cause" or (stop_at is None and not session.settings.flaky)
+    wants_cause &= bool(pair.passing) or (pair.neighbours and not change.commit)
+    if not (pair.other and (wants_leads or wants_cause)):
+        return
+    if wants_cause:
+        session.journal.emit(events.Confirmed(change))
+    project, found, inside = subject.project, None, Inside(session, subject, pair)
+    if wants_leads:
+        change = _with_range(change, project, pair.sides)
+    if wants_cause:
+        with _optional(session, "The cause was not searched."):
+            found = inside.cause(change)
+    if found:
+        change = replace(change, cause=found.cause)
+    if wants_leads and (found is None or found.cause.status == "unknown"):
+        with _optional(session, "No suspects are listed."):
+            change = _with_suspects(session, change, project, inside)
+    yield replace(finding, between=None, change=change, cure=found.cure if found and found.parts else None)
+
+
+@contextlib.contextmanager
+def _optional(session: Session, otherwise: str) -> Iterator[None]:
+    """The answer stands without it."""
+    try:
+        yield
+    except (FirstbadError, NoCommit, Untestable, OSError, RecursionError) as failure:
+        reason = getattr(failure, "cause", None) or getattr(failure, "reason", failure)
+        session.journal.note(f"{otherwise} {reason}")
+
+
+def _with_suspects(session: Session, change: Change, project: Project, inside: Inside) -> Change:
+    journal, finder = session.journal, inside.finder
+    listed = suspects(finder.comparison, finder.ranking)
+    if not finder.ranking.is_traced:
+        journal.note(
+            "The script was not traced, so the list of suspects may hold functions that did not run."
         )
+    elif all(each.function == MODULE for each in listed):
+        where = "module-level code, compiled code or data" if listed else "compiled code or data"
+        journal.note(f"No Python function that the script ran differs between the releases; look at {where}.")
+    if (
+        project.repository
+        and change.commit_range
+        and all(map(project.repository.resolve, change.commit_range))
+    ):
+        listed = with_commits(listed, project.repository, change.commit_range)
+        journal.commits |= project.repository.describe({sha for each in listed for sha in each.commits})
+    return replace(change, suspects=tuple(listed))
+
+
+def _with_range(change: Change, project: Project, sides: list[Observation]) -> Change:
+    """The releases' commits, and where to read about them."""
+    session = project.session
+    with _optional(session, "No commit range is given."):
+        old, new = (stamp_of(project, side) for side in sides)
+        if old and new and old != new:
+            change = replace(change, commit_range=(old, new))
+    with _optional(session, "The history was not read."):
+        change = _from_history(change, project, sides)
+    with _optional(session, "The commits have no links."):
+        if change.commit_range and not change.repository:
+            change = replace(change, repository=_web_page(project, sides[-1]))
+    return change
+
+
+def _from_history(change: Change, project: Project, sides: list[Observation]) -> Change:
+    """Only history that is at hand: a clone can cost more than the whole search."""
+    was_open, repo = project.repository, project.session.settings.repo
+    repository = was_open or (project.open(repo) if repo and not is_remote(repo) else None)
+    if repository is None:
+        return change
+    stamped = [sha for stamp in change.commit_range or () if (sha := repository.resolve(stamp))]
+    try:
+        old, new = stamped if len(stamped) == 2 else (side.sha for side in place_sides(project, sides))
+    except NoCommit:
+        project.repository = was_open  # `--repo` may be meant for another package
+        return change
+    return change if old == new else replace(change, commit_range=(old, new), repository=project.web_page())
+
+
+def _web_page(project: Project, side: Observation) -> str | None:
+    settings = project.session.settings
+    given = web_address(settings.repo or "") if settings.package == project.name else None
+    return given or project.address or web_address(repository_among(project.contents(side.recipe).urls) or "")

@@ -6,9 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import firstbad
-from firstbad.cause.functions import MODULE, differs, functions_in
-from firstbad.cause.leads import Witnessed, rank
+from firstbad.cause.comparison import Comparison, Install
+from firstbad.cause.outline import MODULE
+from firstbad.cause.ranking import Ranking, Reach
+from firstbad.cause.suspects import suspects
 from firstbad.git.stamps import stamped_commit
+from firstbad.probe.request import Ran, Run
 from firstbad.result import Boundary
 from firstbad.store.details import load_details
 from kit import Index, Library
@@ -38,9 +41,18 @@ def unused():
 USE = "import acme\nbox = acme.Box()\nacme.describe(box)\nassert box.area() == 4\n"
 
 
+def ranked(works, fails, traces=((), ()), error=""):
+    passing, failing = (
+        Install({path: repr(data) for path, data in files.items()}, lambda _, f=files: f)
+        for files in (works, fails)
+    )
+    comparison = Comparison(failing, passing, {*works, *fails})
+    return comparison, Ranking(comparison, Run(trace=traces[1]), Run(trace=traces[0]), error, "")
+
+
 def changed(old, new):
-    old, new = (functions_in(dedent(text).encode()) for text in (old, new))
-    return {name for name in old.keys() | new.keys() if differs(old.get(name), new.get(name))}
+    comparison, ranking = ranked(*({"m.py": dedent(text).encode()} for text in (old, new)))
+    return {part.name for part in comparison.definitions if ranking.reach(part) < Reach.NONE}
 
 
 def names(suspects):
@@ -76,14 +88,14 @@ def test_what_changes_no_behaviour_is_no_difference():
         ("def f(): pass", "@cache\ndef f(): pass", {"f"}),
         ("def f(): pass", "def g(): pass", {"f", "g"}),
         ("def f():\n if a:\n  b()\n  c()", "def f():\n if a:\n  b()\n c()", {"f"}),
-        ("def f():\n def g(): return 1", "def f():\n def g(): return 1.0", {"f.g"}),
+        ("def f():\n def g(): return 1", "def f():\n def g(): return 1.0", {"f"}),
         ("def f():\n match a:\n  case 1: b()", "def f():\n match a:\n  case 2: b()", {"f"}),
         ("try: pass\nexcept E:\n def f(): a", "try: pass\nexcept E:\n def f(): b", {"f"}),
-        ("class A:\n x = 1\n def f(s): a", "class A:\n x = 2\n def f(s): a", {MODULE}),
-        ("def f(): pass", "print 'not Python 3'", {"f"}),
+        ("class A:\n x = 1\n def f(s): a", "class A:\n x = 2\n def f(s): a", {"A.x"}),
+        ("class A:\n x: int", "class A:\n x: str", {"A.x"}),
     ],
 )
-def test_a_difference_belongs_to_the_innermost_function(old, new, expected):
+def test_a_difference_belongs_to_its_definition(old, new, expected):
     assert changed(old, new) == expected
 
 
@@ -111,32 +123,28 @@ def test_a_wheel_names_its_commit(version, text, expected):
     assert stamped_commit(version, [text.encode()]) == expected
 
 
-def test_namesakes_are_told_apart_by_their_first_line():
-    source = "class A:\n def f(s):\n  try:\n   a(%d)\n  finally:\n   z()\n"
-    source += source.replace("A", "B").replace("a(", "b(")
-    works, fails = (
-        Witnessed({"m.py": (source % (n, n)).encode()}, {"m.py": {"f": ("try:", f"b({n})", "z()")}})
-        for n in (1, 2)
-    )
-    assert names(rank(works, fails, "", "")) == ["B.f"]
+def test_of_two_namesakes_only_the_one_that_ran_is_a_suspect():
+    source = b"class A:\n def f(s):\n  a(%d)\nclass B:\n def f(s):\n  b(%d)\n"
+    sides = ({"m.py": source % (n, n)} for n in (1, 2))
+    assert names(suspects(*ranked(*sides, [(Ran("m.py", "B.f", (6,)),)] * 2))) == ["B.f"]
 
 
 def test_a_function_that_only_moved_is_no_suspect():
-    source, trace = b"def f():\n    return 1\n", {"f": ("return 1",)}
-    works, fails = (Witnessed({path: source}, {path: trace}) for path in ("a/old.py", "a/new.py"))
-    assert rank(works, fails, "", "") == []
+    paths = "a/old.py", "a/new.py"
+    sides = ({path: b"def f():\n    return 1\n"} for path in paths)
+    assert suspects(*ranked(*sides, [(Ran(path, "f", (2,)),) for path in paths])) == []
 
 
 def test_a_removed_function_is_a_suspect_if_the_error_names_it():
-    works, fails = Witnessed({"a.py": b"def gone(): a\ndef other(): b"}, {}), Witnessed({"a.py": b""}, {})
-    assert names(rank(works, fails, "cannot import name 'gone' from 'a'", "")) == ["gone"]
+    sides = {"a.py": b"def gone(): a\ndef other(): b"}, {"a.py": b""}
+    traces = [(Ran("a.py", MODULE, is_body=True),)] * 2
+    assert names(suspects(*ranked(*sides, traces, "cannot import name 'gone' from 'a'"))) == ["gone"]
 
 
 def test_a_constant_is_a_suspect_if_a_line_that_ran_reads_it():
-    trace = {"a.py": {"f": ("return LIMIT",)}}
-    source = b"LIMIT = %d\ndef f():\n    return LIMIT\n"
-    works, fails = (Witnessed({"a.py": source % n, "b.py": b"X = %d" % n}, trace) for n in (1, 2))
-    assert [(each.file, each.function) for each in rank(works, fails, "", "")] == [("a.py", MODULE)]
+    sides = ({"a.py": b"LIMIT = %d\ndef f():\n    return LIMIT\n" % n, "b.py": b"X = %d" % n} for n in (1, 2))
+    listed = suspects(*ranked(*sides, [(Ran("a.py", "f", (3,)),)] * 2))
+    assert [(each.file, each.function) for each in listed] == [("a.py", MODULE)]
 
 
 def test_suspects_ran_and_differ_and_history_adds_their_commits(library, script):
@@ -153,13 +161,13 @@ def test_suspects_ran_and_differ_and_history_adds_their_commits(library, script)
         source = source.replace(was, now)
         library.commit(module=source)
     new = library.release("1.1")
-    options = {"package": "acme", "good": "1.0", "bad": "1.1"}
+    options = {"package": "acme", "good": "1.0", "bad": "1.1", "stop_at": "release"}
 
     (change,) = firstbad.run(script(USE), **options).changes  # its metadata names no repository
     assert names(change.suspects) == ["Box.__init__", "describe"]
     assert (change.commit, change.commit_range, change.suspects[0].commits) == (None, None, ())
 
-    result = firstbad.run(script(USE), **options, stop_at="release", repo=str(library.path))
+    result = firstbad.run(script(USE), **options, repo=str(library.path))
     (change,) = result.changes
     assert (change.commit, change.commit_range, change.suspects[0].commits) == (None, (old, new), (culprit,))
     assert load_details(result).commits[culprit].subject == "Grow the box"

@@ -53,7 +53,7 @@ class Budget:
         return self.spent >= self.runs or self._clock() > self._deadline
 
 
-class Trials:
+class Mixtures:
     def __init__(
         self, needs: Needs, oracle: Oracle, budget: Budget, unmixed: Outcome = Outcome.FAILURE
     ) -> None:

@@ -1,0 +1,132 @@
+"""The search for a cause, on real installs."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+
+from firstbad.cause.commits import commit_that_brought
+from firstbad.cause.comparison import Install
+from firstbad.cause.find import Finder, Found, Side
+from firstbad.cause.mixtures import Budget, Mixture, Tried
+from firstbad.driver.findings import Pair
+from firstbad.driver.session import Session
+from firstbad.driver.subject import Subject
+from firstbad.envs.recipe import Recipe
+from firstbad.observe.observation import Candidate, Observation
+from firstbad.observe.shortcuts import REAL
+from firstbad.outcome import Outcome
+from firstbad.probe.request import Run
+from firstbad.result import Change, Patch
+from firstbad.store.cache import digest
+from firstbad.system.redact import redact
+
+# For the search. Two traced runs come before it, and the proof after it.
+RUNS, SECONDS = 44, 240
+
+
+class Inside:
+    """What differs between the two installs of a pair."""
+
+    def __init__(self, session: Session, subject: Subject, pair: Pair) -> None:
+        assert pair.other
+        criterion = session.prober.criterion
+        if (
+            criterion.judge(pair.failing.runs).outcome is not Outcome.FAILURE
+        ):  # one bug, with an earlier error
+            session = session.judging(criterion.learnt(pair.failing.run))
+        self._session, self._subject, self._pair = session, subject, pair
+        self._sides = pair.failing, pair.other
+        self._only_real = False
+
+    @functools.cached_property
+    def finder(self) -> Finder:
+        session, insists = self._session, self._session.settings.stop_at == "cause"
+        failing, passing = (self._side(each) for each in self._sides)
+        budget = Budget() if insists else Budget(RUNS, SECONDS)
+        return Finder(
+            failing, passing, self._sides[0].error, session.case.source, budget, session.scheduler.jobs()
+        )
+
+    def cause(self, change: Change) -> Found | None:
+        """None where nothing passes, unless compiled code is to blame."""
+        session = self._session
+        runs = session.runner.runs
+        session.journal.stage(f"Searching the files of {change.package} for the cause")
+        found = self._search()
+        if found is None:
+            return None
+        cause = found.cause
+        if found.parts:
+            excerpt = redact(found.bare.excerpt(backwards=not self._pair.fix))
+            session.journal.diffs[key := digest(excerpt)] = excerpt
+            cause = replace(cause, diff=key, commit=self._commit(found, change))
+            if session.settings.write_patch and (patch := self._patch(found, change)):
+                session.journal.patches[key] = patch
+        return replace(found, cause=replace(cause, runs=session.runner.runs - runs))
+
+    def _search(self) -> Found | None:
+        if not self._pair.passing:
+            return self.finder.compiled_only()
+        found = self.finder.cause()
+        if found.misled and not self._only_real:
+            self._only_real = True
+            del self.finder
+            return self._search()
+        return found
+
+    def _commit(self, found: Found, change: Change) -> str | None:
+        history, finder = self._subject.project.repository, self.finder
+        span = change.commit_range
+        if change.commit and change.commit.before and change.commit.candidates:  # none of them could be built
+            span = change.commit.before, change.commit.candidates[-1]
+        if not (history and span and all(map(history.resolve, span))):
+            return None
+        after = Outcome.PASS if self._pair.fix else Outcome.FAILURE
+        sha = commit_that_brought(
+            found.parts, finder.comparison.failing, finder.mixtures, history, span, after
+        )
+        self._session.journal.commits |= history.describe(filter(None, [sha]))
+        return sha
+
+    def _patch(self, found: Found, change: Change) -> Patch | None:
+        """For the failing release where there is one: users have that installed, and not a commit."""
+        failing, release = self._pair.failing, change.release
+        if self._pair.of_releases or not (release and release.before and release.after):
+            return Patch(failing.candidate.label, found.cure.patch(), found.cure.is_text)
+        older, newer = (self._subject.candidate(name) for name in (release.before, release.after))
+        bad, good = (older, newer) if self._pair.fix else (newer, older)
+        recipe = self._session.runner.resolve(bad.recipe)
+        cure = found.cure.carried_to(self._session.runner.read(recipe, found.cure.paths))
+        if not (cure and self._run(recipe, [Mixture(cure.files, "the patch")], real=True)[0].passed):
+            pair = Pair(
+                self._session.prober.observe(bad, "cause"), self._session.prober.observe(good, "cause")
+            )
+            again = Inside(self._session, self._subject, pair)._search() if pair.passing else None
+            cure = again.cure if again and again.parts else None
+        return Patch(bad.label, cure.patch(), cure.is_text) if cure else None
+
+    def _side(self, seen: Observation) -> Side:
+        runner, recipe = self._session.runner, seen.recipe
+        contents = runner.contents(recipe)
+        sizes = {path: each.size for path, each in contents.opaque.items()}
+        install = Install(contents.hashes, functools.partial(runner.read, recipe), sizes)
+        return Side(install, self._traced(seen), functools.partial(self._run, recipe))
+
+    def _traced(self, seen: Observation) -> Run:
+        runs = (each.run for each in seen.evidence if each.run.trace)
+        return next(runs, None) or self._session.prober.traced(replace(seen, trace=None)).run
+
+    def _run(self, recipe: Recipe, mixtures: Sequence[Mixture], *, real: bool) -> list[Tried]:
+        session, prober = self._session, self._session.prober
+        allowed = REAL if real or self._only_real else session.shortcuts.allowed("cause", "cause")
+
+        def run(mixture: Mixture) -> Tried:
+            candidate = Candidate(mixture.label, "cause", recipe.with_files(mixture.files))
+            if session.settings.flaky:
+                seen = session.certainty.decide(prober, candidate, "cause")
+            else:
+                with session.journal.busy(candidate.label):
+                    seen = prober.attempt(candidate, candidate.recipe, allowed, "proof" if real else "cause")
+            return Tried(seen.outcome, seen.error, seen.run.output, real=not seen.shortcuts)
+
+        return session.scheduler.map(run, mixtures, None if allowed else 1)
