@@ -6,7 +6,6 @@
 # package = "intel-extension-for-pytorch"
 # bad = "2.1.0"
 # find = "both"
-# stop-at = "release"
 # together = ["torch"]
 # python = "3.10"
 # match = "aten::_local_scalar_dense"

@@ -5,7 +5,6 @@
 # package = "torch"
 # bad = "1.13.1"
 # find = "both"
-# stop-at = "release"
 # python = "3.10"
 # issue = "https://github.com/pytorch/pytorch/issues/88669"
 # ///

@@ -5,7 +5,6 @@
 # package = "torch"
 # bad = "2.1.0"
 # find = "both"
-# stop-at = "release"
 # python = "3.10"
 # issue = "https://github.com/pytorch/pytorch/issues/111251"
 # ///

@@ -6,7 +6,6 @@
 # package = "transformers"
 # bad = "4.28.1"
 # find = "both"
-# stop-at = "release"
 # python = "3.10"
 # issue = "https://github.com/intel/intel-extension-for-pytorch/issues/430"
 # ///

@@ -13,7 +13,7 @@ from firstbad.driver.story import investigate
 from firstbad.errors import FirstbadError, InputError, UnreachableError
 from firstbad.events import Listener
 from firstbad.outcome import Status
-from firstbad.report import folder, table
+from firstbad.report import folder, patch, table
 from firstbad.result import Result
 from firstbad.store.details import save_details
 from firstbad.tasks.check import Checked, check_case
@@ -130,6 +130,7 @@ def _check_one(case: Case, results: Path, listener: Listener | None) -> Checked:
 
 
 def run_case(case: Case, results: Path | None, listener: Listener | None) -> Result:
+    patch.check_target(case)
     stored = folder.load_for(results, case) if results else None
     if results:
         folder.check_writable(results)
@@ -140,5 +141,7 @@ def run_case(case: Case, results: Path | None, listener: Listener | None) -> Res
         save_details(session.world.records, session.journal.details())
         if results:
             result = folder.save_for(results, case, result)
+        if name := case.settings.write_patch:
+            session.journal.notice(patch.write(name, result, session.journal.patches))
         session.runner.finish()
     return result
