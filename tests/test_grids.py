@@ -104,7 +104,8 @@ def test_a_grids_advice_is_safe_and_names_wrong_bounds(grid_world):
     sweep = swept(grid_world)
     assert sweep.works == (("lib>=0.1,<=0.3", "base>=1.0,<=1.13"), ("lib==0.4", "base>=1.12,<=1.22"))
     assert sweep.avoid == ("base>=1.12,<1.14",)
-    assert "What lib 0.4 declares allows base 1.0 to 1.11, but this script needs base>=1.12." in sweep.notes
+    loose = "lib 0.4: the declared requirement allows base 1.0 to 1.11, but this script needs base>=1.12."
+    assert loose in sweep.notes
     assert sum(bool(probe.preload) for probe in grid_world.probes) > 80
     assert {probe.recipe.on_top for probe in grid_world.probes} == {("base", "lib")}
 

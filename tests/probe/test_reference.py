@@ -44,6 +44,7 @@ def saved(value):
         (["a\nloss 0.5."], "a\nloss 0.75.", "line 2 has 0.75, not 0.5 (off by 0.25), in 'loss 0.75.'"),
         (["loss=0.500000001"], "loss=5.0e-01", ""),
         (["[ 1., -2.]"], "[1.0, -2.0]", ""),
+        (["0 days 1 hour"], "1 hour", "line 1 is '1 hour', not '0 days 1 hour'"),
         (["nan"], "nan", ""),
         (["inf"], "1.0", "line 1 has 1.0, not inf (off by inf), in '1.0'"),
         (["id 1000000"], "id 1000001", "line 1 has 1000001, not 1000000 (off by 1), in 'id 1000001'"),

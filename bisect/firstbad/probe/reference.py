@@ -54,17 +54,17 @@ class _Text:
         if self.pattern is None or text == self.text:
             return ""
         words = words_of(text)
-        for expected, word in zip(self.pattern, words, strict=False):
+        unlike = f"is {_shown(text, self.text)}, not {_shown(self.text, text)}"
+        if len(words) != len(self.pattern):
+            return unlike
+        for expected, word in zip(self.pattern, words, strict=True):
             if expected in (None, word):
                 continue
             if not (expected and NUMBER.fullmatch(expected) and NUMBER.fullmatch(word)):
-                break
+                return unlike
             if off := _off_by(expected, word, tolerance):
                 return f"has {word}, not {expected} ({off}), in {_shown(text)}"
-        else:
-            if len(words) == len(self.pattern):
-                return ""
-        return f"is {_shown(text, self.text)}, not {_shown(self.text, text)}"
+        return ""
 
     def counts(self) -> tuple[int, int]:
         """How many values are compared, and how many vary."""

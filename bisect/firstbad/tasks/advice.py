@@ -53,4 +53,7 @@ def loose_bounds(
                     span = " to ".join(dict.fromkeys(place[1 - n] for place in (failing[0], failing[-1])))
                     told = f"allows {other.name} {span}, but this script needs {other.name}{bound}"
                     found.setdefault((own.name, told), []).append(version)
-    return [f"What {name} {', '.join(versions)} declares {told}." for (name, told), versions in found.items()]
+    return [
+        f"{name} {', '.join(versions)}: the declared requirement {told}."
+        for (name, told), versions in found.items()
+    ]

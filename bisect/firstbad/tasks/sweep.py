@@ -165,7 +165,9 @@ def _result(
     for note in advice.loose_bounds(axes, outcomes, requires):
         journal.note(note)
     if session.settings.newest_patch:
-        journal.note("Only the newest patch of each minor release was run.")
+        journal.note(
+            "Only the newest patch of each minor was run. A range also admits the patches within it."
+        )
     _note_other_pythons(session, axes, cells, python)
     sweep = Sweep(
         axes=names,
