@@ -50,5 +50,11 @@ def probed(result, level="commit", purpose="search"):
     return [step for step in result.steps if (step.level, step.purpose) == (level, purpose)]
 
 
+def runs_without_repeats(result):
+    """How often a boundary is repeated depends on the clock."""
+    confirmed = [(step.package, step.candidate) for step in result.steps if step.purpose == "confirmation"]
+    return result.runs - len(confirmed) + len(set(confirmed))
+
+
 def noted(result, text):
     return any(text in note for note in result.notes)

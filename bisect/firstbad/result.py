@@ -88,6 +88,7 @@ class Shift:
     metric: str
     before: Spread
     after: Spread
+    share: float | None = None  # of the shift between the ends
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ class Change:
     suspects: tuple[Suspect, ...] = ()
     yanked: tuple[str, ...] = ()  # those of the boundary's releases that are yanked
     required_by: tuple[str, ...] = ()  # the chain from the script down to the package: ("flask 2.2.2",)
-    confidence: float | None = None  # of a flaky search
+    confidence: float | None = None  # of a flaky search, or of a steady one whose runs were too dear
     shift: Shift | None = None
     confirmation: str = ""  # how it was confirmed, as a sentence
     noticed: str | None = None  # the day on which `check` found it; it may lie beyond the case's ends

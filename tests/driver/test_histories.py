@@ -4,7 +4,19 @@ from firstbad.git.client import Git
 from firstbad.git.placing import place
 from firstbad.git.repository import Repository
 from firstbad.index.releases import Published
-from scenes import BROKEN, REWORDED, UNIMPORTABLE, WORKS, culprit, noted, plant, probed, releases, search
+from scenes import (
+    BROKEN,
+    REWORDED,
+    UNIMPORTABLE,
+    WORKS,
+    culprit,
+    noted,
+    plant,
+    probed,
+    releases,
+    runs_without_repeats,
+    search,
+)
 
 
 def test_a_steady_failure_in_128_commits_takes_11_runs(library):
@@ -14,7 +26,7 @@ def test_a_steady_failure_in_128_commits_takes_11_runs(library):
     library.commits(37)
     result = search(good=good, bad="main", repo=str(library.path))
     assert (culprit(result), result.changes[0].release) == (planted, None)
-    assert result.runs <= 11
+    assert runs_without_repeats(result) <= 11
 
 
 def test_a_release_and_a_branch_mix(library):
@@ -117,7 +129,7 @@ def test_a_broken_stretch_over_the_culprit_narrows(library):
     commit = result.changes[0].commit
     assert (result.status, commit.before, commit.after) == ("narrowed", last_good, None)
     assert list(commit.candidates) == stretch
-    assert result.runs - result.changes[0].cause.runs < 25
+    assert runs_without_repeats(result) - result.changes[0].cause.runs < 25
 
 
 def test_an_error_that_changes_on_the_way_names_both_commits(library):

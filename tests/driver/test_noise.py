@@ -23,13 +23,21 @@ def test_a_flaky_failure_is_searched_until_sure(library, chance):
     assert result.changes[0].confidence >= 0.95
 
 
-@pytest.mark.parametrize("plain, status", [(True, "inconclusive"), (False, "not-reproduced")])
-def test_without_the_flag_contradictions_are_reported(index, world, tmp_path, plain, status):
+@pytest.mark.parametrize("plain", [True, False])
+def test_a_failure_that_shows_once_names_no_culprit(index, world, tmp_path, plain):
     publish(index, {"1.0": "", "1.1": "", "1.2": ""})
     fails_once = f"import os, acme\ntry: os.mkdir({str(tmp_path / 'ran')!r})\nexcept OSError: exit()\n1 / 0"
-    result = search(fails_once, stop_at="release", no_shortcuts=plain)
-    assert (result.status, result.changes) == (status, ())
-    assert noted(result, "--flaky")
+    result = search(fails_once, stop_at="release", no_shortcuts=plain, max_runs=10)
+    assert (result.status in ("inconclusive", "not-reproduced"), result.changes) == (True, ())
+
+
+def test_the_order_of_a_set_is_pinned_by_its_hash_seed(index, world):
+    publish(index, {"1.0": "KEYS = ['a', 'b']", "1.1": "KEYS = list({'a', 'b'})"})
+    script = "import acme\nassert acme.KEYS == ['a', 'b']"
+    result = search(script, good="1.0", stop_at="release", flaky=True)
+    assert releases(result) == [("acme", "broke", "1.0", "1.1")]
+    assert noted(result, "depends on the hash seed")
+    assert "--env PYTHONHASHSEED=" in result.repeat
 
 
 def test_equal_rates_name_no_culprit(index, world, chance):

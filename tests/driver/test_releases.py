@@ -4,7 +4,17 @@ import functools
 
 import pytest
 
-from scenes import BROKEN, REWORDED, UNIMPORTABLE, WORKS, noted, probed, publish, releases
+from scenes import (
+    BROKEN,
+    REWORDED,
+    UNIMPORTABLE,
+    WORKS,
+    noted,
+    probed,
+    publish,
+    releases,
+    runs_without_repeats,
+)
 from scenes import search as search_all
 
 search = functools.partial(search_all, stop_at="release")
@@ -118,7 +128,7 @@ def test_stored_outcomes_spare_the_search_but_not_the_ends(index):
     publish(index, {f"1.{n}": WORKS if n < 5 else BROKEN for n in range(8)})
     first, again = search(good="1.0"), search(good="1.0")
     assert releases(first) == releases(again)
-    assert again.runs == 4 < first.runs
+    assert runs_without_repeats(again) == 4 < first.runs
     assert all("stored" in step.shortcuts for step in probed(again, "release"))
 
 

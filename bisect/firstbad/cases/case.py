@@ -156,8 +156,6 @@ def _checked(settings: Settings) -> Settings:
         raise InputError("--compare needs a good end to compare with.", "Add --good.")
     if not settings.compare and (settings.rtol, settings.atol) != (None, None):
         raise InputError("--rtol and --atol say how far outputs may differ.", "Add --compare.")
-    if settings.metric and not settings.good:
-        raise InputError("--metric needs a good end to compare with.", "Add --good.")
     if settings.good is not None and settings.good == settings.bad:
         raise InputError(f"Both ends are {settings.good}.", "Give two different ends, or only --bad.")
     if settings.resource and not settings.scheduler:

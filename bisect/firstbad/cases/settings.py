@@ -160,9 +160,9 @@ class Settings:
         FAILURE, _regex, "REGEX", "the failure, as text in the error or output (default: learnt)"
     )
     timeout: float | None = _option(FAILURE, _number(0.01, 1e7), "SECONDS", "for one run (default 300)")
-    flaky: bool = _switch(FAILURE, "the failure shows only in some runs")
+    flaky: bool = _switch(FAILURE, "the failure shows only in some runs (found out if not given)")
     confidence: float = _option(
-        FAILURE, _number(0.5, 0.999999), "P", "how sure a flaky or metric search must be (default 0.95)", 0.95
+        FAILURE, _number(0.5, 0.999999), "P", "how sure an answer must be (default 0.95)", 0.95
     )
     max_runs: int = _option(
         FAILURE, _number(2, MAX_RUNS, whole=True), "N", "when a flaky search gives up (default 400)", 400

@@ -10,16 +10,20 @@ from firstbad.driver.findings import Pair
 from firstbad.driver.lookahead import Lookahead
 from firstbad.driver.session import Session
 from firstbad.driver.space import Space
-from firstbad.observe.observation import Contradiction, Observation
+from firstbad.observe.criterion import Metric
+from firstbad.observe.measured import Measured
+from firstbad.observe.observation import Contradiction, Observation, Undecided
 from firstbad.observe.shortcuts import Shortcut, Shortcuts
-from firstbad.outcome import Outcome, Status
+from firstbad.outcome import Direction, Outcome, Status
 from firstbad.result import Boundary, Change
 from firstbad.search import Answer, Graph, Judgement, Search
+from firstbad.search.shift import compare
 from firstbad.search.terms import sides
 
 # Runs with these were made in this search, in real installs. That will do where a deeper level is confirmed.
 NEARLY_REAL = frozenset({Shortcut.TRACED, Shortcut.PARALLEL, Shortcut.FORKED})
 _STRAGGLERS = 0.25
+_PLATEAUS = 3  # that a metric's search may land on, before the shift is taken for a drift
 
 T = TypeVar("T")
 
@@ -35,12 +39,13 @@ class Unexpected(Contradiction):
 class Bisection:
     def __init__(self, session: Session, space: Space) -> None:
         self._session, self._space = session, space
-        flaky = session.certainty.belief(space.levels)
+        flaky = session.certainty.belief(session.prober, space.levels)
         graph = Graph(space.parents)
         self._search = Search(graph, fix=space.fix, weights=space.weights, costs=space.costs, flaky=flaky)
         self._observed: dict[str, Observation] = {}
-        self._assumed: dict[str, Outcome] = {}
+        self._assumed: dict[str, Judgement] = {}
         self._lookahead = Lookahead(session, space, self._search)
+        self._confidence: float | None = None
 
     def know(self, *observations: Observation) -> None:
         for new in observations:
@@ -50,11 +55,41 @@ class Bisection:
 
     def assume(self, name: str, judgement: Judgement) -> None:
         """Take an outcome on trust, such as a release's for its commit, until the answer rests on it."""
-        self._assumed[name] = judgement.outcome
+        self._assumed[name] = judgement
         self._search.record(name, judgement)
 
     def run(self, *, trusting: Shortcuts | None = None) -> Pair | None:
         """The confirmed boundary; None if there is no fix. Runs with only `trusting` shortcuts stand."""
+        if isinstance(certainty := self._session.certainty, Measured):
+            return self._step(certainty, trusting, _PLATEAUS)
+        return self._pair(trusting)
+
+    def _step(self, certainty: Measured, trusting: Shortcuts | None, plateaus: int) -> Pair | None:
+        """Between two steps, a metric may lie midway between the ends. Then noise decides each side."""
+        session, notes = self._session, list(self._session.journal.notes)
+        pair = self._pair(trusting)
+        if pair and pair.direction == Direction.APPEARED:
+            name = certainty.metric.name
+            raise Undecided(f"Nothing older that was tried has a better {name}. Name one with --good.")
+        if not (pair and pair.neighbours and pair.passing):
+            return pair
+        differ, passing, failing = certainty.contrast(session.prober, pair.passing, pair.failing)
+        if differ:
+            return replace(pair, failing=failing, other=passing)
+        session.journal.notes[:] = notes
+        ends = session.prober.criterion
+        assert isinstance(ends, Metric)
+        if not (plateaus and ends.good and compare(ends.good, certainty.values(failing), ends.confidence)):
+            raise certainty.undecided()
+        nearer = replace(ends, bad=certainty.values(failing))
+        again = Bisection(session.judging(nearer), self._space)
+        for name, judgement in self._assumed.items():
+            again.assume(name, judgement)
+        again.know(*(each.judged_by(nearer) for each in (*self._observed.values(), passing, failing)))
+        return again._step(certainty, trusting, plateaus - 1)
+
+    def _pair(self, trusting: Shortcuts | None) -> Pair | None:
+        self._recall()
         try:
             answer = self._answer(trusting)
         finally:
@@ -64,19 +99,33 @@ class Bisection:
         if answer.direction is None:
             raise self._session.certainty.undecided()
         last = answer.after or answer.candidates[-1]
-        old, reworded = (
-            self._at(name) if name else None for name in (answer.before, answer.error_changed_at)
-        )
+        old_side, new_side = sides(self._space.fix)
+        old = self._at(answer.before, old_side) if answer.before else None
+        new = self._at(last, new_side)
+        reworded = self._at(answer.error_changed_at, Outcome.FAILURE) if answer.error_changed_at else None
         boundary = Boundary(answer.before, answer.after, answer.candidates, answer.error_changed_at)
         failing = (each for each in self._observed.values() if each.outcome == Outcome.FAILURE)
-        ends = (old or next(failing), self._at(last)) if self._space.fix else (self._at(last), old)
-        return Pair(*ends, answer.direction, boundary, answer.confidence, reworded)
+        ends = (old or next(failing), new) if self._space.fix else (new, old)
+        return Pair(*ends, answer.direction, boundary, answer.confidence or self._confidence, reworded)
 
-    def _at(self, name: str) -> Observation:
-        return self._observed.get(name) or self._observe(name)  # a flaky search may have inferred it
+    def _recall(self) -> None:
+        """A search that turned flaky goes on with the runs already made."""
+        ran = {step.candidate for step in self._session.journal.steps if not self._session.certainty.steady}
+        for name in filter(ran.__contains__, self._space.parents):
+            self.know(*self._session.prober.recalled(self._space.candidate(name)))
+
+    def _at(self, name: str, side: Outcome) -> Observation:
+        """A flaky search may have inferred a candidate's side, from few of its runs or none."""
+        seen, chance = self._observed.get(name) or self._observe(name), self._session.prober.chance
+        if not chance.flaky or seen.unclear:
+            return seen
+        while (seen := seen.showing(side)).outcome != side and len(seen.evidence) < chance.tries:
+            seen = self._observe(name).beside(seen)
+        chance.learn(seen, bad=side == Outcome.FAILURE)
+        return seen
 
     def _observe(self, name: str) -> Observation:
-        return self._session.prober.observe(self._space.candidate(name))
+        return self._session.prober.once(self._space.candidate(name))
 
     def _answer(self, trusting: Shortcuts | None) -> Answer:
         while True:
@@ -95,7 +144,17 @@ class Bisection:
             if not self._came_back(answer):
                 self._confirm(answer, trusting)
                 if self._search.answer() == answer and not self._search.propose():
+                    if trusting is None:
+                        self._repeat(answer)
                     return answer
+
+    def _repeat(self, answer: Answer) -> None:
+        """Any parent of a merge may have passed by chance, so each is repeated."""
+        if not (answer.after and len(parents := self._space.parents[answer.after]) > 1) or self._space.fix:
+            return
+        if known := [self._observed[name] for name in parents if name in self._observed]:
+            repeated, self._confidence = _repeated(self._session, self._observed[answer.after], known)
+            self._observed |= {each.name: each for each in repeated}
 
     def _propose(self, free: int, running: list[str]) -> list[str]:
         proposed = self._search.propose(free, running) if free else []
@@ -138,18 +197,19 @@ class Bisection:
             expected = new_side if name == last else old_side
             seen = session.certainty.confirm(session.prober, self._space.candidate(name), earlier, expected)
             if name == last:
-                surprising = seen.outcome != self._assumed.get(name, seen.outcome)
+                surprising = seen.outcome != self._assumed.get(name, seen.judgement).outcome
             else:  # a parent that was never run, because something that descends from it is on the old side
                 surprising = earlier is None and seen.outcome == new_side
             if surprising:
-                raise Unexpected(seen)
+                raise Unexpected(*session.certainty.insist(session.prober, [seen]))
             return seen
 
         self.know(*_confirming(self._session, confirm, names))
 
     def _needs_confirming(self, name: str, trusting: Shortcuts | None) -> bool:
         earlier = self._observed.get(name)
-        if (earlier and earlier.confirmed) or self._assumed.get(name) == Outcome.UNTESTABLE:
+        assumed = self._assumed.get(name)
+        if (earlier and earlier.confirmed) or (assumed and assumed.outcome == Outcome.UNTESTABLE):
             return False
         return trusting is None or earlier is None or not earlier.shortcuts <= trusting
 
@@ -164,9 +224,25 @@ def confirmed(session: Session, pair: Pair, package: str) -> tuple[Pair, Change]
     done = {each.name: each for each in runs}
     other, reworded = (each and done.get(each.name, each) for each in every[1:])
     pair = replace(pair, failing=done.get(pair.failing.name, pair.failing), other=other, reworded=reworded)
-    shift = certainty.shift(session.prober, *pair.sides) if pair.neighbours else None
-    words = certainty.words(pair.sides, exact=bool(pair.boundary and pair.boundary.after), shift=shift)
-    return pair, Change(package, pair.direction, confidence=pair.confidence, shift=shift, confirmation=words)
+    if pair.other and pair.confidence is None and (pair.neighbours or not session.settings.metric):
+        (failing, other), sure = _repeated(session, pair.failing, [pair.other])
+        pair = replace(pair, failing=failing, other=other, confidence=sure)
+    shift = certainty.shift(*pair.sides) if pair.neighbours else None
+    # A steady failure's confidence is told only if it falls short.
+    short = pair.confidence is not None and pair.confidence < session.settings.confidence
+    confidence = pair.confidence if short or not certainty.steady else None
+    exact = bool(pair.boundary and pair.boundary.after)
+    words = certainty.words(pair.sides, exact=exact, doubt=None if confidence is None else 1 - confidence)
+    return pair, Change(package, pair.direction, confidence=confidence, shift=shift, confirmation=words)
+
+
+def _repeated(
+    session: Session, failing: Observation, others: list[Observation]
+) -> tuple[list[Observation], float | None]:
+    """Chance can only make a failure pass, so two sides that both fail have nothing to fear from it."""
+    if any(each.outcome != Outcome.PASS for each in others):
+        return [failing, *others], None
+    return session.certainty.repeat(session.prober, failing, others)
 
 
 def _confirming(session: Session, confirm: Callable[[T], Observation], due: Sequence[T]) -> list[Observation]:

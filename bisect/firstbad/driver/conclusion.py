@@ -10,7 +10,7 @@ from firstbad.driver.record import blank_result
 from firstbad.driver.session import Session
 from firstbad.envs.recipe import Recipe
 from firstbad.index.releases import candidates_among
-from firstbad.observe.observation import Candidate, Contradiction, Undecided
+from firstbad.observe.observation import Candidate, Undecided
 from firstbad.outcome import Direction, Outcome, Status
 from firstbad.result import Change, Newest, Result
 from firstbad.versions.requirements import exact_version, pinned, without
@@ -43,8 +43,6 @@ def conclude(session: Session, known: Finding, stored: Result | None) -> Result:
 
 def unanswered(session: Session, *doubts: Undecided) -> Result:
     session.journal.notes[:0] = dict.fromkeys(map(str, doubts))
-    if session.shortcuts.misled and not any(isinstance(why, Contradiction) for why in doubts):
-        session.journal.note(Contradiction.ADVICE)
     for hint in hints(session.case, doubts[0].status):
         session.journal.note(hint)
     return blank_result(session, doubts[0].status)
@@ -78,7 +76,7 @@ def _newest(session: Session, known: Finding, *, run: bool) -> Newest | None:
     )
     newest = next((release for release in reversed(releases) if not release.yanked), None)
     seen = next((end for end in known.pair.sides if newest and end.name == newest.version), None)
-    if newest and seen is None and run and session.certainty.steady:
+    if newest and seen is None and run:
         seen = session.prober.observe(subject.on_a_fitting_python(newest.version), "newest")
         if seen.recipe.python != subject.held.python:
             session.journal.note(
@@ -89,6 +87,8 @@ def _newest(session: Session, known: Finding, *, run: bool) -> Newest | None:
 
 def _workaround(session: Session, known: Finding, changes: Sequence[Change]) -> str | None:
     """A requirement that makes the bad end pass."""
+    if session.settings.metric and len(changes) > 1:  # each undoes only a part of the shift
+        return None
     if not any(each.between == Between.PACKAGES for each in known.walk()):
         working = [each for each in known.working if not each.of_own_day]
         working = [

@@ -8,6 +8,7 @@ from firstbad.cases.case import Case
 from firstbad.cases.settings import OPTIONS
 from firstbad.driver.session import Session
 from firstbad.git.addresses import web_address
+from firstbad.observe.chance import HASH_SEED
 from firstbad.observe.journal import storable
 from firstbad.outcome import Status
 from firstbad.result import Result
@@ -33,7 +34,7 @@ def blank_result(session: Session, status: Status) -> Result:
         error=session.prober.criterion.error,
         good=_without_folders(case.settings.good),
         bad=_without_folders(case.settings.bad),
-        repeat=_repeat(case, held.python if held else None),
+        repeat=_repeat(case, held.python if held else None, session.prober.chance.seed),
         script=save_script(session.world.records, case, session.prober.program.timeout),
         python=held.python if held else "",
         hardware=session.runner.description.hardware,
@@ -44,9 +45,10 @@ def blank_result(session: Session, status: Status) -> Result:
     )
 
 
-def _repeat(case: Case, python: str | None) -> str:
+def _repeat(case: Case, python: str | None, seed: str | None) -> str:
     words = ["firstbad", "run", *([_path_from_here(case.folder, case.script)] if case.script else [])]
     given = case.overrides | ({"python": python} if python and not case.settings.python else {})
+    given |= {"env": (*case.settings.env, f"{HASH_SEED}={seed}")} if seed else {}
     for key, option in OPTIONS.items():
         value = given.get(option.name)
         if key == "repo" and value:

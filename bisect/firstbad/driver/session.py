@@ -11,15 +11,26 @@ from firstbad.cases.case import Case
 from firstbad.cases.settings import Settings
 from firstbad.envs.layers import Sharing
 from firstbad.errors import InputError
-from firstbad.observe.certainty import Certainty, Measured, Repeated
+from firstbad.observe.certainty import Certainty, Repeated
+from firstbad.observe.chance import HASH_SEED, Chance
 from firstbad.observe.criterion import Criterion, Difference, Failure, Metric
 from firstbad.observe.journal import Journal
+from firstbad.observe.measured import Measured
 from firstbad.observe.observation import Undecided
 from firstbad.observe.prober import Prober
 from firstbad.observe.program import Program
 from firstbad.observe.runner import Runner
 from firstbad.observe.scheduler import Scheduler
-from firstbad.observe.shortcuts import REAL, Misled, Policy, Shortcut, Shortcuts
+from firstbad.observe.shortcuts import (
+    FRESH,
+    REAL,
+    Disagreement,
+    Misled,
+    Policy,
+    SeedFound,
+    Shortcut,
+    Shortcuts,
+)
 from firstbad.observe.world import World, open_world
 from firstbad.store.cache import digest
 
@@ -33,7 +44,11 @@ class Session:
     journal: Journal
     scheduler: Scheduler
     prober: Prober
-    certainty: Certainty
+    usual_certainty: Certainty  # unless the failure is flaky
+
+    @property
+    def certainty(self) -> Certainty:
+        return Repeated() if self.prober.chance.flaky else self.usual_certainty
 
     @property
     def settings(self) -> Settings:
@@ -53,21 +68,37 @@ class Session:
 
     def asking(self, program: Program, criterion: Criterion) -> "Session":
         """Another question, with its own journal. Runs of the same program are only judged again."""
-        journal, counts = Journal(self.journal.emit), self.prober.every_run_counts
-        prober = Prober(program, criterion, self.runner, self.shortcuts, journal, counts)
+        journal, known = Journal(self.journal.emit), self.prober.chance
+        chance = Chance(known.settings, known.flaky, known.seed, known.seed_tested)
+        prober = Prober(program, criterion, self.runner, self.shortcuts, journal, chance)
         return replace(self, case=program.case, journal=journal, prober=prober)
 
     def until_not_misled(self, work: Callable[[], T]) -> T:
-        """Each time that a real run contradicts a shortcut, the work starts over without it."""
-        kept = list(self.journal.notes)
+        """Each time that runs show a shortcut or chance to have misled it, the work starts over."""
+        chance, policy, journal = self.prober.chance, self.shortcuts, self.journal
+        notes, lessons, granted = list(journal.notes), list[str](), policy.granted
         while True:
             try:
+                chance.starts_over = True
                 return work()
             except Misled as mistake:
-                withdrawn = " and ".join(sorted(self.shortcuts.withdraw(mistake)))
-                kept.append(f"A real run of {mistake.label} disagreed with a {withdrawn} one.")
-                self.journal.notice(f"{kept[-1]} Searching again without that shortcut.")
-                self.journal.notes[:] = kept
+                withdrawn = " and ".join(sorted(policy.withdraw(mistake)))
+                lessons.append(f"A real run of {mistake.label} disagreed with a {withdrawn} one.")
+                journal.notice(f"{lessons[-1]} Searching again without that shortcut.")
+            except Disagreement as runs:
+                # Every run is now evidence, so each is real.
+                chance.flaky, chance.seed, chance.trusted = True, None, policy.granted & FRESH
+                policy.granted &= _plain(self.settings, self.runner.description.remote)
+                policy.misled = False
+                lessons = [f"Runs of {runs.label} disagreed, so the failure was searched as a flaky one."]
+                journal.notice(f"Runs of {runs.label} disagree. Going on as a flaky search.")
+            except SeedFound as found:
+                chance.flaky, chance.seed, policy.granted = False, found.seed, granted
+                lessons = [f"The failure depends on the hash seed, and shows with {HASH_SEED}={found.seed}."]
+                journal.notice(f"{lessons[-1]} Searching with that.")
+            finally:
+                chance.starts_over = False
+            journal.notes[:] = notes + lessons
 
 
 @contextlib.contextmanager
@@ -86,12 +117,9 @@ def open_session(case: Case, world: World, emit: events.Listener) -> Iterator[Se
         program = replace(program, watch=metric.pattern, warmed=metric.of_the_process)
         certainty, shortcuts = Measured(metric), REAL
     elif settings.flaky:  # every run is evidence, so each is real
-        certainty = Repeated(settings.confidence, settings.max_runs)
-        shortcuts = _shortcuts(replace(settings, no_shortcuts=True), runner.description.remote)
+        shortcuts = _plain(settings, runner.description.remote)
     policy = Policy(shortcuts)
-    prober = Prober(
-        program, criterion, runner, policy, journal, every_run_counts=type(certainty) is not Certainty
-    )
+    prober = Prober(program, criterion, runner, policy, journal, Chance(settings, settings.flaky))
     scheduler = Scheduler(lambda: (settings.jobs or slots) if Shortcut.PARALLEL in policy else 1)
     try:
         with contextlib.closing(scheduler):
@@ -107,8 +135,12 @@ def real_session(case: Case, results: Path | None, listener: events.Listener | N
         yield session
 
 
+def _plain(settings: Settings, remote: bool) -> Shortcuts:
+    return frozenset({Shortcut.PARALLEL} if (settings.jobs or 0) > 1 or remote else ())
+
+
 def _shortcuts(settings: Settings, remote: bool) -> Shortcuts:
     if settings.no_shortcuts:
-        return frozenset({Shortcut.PARALLEL} if (settings.jobs or 0) > 1 or remote else ())
+        return _plain(settings, remote)
     unusable = {Shortcut.PARALLEL: settings.jobs == 1, Shortcut.LAID: settings.patch}
     return frozenset(shortcut for shortcut in Shortcut if not unusable.get(shortcut))

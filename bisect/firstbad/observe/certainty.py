@@ -1,33 +1,40 @@
 """How sure to be: which repeats are due, and the words for those that were made. One class for each way."""
 
+import math
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from firstbad.observe.criterion import Criterion, Metric
+from firstbad.cases.settings import Settings
 from firstbad.observe.observation import Candidate, Contradiction, Observation, Undecided
-from firstbad.observe.prober import NEXT, Prober
-from firstbad.observe.shortcuts import REAL, Shortcut
+from firstbad.observe.prober import Prober
+from firstbad.observe.seeds import try_seeds
+from firstbad.observe.shortcuts import FRESH, Shortcut
 from firstbad.outcome import Outcome
-from firstbad.probe.request import Run
 from firstbad.result import Purpose, Shift
 from firstbad.search import Flaky
-from firstbad.search.shift import compare, spread
+from firstbad.search.rates import chance_apart
+from firstbad.search.repeats import AMPLE, Agreement, allowance, due
+from firstbad.search.shift import LOOKS
 
 _ROUNDS_IN_DOUBT = 5
-_FLAKY_TRIES = 60  # a failure in one run of twenty still shows, 19 times out of 20
+# A dead end is worth some more runs: these show a failure in one run of ten, 19 times out of 20.
+_INSISTING_RUNS, _INSISTING_SECONDS = 30, 10.0
+# Unasked, a flaky search goes on to this if a run takes less than so many seconds.
+_UNASKED_AIM, _CHEAP_SECONDS = 0.995, 2.0
 
 
 class Certainty:
-    """For a steady failure: one run tells a candidate's side, and real runs confirm the boundary."""
+    """For a failure that has been steady so far: one run tells a side, and real runs confirm the boundary."""
 
     steady = True
 
-    def belief(self, levels: int) -> Flaky | None:
+    def belief(self, prober: Prober, levels: int) -> Flaky | None:
         """For a search that shares the allowed chance of error with `levels - 1` others."""
         return None
 
     def decide(self, prober: Prober, candidate: Candidate, purpose: Purpose) -> Observation:
-        """Outside a search. Where chance has a part, a pass is believed only after many."""
+        """Whether it ever fails. Where chance has a part, a pass is believed only after many."""
         return prober.observe(candidate, purpose)
 
     def merge(self, earlier: Observation | None, later: Observation) -> Observation:
@@ -44,112 +51,166 @@ class Certainty:
         assert earlier
         return earlier
 
-    def shift(self, prober: Prober, old: Observation, new: Observation) -> Shift | None:
+    def insist(self, prober: Prober, surprises: Sequence[Observation]) -> list[Observation]:
+        """Run again what would end the search, in turns. The work starts over if that was chance."""
+        seen, spent = list(surprises), 0.0
+        for _ in range(_INSISTING_RUNS - 1):
+            for n, each in enumerate(seen):
+                if each.outcome != Outcome.UNTESTABLE:
+                    seen[n], seconds = _again(_unpinned(prober), each)
+                    spent += seconds
+            if spent >= _INSISTING_SECONDS or all(each.unclear for each in seen):
+                break
+        return seen
+
+    def repeat(
+        self, prober: Prober, failing: Observation, others: Sequence[Observation]
+    ) -> tuple[list[Observation], float | None]:
+        """The sides of a confirmed boundary after the repeats that are due, and how sure it then is."""
+        chance, sides = prober.chance, [failing, *others]
+        if chance.seed:
+            sides[1:] = [_with_any_seed(prober, each) for each in others]
+        asked, left = (
+            chance.settings.confidence,
+            allowance(chance.elapsed - chance.repeating, chance.repeating),
+        )
+        while True:
+            agreed = _agreement(prober, sides)
+            least = min(range(1, len(sides)), key=lambda n: _repeats(sides[n]))
+            costs = {Outcome.FAILURE: _cost(sides[0]), Outcome.PASS: _cost(sides[least])}
+            insisted = _insists(prober) and agreed.confidence < asked
+            if not (wanted := due(agreed, costs, math.inf if insisted else left, max(AMPLE, asked))):
+                return sides, agreed.confidence
+            n = 0 if wanted[0] == Outcome.FAILURE else least
+            sides[n], seconds = _again(prober, sides[n])
+            left, chance.repeating = left - seconds, chance.repeating + seconds
+
+    def shift(self, old: Observation, new: Observation) -> Shift | None:
         return None
 
     def undecided(self) -> Undecided:
         """Why a search found no boundary between its ends."""
         return Contradiction()
 
-    def words(self, sides: list[Observation], *, exact: bool, shift: Shift | None) -> str:
-        """How a boundary was confirmed, as its runs show it."""
-        how = "built and " * any(side.candidate.level == "commit" for side in sides) + "installed"
+    def words(self, sides: list[Observation], *, exact: bool, doubt: float | None) -> str:
+        """How a boundary was confirmed, as its runs show it. `doubt` is given if it is too much."""
+        how = how_installed(sides)
         again = " again" * all(side.earlier for side in sides)
         if exact and len(sides) == 2:
-            ran = "measured again in turns" if shift else f"run{again} in fresh processes"
-            return f"Both sides were {how}, and {ran}."
-        what = "The first one was" if exact else "Its edges were"
-        return f"{what} {how}, and run{again} in a fresh process."
+            told = f"Both sides were {how}, and run{again} in fresh processes."
+        else:
+            what = "The first one was" if exact else "Its edges were"
+            told = f"{what} {how}, and run{again} in a fresh process."
+        if doubt:
+            return (
+                f"{told}{_counts(sides)} A flaky failure would look like this up to "
+                f"{math.ceil(doubt * 100)}% of the time; pass --confidence to pay for more runs."
+            )
+        return told + _counts(sides)
 
 
-@dataclass(frozen=True)
 class Repeated(Certainty):
     """For a flaky failure: every run is real, and the search repeats them until it is sure."""
 
-    confidence: float
-    max_runs: int
     steady = False
 
-    def belief(self, levels: int) -> Flaky:
-        return Flaky(self.confidence ** (1 / levels), self.max_runs)
+    def belief(self, prober: Prober, levels: int) -> Flaky:
+        settings = prober.chance.settings
+        unasked = not settings.flaky and prober.pace < _CHEAP_SECONDS
+        aim = max(settings.confidence, _UNASKED_AIM * unasked)
+        return Flaky(settings.confidence ** (1 / levels), settings.max_runs, aim ** (1 / levels))
 
     def decide(self, prober: Prober, candidate: Candidate, purpose: Purpose) -> Observation:
-        seen = prober.observe(candidate, purpose)
+        seen = prober.recalled(candidate)
+        if purpose == "end" and prober.chance.starts_over and not prober.criterion.error:
+            seen += try_seeds(prober, candidate, seen)
         # Until it is learnt, the failure may also hide behind an error that does not match.
         despite = {Outcome.PASS} if prober.criterion.error else {Outcome.PASS, Outcome.ANOTHER}
-        while seen.outcome in despite and len(seen.evidence) < min(_FLAKY_TRIES, self.max_runs):
-            seen = prober.observe(candidate, purpose).beside(seen)
-        return seen
+        while all(each.outcome in despite for each in seen) and len(seen) < prober.chance.tries:
+            seen.append(prober.once(candidate, purpose))
+        decided = seen[-1].among(seen).showing(Outcome.FAILURE)
+        if not decided.unclear:
+            prober.chance.learn(decided, bad=decided.outcome == Outcome.FAILURE)
+        return decided
 
     def merge(self, earlier: Observation | None, later: Observation) -> Observation:
         """A failure is kept over a later pass, as it holds the error and the traceback."""
         failed = earlier and earlier.outcome == Outcome.FAILURE
         return earlier.beside(later) if earlier and failed else later.beside(earlier)
 
+    def insist(self, prober: Prober, surprises: Sequence[Observation]) -> list[Observation]:
+        return list(surprises)
+
+    def repeat(
+        self, prober: Prober, failing: Observation, others: Sequence[Observation]
+    ) -> tuple[list[Observation], float]:
+        """For two sides that no search brought together. The runs that they were picked for do not count."""
+        settings, runs = prober.chance.settings, (list[Observation](), list[Observation]())
+        while len(runs[0]) * 2 < settings.max_runs:
+            for side, own in zip((failing, others[0]), runs, strict=True):
+                own.append(prober.once(side.candidate.using(side.recipe), "confirmation"))
+            bad, good = (own[-1].among(own) for own in runs)
+            if 1 - (sure := chance_apart(good.tally, bad.tally)) <= (1 - settings.confidence) / LOOKS:
+                return [failing.beside(bad), others[0].beside(good)], sure
+        raise self.undecided()
+
     def undecided(self) -> Undecided:
         return Undecided(
             "The failure rates on the two sides cannot be told apart; a higher --max-runs may help."
         )
 
-    def words(self, sides: list[Observation], *, exact: bool, shift: Shift | None) -> str:
-        return "Real runs were repeated until the answer was sure enough."
+    def words(self, sides: list[Observation], *, exact: bool, doubt: float | None) -> str:
+        return f"Real runs were repeated until the answer was sure enough.{_counts(sides)}"
 
 
-@dataclass(frozen=True)
-class Measured(Certainty):
-    """For a metric: two candidates are measured in turns, so that a change in load hits both alike."""
+def _again(prober: Prober, side: Observation) -> tuple[Observation, float]:
+    """One more real run, alone, and the seconds that it took."""
+    started = time.monotonic()
+    seen = prober.confirm(side.candidate, side)
+    return seen, max(time.monotonic() - started, seen.run.seconds)
 
-    metric: Metric
 
-    def calibrate(
-        self, prober: Prober, good: Candidate, bad: Candidate
-    ) -> tuple[Criterion, list[Observation]]:
-        """Measure both ends until it is clear that they differ."""
-        if not (runs := self._in_turns(prober, good, bad)):
-            raise Undecided(f"The shift in {self.metric.name} between the ends is within the noise.")
-        metric = replace(self.metric, good=self.metric.values(runs[0]), bad=self.metric.values(runs[1]))
-        return metric, self._recorded(replace(prober, criterion=metric), (good, bad), runs, "end")
+def _unpinned(prober: Prober) -> Prober:
+    return replace(prober, seed="random") if prober.chance.seed else prober
 
-    def confirm(
-        self, prober: Prober, candidate: Candidate, earlier: Observation | None, expected: Outcome
-    ) -> Observation:
-        """Every run is real, and `shift` repeats them."""
-        return replace(earlier or prober.observe(candidate), confirmed=True)
 
-    def shift(self, prober: Prober, old: Observation, new: Observation) -> Shift:
-        pair, name, ends = (
-            [side.candidate.using(side.recipe) for side in (old, new)],
-            self.metric.name,
-            prober.criterion,
-        )
-        if not (runs := self._in_turns(prober, *pair)):
-            raise Undecided(f"No one step explains the shift in {name}: it drifts, or the machine is noisy.")
-        self._recorded(prober, pair, runs, "confirmation")
-        shift = Shift(name, *(spread(self.metric.values(each)) for each in runs))
-        assert isinstance(ends, Metric)
-        whole = spread(ends.bad).median - spread(ends.good).median
-        if whole and (share := abs((shift.after.median - shift.before.median) / whole)) < 0.75:
-            prober.journal.note(f"{new.candidate.label} makes up {share:.0%} of the shift between the ends.")
-        return shift
+def _with_any_seed(prober: Prober, side: Observation) -> Observation:
+    """The failure must be gone from this side, and not merely have moved to other hash seeds."""
+    runs: list[Observation] = []
+    while not runs or prober.chance.side(runs) is None:
+        side, _ = _again(_unpinned(prober), side)
+        runs.append(side)
+    return side
 
-    def _in_turns(self, prober: Prober, *pair: Candidate) -> list[list[Run]]:
-        """Each one's runs, or nothing if the two cannot be told apart."""
-        runs: list[list[Run]] = [[], []]
-        while True:
-            for candidate, own in zip(pair, runs, strict=True):
-                with prober.journal.busy(candidate.label):
-                    recipe, run, _ = prober.run(candidate.recipe, REAL, prober.program.timeout, NEXT)
-                own.append(run)
-                if not self.metric.values([run]):
-                    raise Undecided(f"{prober.record(candidate, recipe, [run], 'end')}.")
-            old, new = map(self.metric.values, runs)
-            if (differ := compare(old, new, self.metric.confidence)) is not None:
-                return runs if differ else []
 
-    def _recorded(
-        self, prober: Prober, pair: Sequence[Candidate], runs: list[list[Run]], purpose: Purpose
-    ) -> list[Observation]:
-        return [
-            prober.record(each, prober.runner.resolve(each.recipe), own, purpose)
-            for each, own in zip(pair, runs, strict=True)
-        ]
+def _insists(prober: Prober) -> bool:
+    """Whether the case asks for a confidence, whatever the runs for it cost."""
+    case = prober.program.case
+    return "confidence" in case.overrides or case.settings.confidence != Settings().confidence
+
+
+def _repeats(side: Observation) -> int:
+    """Its runs since it became a side."""
+    return sum(each.confirmed for each in side.evidence)
+
+
+def _cost(side: Observation) -> float:
+    """The first run of an install also compiles it."""
+    return min(each.run.seconds for each in side.evidence if each.confirmed or each.shortcuts <= FRESH)
+
+
+def _agreement(prober: Prober, sides: Sequence[Observation]) -> Agreement:
+    ends = {s.outcome for s in prober.journal.steps if s.purpose == "end" and FRESH.issuperset(s.shortcuts)}
+    failures, *passes = map(_repeats, sides)
+    return Agreement(failures, min(passes), Outcome.FAILURE in ends, Outcome.PASS in ends)
+
+
+def how_installed(sides: Sequence[Observation]) -> str:
+    return "built and " * any(side.candidate.level == "commit" for side in sides) + "installed"
+
+
+def _counts(sides: Sequence[Observation]) -> str:
+    if len(sides) < 2 or any(side.unclear for side in sides):
+        return ""
+    old, new = (side.tally for side in sides)
+    return f" The older failed {old.failures} of {old.runs} runs, the newer {new.failures} of {new.runs}."

@@ -1,16 +1,17 @@
 """A candidate, and what running the script on it showed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from firstbad.envs.recipe import Recipe
 from firstbad.git.guess import Executed
 from firstbad.observe.criterion import Criterion
-from firstbad.observe.shortcuts import REAL, Shortcut, Shortcuts
+from firstbad.observe.shortcuts import FRESH, REAL, Shortcut, Shortcuts
 from firstbad.outcome import Outcome, Status
 from firstbad.probe.request import Run
 from firstbad.result import Level
 from firstbad.search import Judgement
+from firstbad.search.rates import Tally
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,21 @@ class Observation:
         """This one, with the other's evidence added."""
         return replace(self, earlier=(*other.evidence, *self.earlier)) if other else self
 
+    def among(self, observations: Sequence["Observation"]) -> "Observation":
+        """This one, standing for all of a candidate's observations, of which it is one."""
+        return replace(self, earlier=tuple(each for each in observations if each is not self))
+
+    def showing(self, outcome: Outcome) -> "Observation":
+        """The same evidence, told by a run with this outcome if there is one."""
+        every = self.evidence
+        shown = next((each for each in reversed(every) if each.outcome == outcome), None)
+        return replace(shown.among(every), candidate=self.candidate, recipe=self.recipe) if shown else self
+
+    @property
+    def tally(self) -> Tally:
+        """Of its fresh runs."""
+        return Tally.of(each.outcome for each in self.evidence if each.shortcuts <= FRESH)
+
     def judged_by(self, criterion: Criterion) -> "Observation":
         earlier = tuple(each.judged_by(criterion) for each in self.earlier)
         return replace(self, judgement=criterion.judge(self.runs), earlier=earlier)
@@ -98,9 +114,7 @@ class NotReproduced(Undecided):
 
 
 class Contradiction(Undecided):
-    """Real runs disagree with each other."""
-
-    ADVICE = "If the failure shows only in some runs, pass --flaky."
+    """Runs of different candidates fit no boundary."""
 
     def __init__(self, how: str = "") -> None:
-        super().__init__(f"Runs contradict each other{how and f': {how}'}. {self.ADVICE}")
+        super().__init__(f"Runs contradict each other{how and f': {how}'}.")

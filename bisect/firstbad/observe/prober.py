@@ -1,18 +1,18 @@
 """Observing a candidate: one program, judged by one criterion, with the shortcuts that the policy allows."""
 
-import itertools
 import time
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from statistics import median
 
 from firstbad.envs.recipe import Laid, Recipe, Untestable
+from firstbad.observe.chance import HASH_SEED, Chance
 from firstbad.observe.criterion import Criterion
 from firstbad.observe.journal import Journal
-from firstbad.observe.observation import Candidate, Contradiction, Observation
+from firstbad.observe.observation import Candidate, Observation
 from firstbad.observe.program import Program
 from firstbad.observe.runner import Runner, installed
-from firstbad.observe.shortcuts import REAL, Misled, Policy, Shortcut, Shortcuts
+from firstbad.observe.shortcuts import FRESH, REAL, Disagreement, Misled, Policy, Shortcut, Shortcuts
 from firstbad.outcome import Outcome
 from firstbad.probe.request import Run
 from firstbad.result import Purpose
@@ -22,6 +22,7 @@ NEXT = -1  # as a sample number
 _FRESH = ("confirmation", "proof")  # purposes that no earlier run serves
 # Once a pass has shown what is normal: (times as long, but at least so many seconds).
 _HURRY, _PATIENCE = (10, 3.0), (100, 30.0)
+_RUNS_AGAINST_CHANCE = 4  # before a shortcut is blamed for a surprise
 
 
 @dataclass(frozen=True)
@@ -31,18 +32,30 @@ class Prober:
     runner: Runner
     policy: Policy
     journal: Journal
-    every_run_counts: bool = False  # so none is ever given twice
-    # Numbered by what is installed, as runs are stored: or one run would come back as two.
-    _samples: dict[str, Iterator[int]] = field(
-        default_factory=lambda: defaultdict(lambda: itertools.count(1))
-    )
+    chance: Chance
+    seed: str | None = None  # the hash seed, in place of the one that is pinned
     _seconds: list[tuple[float, bool]] = field(default_factory=list)  # of each run that ended; if it passed
     _real_errors: set[str] = field(default_factory=set)  # other failures that a real run has shown too
     _stubborn_errors: set[str] = field(default_factory=set)  # those that other dependencies did not cure
 
+    @property
+    def every_run_counts(self) -> bool:
+        """Then none is ever given twice."""
+        return self.chance.flaky or bool(self.chance.settings.metric)
+
+    @property
+    def pace(self) -> float:
+        """The seconds of a usual run."""
+        return median([seconds for seconds, _ in self._seconds] or [self.program.timeout])
+
     def observe(
         self, candidate: Candidate, purpose: Purpose = "search", also: Shortcuts = REAL
     ) -> Observation:
+        """The candidate's side. A flaky failure is run until that is clear."""
+        seen = self.once(candidate, purpose, also)
+        return self._until_clear(seen, purpose) if self.chance.flaky else seen
+
+    def once(self, candidate: Candidate, purpose: Purpose = "search", also: Shortcuts = REAL) -> Observation:
         """`also` allows shortcuts that this purpose does not usually take."""
         if candidate.unfit:
             return self.record(candidate, candidate.recipe, [Run(untestable=candidate.unfit)], purpose)
@@ -63,20 +76,37 @@ class Prober:
         self, candidate: Candidate, earlier: Observation | None, *, company: bool = False
     ) -> Observation:
         """A real run: built, installed, untraced, in a fresh process. A surprise is checked alone."""
+        if self.chance.flaky:  # every run is real, and none can surprise
+            return replace(earlier or self.observe(candidate, "confirmation"), confirmed=True)
         recipe = earlier.real_recipe if earlier else candidate.recipe
         with self.journal.busy(candidate.label):
             allowed = self.policy.granted & {Shortcut.PARALLEL} if company else REAL
             seen = self.attempt(candidate, recipe, allowed, "confirmation")
             if seen.shortcuts and seen.outcome != (earlier.outcome if earlier else Outcome.PASS):
-                seen = self.attempt(candidate, recipe, REAL, "confirmation")
+                crowded, seen = seen, self.attempt(candidate, recipe, REAL, "confirmation")
+                if crowded.outcome != seen.outcome:
+                    self._rule_out_chance(seen)
             if earlier is None and seen.unclear:
                 seen = self._with_own_day(seen, "confirmation")
         if earlier and seen.outcome != earlier.outcome:
-            if earlier.shortcuts:
-                raise Misled(earlier.shortcuts, candidate.label)
-            raise Contradiction(f"{earlier}, and then {seen}")
+            if not all(each.shortcuts for each in earlier.evidence):
+                raise Disagreement(candidate.label)
+            self._rule_out_chance(seen)
+            raise Misled(earlier.shortcuts, candidate.label)
         kept = earlier or seen
         return replace(seen, of_own_day=kept.of_own_day, trace=kept.trace, confirmed=True).beside(earlier)
+
+    def recalled(self, candidate: Candidate) -> list[Observation]:
+        """Its fresh runs from before the failure proved flaky. They are given once."""
+        ran = self.chance.flaky and any(step.candidate == candidate.name for step in self.journal.steps)
+        recipe = self.runner.resolved(candidate.recipe) if ran else None
+        if recipe is None:
+            return []
+        return [
+            Observation(candidate, recipe, (run,), self.criterion.judge([run]), taken)
+            for run, taken in self.chance.samples.take(digest(installed(recipe)))
+            if taken <= self.chance.trusted
+        ]
 
     def traced(self, observation: Observation) -> Observation:
         """The observation with the lines that the script executed, which may take another run."""
@@ -93,12 +123,16 @@ class Prober:
         self, recipe: Recipe, allowed: Shortcuts, timeout: float, sample: int | None = 0
     ) -> tuple[Recipe, Run, Shortcuts]:
         """Neither judged nor told. With `sample=NEXT`, a run that this prober has not been given before."""
+        chance, seed = self.chance, self.seed or self.chance.seed
         try:
             recipe = self.runner.resolve(recipe)
-            number = next(self._samples[digest(installed(recipe))]) if sample == NEXT else sample
-            run, taken = self.runner.run(self.program, recipe, allowed, timeout, number)
+            environment = digest(installed(recipe))
+            number = chance.samples.next(environment) if sample == NEXT else sample
+            run, taken = self.runner.run(_seeded(self.program, seed), recipe, allowed, timeout, number)
         except Untestable as failure:
             return recipe, Run(untestable=failure.reason, output=failure.log), REAL
+        if taken <= FRESH and not (chance.flaky or seed):
+            chance.samples.keep(environment, number or 0, run, taken)
         if run.private:
             self.journal.note("The script writes into installed packages, so each run got its own copy.")
         if not (run.timed_out or run.untestable):
@@ -134,6 +168,23 @@ class Prober:
             runs.append(run)
         taken |= {Shortcut.LAID} if isinstance(recipe.source, Laid) else set()
         return self.record(candidate, exact, runs, purpose, taken, time.monotonic() - started)
+
+    def _until_clear(self, first: Observation, purpose: Purpose) -> Observation:
+        seen, side_of = [first], self.chance.side_of_good_end if purpose == "end" else self.chance.side
+        while (side := side_of(seen)) is None:
+            seen.append(self.once(first.candidate, purpose))
+        decided = first.among(seen).showing(side)
+        if not decided.unclear:
+            self.chance.learn(decided, bad=side == Outcome.FAILURE)
+        return decided
+
+    def _rule_out_chance(self, real: Observation) -> None:
+        """A shortcut is to blame for a surprise only if real runs agree among themselves."""
+        for _ in range(
+            _RUNS_AGAINST_CHANCE * (real.outcome != Outcome.UNTESTABLE and not real.run.timed_out)
+        ):
+            if self.attempt(real.candidate, real.recipe, REAL, "confirmation").outcome != real.outcome:
+                raise Disagreement(real.candidate.label)
 
     def _timeout(self, allowed: Shortcuts, purpose: Purpose) -> float:
         full, hangs = self.program.timeout, self.criterion.may_hang
@@ -173,3 +224,10 @@ class Prober:
         if again.judgement == seen.judgement and (lacking or seen.candidate.level == "commit"):
             self._stubborn_errors.add(seen.error)
         return again if again.judgement.reworded and not seen.judgement.reworded else seen
+
+
+def _seeded(program: Program, seed: str | None) -> Program:
+    if seed is None:
+        return program
+    settings = replace(program.case.settings, env=(*program.case.settings.env, f"{HASH_SEED}={seed}"))
+    return replace(program, case=replace(program.case, settings=settings))

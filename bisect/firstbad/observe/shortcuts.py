@@ -22,10 +22,32 @@ class Shortcut(StrEnum):
 
 Shortcuts = frozenset[Shortcut]
 REAL: Shortcuts = frozenset()
+# Runs with only these were made in this search, in a real install and a process of their own.
+FRESH = frozenset({Shortcut.TRACED, Shortcut.PARALLEL})
 
 
-class Misled(Exception):
-    """A real run contradicted one that took these shortcuts. The work starts over without them."""
+class StartOver(Exception):
+    """Runs have shown that the work must be done in another way. The session catches it."""
+
+
+class Disagreement(StartOver):
+    """Real runs of one candidate differ, so the failure is flaky."""
+
+    def __init__(self, label: str) -> None:
+        super().__init__(label)
+        self.label = label
+
+
+class SeedFound(StartOver):
+    """With this hash seed, a flaky failure is steady."""
+
+    def __init__(self, seed: str) -> None:
+        super().__init__(seed)
+        self.seed = seed
+
+
+class Misled(StartOver):
+    """A real run contradicted one that took these shortcuts."""
 
     def __init__(self, shortcuts: Shortcuts, label: str) -> None:
         super().__init__(shortcuts, label)

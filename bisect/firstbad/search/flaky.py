@@ -104,7 +104,7 @@ class FlakyBelief:
         if best.chance >= self._enough and not best.one_sided and self._exhausted(best):
             return self._naming(best.nodes)
         hidden = sum(block.chance for block in posterior.blocks if block.one_sided and self._exhausted(block))
-        if 1 - posterior.no_boundary - hidden <= (1 - self.settings.confidence) * NO_BOUNDARY_DOUBT:
+        if 1 - posterior.no_boundary - hidden <= self._doubt * NO_BOUNDARY_DOUBT:
             return self._no_boundary(posterior.no_boundary + hidden)
         best_chance = max(posterior.chances)
         if best_chance >= self._enough and not best.one_sided and not self._skips.keys() & best.nodes:
@@ -134,6 +134,10 @@ class FlakyBelief:
         return Answer(Status.INCONCLUSIVE, confidence=confidence)
 
     @property
+    def _doubt(self) -> float:
+        return 1 - max(self.settings.confidence, self.settings.aim)
+
+    @property
     def _enough(self) -> float:
         """The chance at which to stop.
 
@@ -143,7 +147,7 @@ class FlakyBelief:
         wary, hopeful = self._beliefs
         best = wary.best
         usual = exp(hopeful.blocks[wary.blocks.index(best)].log_likelihood - best.log_likelihood)
-        return 1 - (1 - self.settings.confidence) * usual
+        return 1 - self._doubt * usual
 
     def _level(self) -> float:
         """The chance that the runs show no boundary."""

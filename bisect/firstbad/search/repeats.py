@@ -14,7 +14,7 @@ from firstbad.outcome import Outcome
 AMPLE = 0.999
 # Repeats may take this share of the time that the search has taken, or else so many seconds.
 SHARE = 0.2
-LEAST_SECONDS = 0.3
+LEAST_SECONDS = 0.4
 # A repeat must leave less than this part of the doubt. Those of one side alone soon leave more.
 WORTHWHILE = 0.9
 
@@ -50,9 +50,9 @@ class Agreement:
         return replace(self, failures=self.failures + 1)
 
 
-def allowance(elapsed: float) -> float:
-    """The seconds that repeats may take, after a search that has taken `elapsed`."""
-    return max(SHARE * elapsed, LEAST_SECONDS)
+def allowance(searching: float, repeating: float = 0) -> float:
+    """The seconds for one boundary's repeats, after so many of searching and of other boundaries' repeats."""
+    return max(SHARE * searching - repeating, LEAST_SECONDS)
 
 
 def due(agreed: Agreement, costs: Mapping[Outcome, float], seconds: float, goal: float) -> list[Outcome]:

@@ -11,6 +11,7 @@ FEWEST = 3
 FEWEST_TO_TRIM = 5
 MOST = 12
 MOST_FOR_A_SIDE = 9
+LEAST_SAVING = 0.1  # of time or memory, for a candidate to count as better when no good end says what is
 # `compare` is asked again after each run, and each look is another chance of a false alarm. The looks
 # overlap so much that all of them together count as about this many.
 LOOKS = 10
@@ -47,6 +48,19 @@ def side(
         or _unlike(values, near, far, (1 - confidence) / LOOKS)
     )
     return ("old" if is_old else "new") if settled else None
+
+
+def is_enough_alone(values: Sequence[float]) -> bool:
+    """Whether an end with no other to compare it with has been measured enough."""
+    return len(values) >= MOST or (len(values) >= FEWEST and _exact(values))
+
+
+def departs(values: Sequence[float], end: Sequence[float], confidence: float, *, cost: bool) -> bool | None:
+    """Whether a candidate differs from the only end; a `cost` must be lower. None: measure it again."""
+    centre = median(values)
+    if centre > (1 - LEAST_SAVING) * median(end) if cost else min(end) <= centre <= max(end):
+        return False if len(values) >= FEWEST or _exact(end) else None
+    return compare(end, values, confidence)
 
 
 class _Trimmed(NamedTuple):

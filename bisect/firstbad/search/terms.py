@@ -20,6 +20,7 @@ class Flaky:
 
     confidence: float = 0.95  # in the whole answer, which includes that the two sides differ at all
     max_runs: int = 400
+    aim: float = 0  # a higher confidence to go on to, while runs are left
 
 
 @dataclass(frozen=True)

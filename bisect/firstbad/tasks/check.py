@@ -194,9 +194,7 @@ def _difference(session: Session, subject: Subject, failing: Observation, other:
             return Finding(pair, Between.RELEASES, subject, line)
     if other.outcome != Outcome.PASS:
         return Finding(pair, None)
-    if not session.certainty.steady:
-        why = "The dependencies differ, and a flaky search varies one package."
-    elif (python := failing.recipe.python) != other.recipe.python:
+    if (python := failing.recipe.python) != other.recipe.python:
         why = f"It fails on Python {python} and passes on {other.recipe.python}; "
         why += "try firstbad sweep --over python."
     else:

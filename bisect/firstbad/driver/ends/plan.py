@@ -41,8 +41,6 @@ def plan_case(session: Session) -> Plan:
     requirements = requirements_of(session)
     if not ends_are_environments(session) and (package := package_of(session)):
         return _plan_package(session, package)
-    if not session.certainty.steady:
-        raise InputError("--flaky searches one package.", "Give --package, and releases or commits as ends.")
     return plan_environments(session, requirements)
 
 

@@ -11,8 +11,8 @@ from firstbad.driver.interpreter import exact_pins
 from firstbad.driver.session import Session
 from firstbad.envs.recipe import NO_BUILD, NO_FOLDER, Recipe, Untestable
 from firstbad.errors import InputError
-from firstbad.observe.certainty import Measured
 from firstbad.observe.criterion import Criterion
+from firstbad.observe.measured import Measured
 from firstbad.observe.observation import Candidate, NotReproduced, Observation, Undecided
 from firstbad.observe.shortcuts import REAL, Shortcut, Shortcuts
 from firstbad.outcome import Outcome
@@ -54,8 +54,7 @@ def _run_ends(session: Session, bad: Candidate, good: Candidate | None) -> tuple
     session = comparing_with(session, good)
     prober, certainty = session.prober, session.certainty
     if isinstance(certainty, Measured):
-        assert good
-        metric, (old, new) = certainty.calibrate(prober, good, bad)
+        metric, old, new = certainty.calibrate(prober, good, bad)
         return metric, Pair(new, old)
     if forks := _forks_from_the_start(session, bad.recipe) if good else REAL:
         seen = prober.observe(bad, "end", forks)
@@ -80,7 +79,7 @@ def _first_finding(session: Session, plan: Plan, ends: Pair, before: list[Observ
     passed = [
         each for each in before if (each.outcome, each.recipe.python) == (Outcome.PASS, bad.recipe.python)
     ]
-    if not (passed and bad.candidate.level == "release" and session.certainty.steady) or ends.passing:
+    if not (passed and bad.candidate.level == "release") or ends.passing:
         return Finding(ends, Between.ENDS, subject, plan.line)
     session.journal.note(
         f"{bad.candidate.label} passes with the dependencies of its day, and fails only with "
@@ -135,9 +134,12 @@ def _not_reproduced(session: Session, ran: list[Observation]) -> Undecided:
         session.prober.confirm(first.candidate, first)
     if first.run.untestable:
         return Undecided(f"The bad end {first}.")
+    runs = len(session.certainty.insist(session.prober, ran)[0].evidence)
     if first.outcome == Outcome.ANOTHER and (fault := script_fault(first)):
         return Undecided(fault)
     told = f"The bad end {first} on Python {first.recipe.python}.{_other_tries(first, ran[1:])}"
+    if first.outcome == Outcome.PASS:
+        told += f" It ran {runs} times."
     if first.outcome == Outcome.PASS and first.run.thread_error:
         told += f" A thread died of {first.run.thread_error}, which leaves the exit code at 0."
         told += " If that is the failure, raise it again in the main thread."

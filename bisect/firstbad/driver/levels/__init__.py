@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from firstbad.driver.findings import Between, Finding
 from firstbad.driver.levels import commits, days, ends, files, outputs, packages, requirements
 from firstbad.driver.session import Session
+from firstbad.driver.steps import in_steps
 
 LEVELS: dict[Between, Callable[[Session, Finding], Iterator[Finding]]] = {
     Between.ENDS: ends.narrow,
@@ -15,3 +16,4 @@ LEVELS: dict[Between, Callable[[Session, Finding], Iterator[Finding]]] = {
     Between.COMMITS: commits.narrow,
     Between.FILES: files.narrow,
 }
+LEVELS |= {between: in_steps(level) for between, level in LEVELS.items()}

@@ -61,7 +61,7 @@ class _CommitSearch:
         self.old, self.new = old, new = sides[0] if len(sides) == 2 else None, sides[-1]
         self.seen: dict[str, Observation] = {}  # on the way to a floor
         self.old_outcome = terms.sides(fix)[0]
-        if old and session.certainty.steady and not old.observation.judgement.reworded:
+        if old and not old.observation.judgement.reworded:
             self.old_outcome = old.observation.outcome  # another failure, if the bug appeared
         recipe = new.observation.recipe
         pins = (old.observation.recipe.pins if old else {}) | recipe.pins
@@ -142,8 +142,6 @@ class _CommitSearch:
     def _is_old(self, sha: str) -> bool:
         if sha not in self.seen:
             self.seen[sha] = self.prober.observe(self.candidate(sha))
-            if not (self.session.certainty.steady or self.seen[sha].unclear):
-                return True  # one run cannot tell; if it is wrong, the search will find no boundary
         observation, (old_side, new_side) = self.seen[sha], terms.sides(self.fix)
         if observation.outcome == new_side and observation.shortcuts - {Shortcut.TRACED}:
             self.seen[sha] = self.prober.confirm(observation.candidate, observation)  # it sends us far afield

@@ -35,11 +35,11 @@ def _days_apart(session: Session, good: Observation | None, bad: Observation) ->
 
 
 def _check_good_end(session: Session, good: Observation) -> None:
-    """A flaky failure may show at the good end too, only less often."""
-    if good.outcome == Outcome.PASS or not (good.unclear or session.certainty.steady):
+    if good.outcome == Outcome.PASS:
         return
     if good.shortcuts:
         session.prober.confirm(good.candidate, good)
+    session.certainty.insist(session.prober, [good])  # a flaky failure may show here too, only less often
     advice = "Give an end where the script passes, or none."
     if good.outcome == Outcome.FAILURE:
         advice = f"It fails just as the bad end does, so look for a mistake in what is run. {advice}"

@@ -26,6 +26,7 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
     assert passing
     good = passing.recipe.versions
     if not (changed := _differing(good, whole.recipe.versions)):
+        session.certainty.insist(session.prober, [passing, whole])
         raise Contradiction("the same versions both pass and fail")
     if len(changed) > 1:
         session.journal.stage(f"Searching {len(changed)} changed packages")
@@ -42,7 +43,7 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
     without = {name: mixer.undo(failing, name) for name in _differing(good, failing.recipe.versions)}
     if not (members := [name for name, undone in without.items() if undone.outcome == Outcome.PASS]):
         raise Undecided(f"The cause is among {', '.join(without)}, which cannot be changed one at a time.")
-    if len(members) > 1:
+    if len(members) > 1 and not session.settings.metric:
         needed = " and ".join(f"{name} {failing.recipe.versions.get(name, 'absent')}" for name in members)
         session.journal.note(f"The failure needs {needed} together; changing any one avoids it.")
     for name in members:

@@ -55,7 +55,7 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
 def passed_when_new(session: Session, subject: Subject, failing: Observation) -> Finding | None:
     """A release that fails with what is held, but passed on the day that it came out, is cleared."""
     release = subject.project.by_version.get(failing.name)
-    if not (session.certainty.steady and release and release.uploaded and failing.outcome == Outcome.FAILURE):
+    if not (release and release.uploaded and failing.outcome == Outcome.FAILURE):
         return None
     own_day = subject.candidate(failing.name).own_day
     day = max(end_of_day(release.uploaded), earliest_moment(session))

@@ -25,9 +25,6 @@ def swap(session: Session, before: Observation, after: Observation) -> tuple[boo
         return True, None
     listed = ", ".join(moved[:5]) + (f" and {len(moved) - 5} more" if len(moved) > 5 else "")
     undecided = f"{before.candidate.label} and {after.candidate.label} also differ in {listed}"
-    if not session.certainty.steady:
-        session.journal.note(f"{undecided}.")
-        return True, None
 
     def crossed(package: Observation, dependencies: Observation) -> Observation:
         pins = {name: v for name, v in dependencies.recipe.pins.items() if name not in together}

@@ -1,0 +1,111 @@
+"""A metric may move in several steps. A level finds one, and is asked again about the rest of the shift."""
+
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from statistics import median
+
+from firstbad.driver.findings import Between, Finding, Pair
+from firstbad.driver.session import Session
+from firstbad.observe.criterion import Metric
+from firstbad.observe.measured import Measured
+from firstbad.observe.observation import Undecided
+from firstbad.observe.runner import installed
+
+Level = Callable[[Session, Finding], Iterator[Finding]]
+
+# Shares of the shift between the ends. A smaller rest is left; a larger is measured even if it may be noise.
+_LEAST, _PLAIN = 0.05, 0.2
+_ALL = 0.95
+_DIVISIBLE = (Between.DAYS, Between.PACKAGES, Between.RELEASES, Between.COMMITS)
+
+
+def in_steps(level: Level) -> Level:
+    @functools.wraps(level)
+    def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
+        if isinstance(session.certainty, Measured) and finding.pair.passing:
+            return _Steps(level, session, session.certainty).within(finding)
+        return level(session, finding)
+
+    return narrow
+
+
+class _Steps:
+    def __init__(self, level: Level, session: Session, certainty: Measured) -> None:
+        self._level, self._session, self._certainty = level, session, certainty
+        ends = session.prober.criterion
+        assert isinstance(ends, Metric)
+        self._name, self._whole = ends.name, median(ends.bad) - median(ends.good) if ends.good else None
+
+    def within(self, finding: Finding) -> Iterator[Finding]:
+        """Each pair is searched as if its sides were the ends: both may lie on one side of the true ones."""
+        passing, failing, certainty = finding.pair.passing, finding.pair.failing, self._certainty
+        assert passing
+        if not certainty.differ(passing, failing):
+            (failing, passing), _ = certainty.repeat(self._session.prober, failing, [passing])
+            finding = replace(finding, pair=replace(finding.pair, failing=failing, other=passing))
+        steps: list[Finding] = []
+        try:
+            for step in self._level(self._session.judging(certainty.between(passing, failing)), finding):
+                steps.append(self._with_share(step))
+        except Undecided:
+            yield from steps
+            raise
+        # Steps too small to follow up are a drift.
+        if finding.between not in _DIVISIBLE or not steps or self._share(steps[-1].pair) < _LEAST:
+            yield from steps
+            return
+        first, last = steps[0], steps[-1]
+        assert first.pair.other
+        good_side = [Pair(first.pair.other, passing, finding.pair.direction)] if first is last else []
+        bad_side = [Pair(failing, last.pair.failing, finding.pair.direction)]
+        older, newer = (bad_side, good_side) if finding.pair.fix else (good_side, bad_side)
+        yield from (step for pair in older for step in self._rest(finding, pair, first))
+        yield from steps
+        yield from (step for pair in newer for step in self._rest(finding, pair, first))
+
+    def _rest(self, whole: Finding, pair: Pair, found: Finding) -> list[Finding]:
+        assert pair.other
+        share, (old, new), certainty = self._share(pair), pair.sides, self._certainty
+        if share < (_LEAST if certainty.differ(old, new) else _PLAIN):
+            return []
+        if installed(old.recipe) == installed(new.recipe):
+            return []
+        differ, passing, failing = certainty.contrast(self._session.prober, pair.other, pair.failing)
+        pair = Pair(failing, passing, pair.direction)
+        if not differ or self._share(pair) < _LEAST:
+            return []
+        line = whole.line and whole.line[whole.line.index(old.name) : whole.line.index(new.name) + 1]
+        try:
+            steps = list(self.within(replace(whole, pair=pair, line=line)))
+        except Undecided:
+            steps = []
+        if whole.between == Between.COMMITS:
+            steps = [_beside(step, found) for step in steps if step.pair.neighbours]
+        if not steps:
+            self._session.journal.note(
+                f"No step explains the {self._share(pair):.0%} of the shift in {self._name} "
+                f"between {old.candidate.label} and {new.candidate.label}."
+            )
+        return steps
+
+    def _share(self, pair: Pair) -> float:
+        if not (self._whole and pair.other and not any(side.unclear for side in pair.sides)):
+            return 0
+        return self._certainty.distance(pair.other, pair.failing) / self._whole
+
+    def _with_share(self, step: Finding) -> Finding:
+        if not (self._whole and (change := step.change) and change.shift):
+            return step
+        if (share := round(self._share(step.pair), 3)) < _ALL:
+            label = step.pair.sides[-1].candidate.label
+            self._session.journal.note(f"{label} makes up {share:.0%} of the shift between the ends.")
+        return replace(step, change=replace(change, shift=replace(change.shift, share=share)))
+
+
+def _beside(step: Finding, found: Finding) -> Finding:
+    """A commit that was searched for between other commits came in the same release as they did."""
+    assert step.change and found.change
+    return replace(
+        step, change=replace(step.change, release=found.change.release, yanked=found.change.yanked)
+    )
