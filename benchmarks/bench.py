@@ -26,8 +26,8 @@ from firstbad.cases.case import Case, load_case
 from firstbad.cli.arguments import parse_arguments
 from firstbad.driver.ends.plan import open_project
 from firstbad.driver.ends.versions import read_end
+from firstbad.driver.project import Project
 from firstbad.driver.session import real_session
-from firstbad.driver.subject import Project
 from firstbad.envs.recipe import Recipe, Release
 from firstbad.errors import FirstbadError, InputError
 from firstbad.git.addresses import is_remote

@@ -50,11 +50,9 @@ def test_magics_do_what_they_do_in_jupyter(load):
         ("!pip install a==1\n!pip install a==2", ["a==2"]),
         ("try:\n    import a\nexcept ImportError:\n    !pip3 install a==1", ["a==1"]),
         ("!pip install git+https://example.org/x/a.git@v1", ["a @ git+https://example.org/x/a.git@v1"]),
-        ("!pip install python-docx\nimport docx, os, sklearn, google.colab", ["python-docx", "scikit-learn"]),
-        ("!pip install torch-geometric\nimport torch", ["torch-geometric", "torch"]),
     ],
 )
-def test_pip_lines_and_imports_are_its_requirements(load, cell, expected):
+def test_pip_lines_are_its_requirements(load, cell, expected):
     case = load(cell)
     assert [line.replace(" @", "@") for line in case.dependencies] == [e.replace(" @", "@") for e in expected]
     assert "subprocess" not in case.source

@@ -12,6 +12,7 @@ from firstbad.cases.settings import Settings
 from firstbad.index.catalog import Catalog
 from firstbad.index.config import find_indexes
 from firstbad.index.providers import find_providers
+from firstbad.index.wheels import Wheels
 from firstbad.store.cache import Cache
 from firstbad.store.records import Records
 
@@ -25,7 +26,8 @@ def find(world, index):
         imports = imports_of(Case("case", Path(os.devnull), Settings(), source=source))
         with closing(Records(Cache())) as records:
             catalog = Catalog(find_indexes(Settings(offline=offline)), records)
-            found = find_providers(imports, catalog, records, declared=declared, offline=offline)
+            wheels = Wheels(catalog, records, offline=offline)
+            found = find_providers(imports, catalog, wheels, declared=declared, offline=offline)
         return " ".join(found.packages), " ".join(found.left)
 
     return find

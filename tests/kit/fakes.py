@@ -12,7 +12,6 @@ A package is one module, whose source really runs. Besides the builtins, it and 
 
 import builtins
 import functools
-import hashlib
 import random
 import traceback
 from collections.abc import Iterable, Mapping
@@ -27,12 +26,14 @@ from firstbad.cases.case import Case
 from firstbad.cases.settings import Settings, parse_options
 from firstbad.driver.session import open_session
 from firstbad.driver.story import investigate
-from firstbad.envs.installed import Contents
+from firstbad.envs.installed import Contents, blob_hash
 from firstbad.envs.recipe import NO_BUILD, Commit, Laid, Release, Untestable
 from firstbad.errors import InputError, UnreachableError
+from firstbad.git.checkouts import Checkout
 from firstbad.git.repository import FileChange, Repository
 from firstbad.index.config import Indexes
 from firstbad.index.releases import File, Published
+from firstbad.index.wheels import LISTING
 from firstbad.observe.world import World
 from firstbad.probe.machine import Description
 from firstbad.probe.request import Raised, Run
@@ -66,10 +67,6 @@ class Build:
     def files(self) -> dict[str, bytes]:
         top = self.package.replace("-", "_")
         return {f"{top}/__init__.py": self.module.encode(), f"{top}/stamp.txt": self.stamp.encode()}
-
-
-def blob(data: bytes) -> str:
-    return hashlib.sha1(data).hexdigest()
 
 
 @dataclass
@@ -112,7 +109,11 @@ class FakeWorld:
             history.refs |= {f"v{version}": at} if tag else {}
         build = replace(build, module=build.module if module is None else module)
         build = replace(build, requires=build.requires if requires is None else tuple(requires))
-        wheel = File(**{"name": f"{package}-{version}-py3-none-any.whl", "uploaded": self.clock} | file)
+        wheel = File(
+            **{"name": f"{package}-{version}-py3-none-any.whl", "uploaded": self.clock}
+            | {"url": f"{package}/{version}"}
+            | file
+        )
         self.published.setdefault(package, {})[version] = Published(version, (wheel,)), build
 
     def case(self, source, **options) -> Case:
@@ -127,6 +128,7 @@ class FakeWorld:
         return World(
             indexes=Indexes(),
             catalog=FakeCatalog(self),
+            wheels=FakeWheels(self),
             repositories=FakeRepositories(self),
             machine=FakeMachine(self),
             records=self.records,
@@ -178,6 +180,19 @@ class FakeCatalog:
 
 
 @dataclass(frozen=True)
+class FakeWheels:
+    world: FakeWorld
+
+    def read(self, release, paths):
+        (files,) = (
+            b.files for each in self.world.published.values() for r, b in each.values() if r is release
+        )
+        return {
+            path: "\n".join(files).encode() if path == LISTING else files.get(path, b"") for path in paths
+        }
+
+
+@dataclass(frozen=True)
 class FakeRepositories:
     world: FakeWorld
 
@@ -190,8 +205,9 @@ class FakeRepositories:
     def fetch(self, commit):
         pass
 
-    def here(self):
-        return self.world.checkout
+    def checkout(self):
+        name = self.world.checkout
+        return name and Checkout(name, Path.cwd(), frozenset({name}))
 
 
 class FakeRepository(Repository):
@@ -215,10 +231,10 @@ class FakeRepository(Repository):
         return self.commits[sha].date
 
     def tree(self, sha):
-        return {path: blob(data) for path, data in self.commits[sha].files.items()}
+        return {path: blob_hash(data) for path, data in self.commits[sha].files.items()}
 
     def blobs(self, wanted):
-        every = {blob(data): data for build in self.commits.values() for data in build.files.values()}
+        every = {blob_hash(data): data for build in self.commits.values() for data in build.files.values()}
         return {name: every[name] for name in wanted}
 
     def describe(self, shas):
@@ -300,7 +316,7 @@ class FakeMachine:
         self._installed(recipe)
 
     def contents(self, recipe, sharing):
-        files = {path: blob(data) for path, data in self._files(recipe.package, recipe.source).items()}
+        files = {path: blob_hash(data) for path, data in self._files(recipe.package, recipe.source).items()}
         return Contents(files, (("Source", f"https://github.com/fake/{recipe.package}"),))
 
     def read(self, recipe, sharing, paths):

@@ -30,6 +30,7 @@ class Case:
     dependencies: tuple[str, ...] = ()  # the header's, then `--with`
     requires_python: str = ""
     overrides: dict[str, Any] = field(default_factory=dict)  # the settings given outside the header
+    complete: bool = False  # its header lists its dependencies, so none is guessed from an import
 
     @property
     def title(self) -> str:
@@ -69,8 +70,7 @@ def _load(script: Path | None, command: Sequence[str], options: Mapping[str, Any
 
 def _load_notebook(path: Path, overrides: dict[str, Any]) -> Case:
     """Its `pip install` lines stand in for a header. They add to a host's packages, so imports count too."""
-    from firstbad.cases.imports import imported_packages
-    from firstbad.cases.notebook import not_among, read_notebook
+    from firstbad.cases.notebook import read_notebook
     from firstbad.versions.requirements import exact_version, name_of
 
     notebook = read_notebook(path)
@@ -82,8 +82,7 @@ def _load_notebook(path: Path, overrides: dict[str, Any]) -> Case:
     if len(installed) == 1 and exact_version(installed[0]) and releases and not settings.package:
         # A reporter who installs one release of one package is pointing at it.
         settings = replace(settings, package=name_of(installed[0]))
-    guessed = not_among(imported_packages(case), map(name_of, stated))
-    return replace(case, settings=settings, dependencies=(*stated, *guessed))
+    return replace(case, settings=settings, dependencies=stated)
 
 
 def _load_script(script: Path, source: str, overrides: dict[str, Any]) -> Case:
@@ -104,6 +103,7 @@ def _load_script(script: Path, source: str, overrides: dict[str, Any]) -> Case:
         dependencies=_latest_wins(layers),
         requires_python=_requires_python(header, script),
         overrides=overrides,
+        complete=bool(listed.get("with_")),
     )
 
 

@@ -60,17 +60,22 @@ class Import(NamedTuple):
 
 def imports_of(case: Case) -> list[Import]:
     """What the script imports from packages: not from the standard library, nor from beside itself."""
-    tree = parse_source(case.source)
+    found = every_import(case.source)
+    tops = {each.parts[0] for each in found} - sys.stdlib_module_names
+    beside = {top for top in tops if (case.folder / f"{top}.py").exists() or (case.folder / top).is_dir()}
+    outside = {top for top in tops - beside if top.isascii() and top[0] != "_" and top[-1] != "_"}
+    return [each for each in found if each.parts[0] in outside]
+
+
+def every_import(source: str) -> list[Import]:
+    tree = parse_source(source)
     found: list[Import] = []
     for node in ast.walk(tree) if tree else ():
         if isinstance(node, ast.Import):
             found.extend(Import(alias.name) for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
             found.extend(Import(node.module, alias.name.strip("*")) for alias in node.names)
-    tops = {each.parts[0] for each in found} - sys.stdlib_module_names
-    beside = {top for top in tops if (case.folder / f"{top}.py").exists() or (case.folder / top).is_dir()}
-    outside = {top for top in tops - beside if top.isascii() and top[0] != "_" and top[-1] != "_"}
-    return [each for each in dict.fromkeys(found) if each.parts[0] in outside]
+    return list(dict.fromkeys(found))
 
 
 def likely_packages(wanted: Import) -> dict[str, int]:

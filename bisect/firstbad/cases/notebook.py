@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -31,7 +31,6 @@ _FUTURE = re.compile(r"^from __future__ import [\w, ]+\n", re.MULTILINE)
 _INSTALLER = re.compile(
     r"(?:^|&&|[;|])\s*(?:sudo |uv |\S+ -m )?(pip3?|conda|mamba|apt|apt-get)(?: -\S+)* (\w+)([^&;|]*)"
 )
-_DECORATION = re.compile(r"^py(thon)?-?|(-(python|py|binary|cpu|gpu|headless))+$")
 _INDEX_OPTIONS = ("-i", "--index-url", "--extra-index-url")
 _OPTIONS_WITH_A_VALUE = (
     *_INDEX_OPTIONS,
@@ -91,16 +90,6 @@ def read_notebook(path: Path) -> Notebook:
         requirements=tuple(line for pair in arguments for line in _requirements(*pair, path)),
         indexes=tuple(dict.fromkeys(value for option, value in arguments if option in _INDEX_OPTIONS)),
     )
-
-
-def not_among(imported: Iterable[str], installed: Iterable[str]) -> list[str]:
-    """The imported packages that are still to be installed.
-
-    `import docx` after `pip install python-docx` must not fetch a stranger's `docx`, nor `google.colab`
-    a stranger's `google`.
-    """
-    present = {_DECORATION.sub("", name) for name in installed} | {"google"}
-    return [name for name in imported if _DECORATION.sub("", name) not in present]
 
 
 class _Translator:

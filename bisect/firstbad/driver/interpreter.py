@@ -29,7 +29,7 @@ def choose_pythons(
     installed = session.runner.description.pythons
     wanted = SpecifierSet("" if held else session.case.requires_python) & SpecifierSet(allowed)
     known = {*installed, *([held] if held else downloadable_pythons())}
-    if not (choices := [p for p in sorted(known, key=minor) if f"{p}.99" in wanted or f"{p}.0" in wanted]):
+    if not (choices := [p for p in sorted(known, key=minor) if _within(p, wanted)]):
         raise InputError(
             f"No installed Python satisfies {wanted}.", "Install one, or choose one with --python."
         )
@@ -48,6 +48,20 @@ def choose_pythons(
 
     best, *others = sorted(choices, key=merit, reverse=True)
     return [best, *(python for python in others if python in installed)][:_MOST_TRIED]
+
+
+def other_pythons(session: Session, tried: str) -> list[str]:
+    """The installed ones that the case allows: the older ones, nearest first, and then the newer."""
+    wanted = SpecifierSet(session.case.requires_python)
+    allowed = (python for python in session.runner.description.pythons if _within(python, wanted))
+    order = sorted(
+        allowed, key=lambda python: (minor(python) > minor(tried), abs(minor(python) - minor(tried)))
+    )
+    return [python for python in order if python != tried]
+
+
+def _within(python: str, wanted: SpecifierSet) -> bool:
+    return f"{python}.99" in wanted or f"{python}.0" in wanted
 
 
 def exact_pins(session: Session) -> dict[str, Published]:

@@ -1,15 +1,17 @@
 """A whole search: settle the ends, explain the pair, conclude. Every command is made of these steps."""
 
+import contextlib
 from dataclasses import replace
 
 from firstbad.driver.conclusion import conclude, unanswered
+from firstbad.driver.ends.bundled import with_bundled
 from firstbad.driver.ends.plan import Plan, check_case, plan_case, plan_sole_package
 from firstbad.driver.ends.settle import settle
 from firstbad.driver.findings import Finding
 from firstbad.driver.levels import LEVELS
 from firstbad.driver.levels.days import NeverPassed
 from firstbad.driver.session import Session
-from firstbad.observe.observation import Undecided
+from firstbad.observe.observation import NotReproduced, Undecided
 from firstbad.result import Result
 
 _DEEPEST = 21  # levels; each move of the blame to another package takes three
@@ -26,6 +28,10 @@ def investigate(session: Session, stored: Result | None = None) -> Result:
 
 def _tell(session: Session, plan: Plan, stored: Result | None) -> Result:
     criterion, ends = settle(session, plan)
+    if fuller := with_bundled(session, ends.pair):
+        with contextlib.suppress(NotReproduced):  # then its absence is the whole trouble
+            return _tell(fuller, plan_case(fuller), stored)
+        session.journal.held = ends.pair.failing.recipe
     judging = session.judging(criterion)
     known = explain(judging, ends)
     if any(isinstance(why, NeverPassed) for why in known.doubts) and (sole := plan_sole_package(session)):

@@ -1,6 +1,5 @@
 """The package under test: its releases and commits as candidates, with everything else held still."""
 
-import contextlib
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,89 +9,16 @@ from packaging.requirements import Requirement
 
 from firstbad.cases.case import Case
 from firstbad.driver.interpreter import choose_pythons, earliest_moment
+from firstbad.driver.project import Project
 from firstbad.driver.session import Session
-from firstbad.envs.installed import Contents
-from firstbad.envs.recipe import Commit, Recipe, Release, Untestable
-from firstbad.errors import InputError, UnreachableError
-from firstbad.git.addresses import is_remote, repository_among, web_address
-from firstbad.git.repository import Repository
-from firstbad.index.releases import Fit, Published, last_moment
+from firstbad.envs.recipe import Commit, Recipe, Release
+from firstbad.errors import InputError
+from firstbad.index.releases import Published, last_moment
 from firstbad.observe.observation import Candidate
 from firstbad.versions.moments import end_of_day, parse_moment
 from firstbad.versions.requirements import name_of, without
 
 _BYTES_PER_PROBE = 50e6  # a download of this size costs about as much as a probe
-
-
-class Project:
-    """What is known of a package, whatever environment it is put in."""
-
-    def __init__(self, session: Session, name: str, releases: Sequence[Published], own: bool = True) -> None:
-        self.own = own  # the case's options for commits are meant for it
-        self.session = session
-        self.name = name
-        self.releases = releases
-        self.by_version = {release.version: release for release in releases}
-        self.repository: Repository | None = None  # once one is open
-        self.address: str | None = None  # its public web address
-        self._links: tuple[tuple[str, str], ...] = ()
-
-    @classmethod
-    def known(cls, session: Session, name: str, releases: Sequence[Published]) -> "Project":
-        """Raises `InputError` if there is neither a release nor a repository."""
-        project = cls(session, name, releases)
-        if not (releases or project.is_at_hand):
-            session.world.catalog.require(name)
-        return project
-
-    def contents(self, recipe: Recipe) -> Contents:
-        contents = self.session.runner.contents(recipe)
-        self._links = self._links or contents.urls
-        return contents
-
-    @property
-    def history(self) -> Repository:
-        assert self.repository, "it is opened to read an end, or to place a release"
-        return self.repository
-
-    @property
-    def is_at_hand(self) -> bool:
-        """Whether a repository was given, or the working folder lies in the package's own checkout."""
-        return bool(self.session.settings.repo) or self.session.world.repositories.here() == self.name
-
-    def repos(self) -> list[str]:
-        """Where its history may be, best first. `--repo` may be meant for whichever package is found."""
-        settings = self.session.settings
-        given = [settings.repo] if settings.repo else []
-        if not given and self.is_at_hand:
-            return [str(Path.cwd())]  # a maintainer's own checkout, whose HEAD is not the server's
-        if given and (settings.package == self.name or not self.releases):
-            return given
-        if not self._links and self.releases:
-            self._read_links()
-        if found := [*given, *filter(None, [repository_among(self._links)])]:
-            return found
-        raise UnreachableError(f"The metadata of {self.name} names no repository.", "Give it with --repo.")
-
-    def open(self, repo: str) -> Repository:
-        session = self.session
-        self.address = web_address(repo if is_remote(repo) else repository_among(self._links) or "")
-        with session.journal.busy(f"the history of {self.name}"):
-            self.repository = session.world.repositories.open(repo)
-        return self.repository
-
-    def web_page(self) -> str | None:
-        origin = self.history.git.address or ""
-        return self.address or web_address(repository_among(self._links) or "") or web_address(origin)
-
-    def _read_links(self) -> None:
-        pythons, indexes = self.session.runner.description.pythons, self.session.world.indexes
-        for release in reversed(self.releases):
-            if python := next((p for p in reversed(pythons) if release.fit(p) == Fit.WHEEL), None):
-                alone = Recipe(python, indexes, (), self.name, Release(release.version), exact=True)
-                with contextlib.suppress(Untestable):
-                    self.contents(alone)
-                    return
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import configparser
 import contextlib
 import re
 import tomllib
+from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -26,8 +27,23 @@ def project_name(folder: Path) -> str | None:
     return None
 
 
-def project_here() -> str | None:
-    """The project whose checkout the working folder lies in."""
+@dataclass(frozen=True)
+class Checkout:
+    project: str
+    folder: Path
+    modules: frozenset[str]  # top-level
+
+
+def checkout_in(folder: Path) -> Checkout | None:
+    if not (project := project_name(folder)):
+        return None
+    found = [init.parent.name for init in folder.glob("*/__init__.py")]
+    found += [path.name.removesuffix(".py") for root in ("src", "lib") for path in folder.glob(f"{root}/*")]
+    return Checkout(project, folder, frozenset({*found, project.replace("-", "_")} - {"tests", "test"}))
+
+
+def checkout_here() -> Checkout | None:
+    """The one that the working folder lies in."""
     folders = (Path.cwd(), *Path.cwd().parents)
     depth = next((n + 1 for n, folder in enumerate(folders) if (folder / ".git").exists()), 0)
-    return next(filter(None, map(project_name, folders[:depth])), None)
+    return next(filter(None, map(checkout_in, folders[:depth])), None)

@@ -41,6 +41,16 @@ def place(repository: Repository, release: Published, installed: Tree) -> Placed
     return Placed(sha, tag) if tag else None
 
 
+def made_from(repository: Repository, release: Published, files: Tree) -> bool:
+    """Whether most of these files of a release are in the history. Names and tags prove nothing."""
+    files = {path: blob for path, blob in files.items() if blob and blob != _EMPTY_BLOB}
+    tagged = [sha for name, sha in repository.tags().items() if tag_version(name) == release.public]
+    needed = max(_ENOUGH * len(files), 1)
+    if any(len(files) - len(_unmatched(files, repository.tree(sha))) >= needed for sha in tagged):
+        return True
+    return _best_match(repository, files, release.uploaded)[0] >= needed
+
+
 def tag_version(tag: str) -> Version | None:
     """The version in `v0.7.1`, `core_r0.8.0`, `rel_1_4_32`, `jinja2-2.8` or `releases/1.0`."""
     for start in re.finditer(r"(?:^|[-_/@])[a-zA-Z]?\.?(?=\d)", tag):

@@ -13,9 +13,8 @@ from firstbad.errors import OutsideError
 from firstbad.index.catalog import Catalog
 from firstbad.index.releases import Published, candidates_among
 from firstbad.index.wheels import LISTING, TooLargeError, Wheels, handiest
-from firstbad.store.records import Records
 
-_MOST_DOWNLOADED = 2**30  # bytes; the package is about to be installed anyway
+MOST_DOWNLOADED = 2**30  # bytes; the package is about to be installed anyway
 _OLDER_READ = 3
 _MODULE = re.compile(r"((?:\w+/)*\w+)(?:\.py|(?:\.[\w-]+)?\.(?:so|pyd))")
 
@@ -52,13 +51,13 @@ class _Modules:
 def find_providers(
     imports: Iterable[Import],
     catalog: Catalog,
-    records: Records,
+    wheels: Wheels,
     *,
     declared: Collection[str] = (),
     offline: bool = False,
 ) -> Provided:
     """`declared` names the packages that will be installed anyway: what they provide needs no guess."""
-    finder = _Finder(catalog, Wheels(catalog, records, offline=offline, most=_MOST_DOWNLOADED))
+    finder = _Finder(catalog, wheels)
     packages, left = set(), set()
     for wanted in imports:
         try:

@@ -15,7 +15,7 @@ from firstbad.git.client import open_git
 from firstbad.git.repository import Repository
 from firstbad.index.catalog import Catalog
 from firstbad.index.config import find_indexes
-from firstbad.index.providers import Provided, find_providers
+from firstbad.index.providers import MOST_DOWNLOADED, Provided, find_providers
 from firstbad.index.releases import Published, as_version, candidates_among
 from firstbad.index.wheels import LISTING, METADATA, Wheels, handiest
 from firstbad.intake.fingerprint import Matches, matching_commits, matching_releases
@@ -60,7 +60,8 @@ class Lookup:
         """None if there is no telling."""
         if not self._index_down and not self._offline:
             with self._skipping("checking which packages provide the imports"):
-                return find_providers(imports, self._catalog, self._records, declared=declared)
+                wheels = Wheels(self._catalog, self._records, offline=False, most=MOST_DOWNLOADED)
+                return find_providers(imports, self._catalog, wheels, declared=declared)
         return None
 
     def releases_with(self, frames: Sequence[Frame], package: str, stated: str | None) -> Matches | None:

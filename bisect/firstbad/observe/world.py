@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,11 +11,14 @@ from typing import Protocol
 from firstbad import events
 from firstbad.cases.case import Case
 from firstbad.envs.recipe import Commit
-from firstbad.git.checkouts import project_here
+from firstbad.git.addresses import is_remote
+from firstbad.git.checkouts import Checkout, checkout_here, checkout_in
 from firstbad.git.client import Git, open_git
 from firstbad.git.repository import Repository
 from firstbad.index.catalog import Catalog
 from firstbad.index.config import Indexes, find_indexes
+from firstbad.index.providers import MOST_DOWNLOADED
+from firstbad.index.wheels import Wheels
 from firstbad.probe.machine import LocalMachine, Machine
 from firstbad.probe.workdir import Workdir, snapshot
 from firstbad.store.cache import Cache
@@ -30,14 +34,15 @@ class Repositories(Protocol):
     def fetch(self, commit: Commit) -> None:
         """Get the files that a partial clone lacks."""
 
-    def here(self) -> str | None:
-        """The project whose checkout the working folder lies in."""
+    def checkout(self) -> Checkout | None:
+        """The one that `--repo` names or, without that option, the one that the working folder lies in."""
 
 
 @dataclass(frozen=True)
 class World:
     indexes: Indexes
     catalog: Catalog
+    wheels: Wheels
     repositories: Repositories
     machine: Machine
     records: Records
@@ -53,9 +58,11 @@ def open_world(case: Case, results: Path | None, emit: events.Listener) -> Itera
             indexes, cache = find_indexes(case.settings), Cache()
             cache.sweep_scratch()
             records = held.enter_context(contextlib.closing(Records(cache)))
+            catalog = Catalog(indexes, records)
             yield World(
                 indexes=indexes,
-                catalog=Catalog(indexes, records),
+                catalog=catalog,
+                wheels=Wheels(catalog, records, offline=indexes.offline, most=MOST_DOWNLOADED),
                 repositories=_Clones(case, cache, indexes, held),
                 workdir=snapshot(case, {cache.root, *([results.absolute()] if results else [])}),
                 machine=held.enter_context(contextlib.closing(_machine(case, cache, emit))),
@@ -93,5 +100,8 @@ class _Clones:
     def fetch(self, commit: Commit) -> None:
         Git(Path(commit.repository)).fetch_commit(commit.sha)
 
-    def here(self) -> str | None:
-        return project_here()
+    def checkout(self) -> Checkout | None:
+        if not (repo := self.case.settings.repo):
+            return checkout_here()
+        folder = self.case.folder_of("repo") / os.path.expanduser(repo)  # noqa: PTH111 - it never raises
+        return None if is_remote(repo) else checkout_in(folder)

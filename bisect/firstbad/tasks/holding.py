@@ -8,8 +8,9 @@ from firstbad.driver.ends.question import ends_are_environments, requirements_of
 from firstbad.driver.ends.settle import settle
 from firstbad.driver.ends.snapshots import read_snapshot, snapshot_attempts
 from firstbad.driver.ends.versions import End, default_bad, read_end
+from firstbad.driver.project import Project
 from firstbad.driver.session import Session
-from firstbad.driver.subject import Project, Subject
+from firstbad.driver.subject import Subject
 from firstbad.errors import InputError, UnreachableError
 from firstbad.observe.criterion import Criterion
 from firstbad.observe.observation import Candidate, Undecided
@@ -45,9 +46,7 @@ def hold(session: Session, project: Project | None, stand_in: str | None = None)
             subject.project, settings.bad or next(filter(None, pins), None), needed=not stand_in
         )
         anchor = end or read_end(subject.project, stand_in or default_bad(subject.project))
-        attempts = list(
-            attempts_at(subject, anchor, _within_reach(subject.project, settings.good, needed=False))
-        )
+        attempts = attempts_at(subject, anchor, _within_reach(subject.project, settings.good, needed=False))
         stated = bool(end)
     criterion, bad = _settled(session, attempts, run=stated and not settings.compare)
     session.journal.held = bad.recipe

@@ -90,6 +90,7 @@ def _whole_environment(session: Session, end: str) -> Candidate:
     bad = hold(session, project, default_bad(project) if project else None).bad
     if _is_end(session.case, "bad", end):
         return bad
-    snapshot = read_snapshot(session, "good", bad.recipe.python, end)
+    other = None if _is_end(session.case, "good", end) else end  # its own lies relative to its header
+    snapshot = read_snapshot(session, "good", bad.recipe.python, other)
     requirements = requirements_of(session) or tuple(snapshot.pins)
     return snapshot_candidate(session, snapshot, requirements, bad.recipe.python, bad.recipe.pins)

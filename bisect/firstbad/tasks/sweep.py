@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from firstbad.driver.ends.faults import TYPOS, script_fault
 from firstbad.driver.ends.question import package_of, requirements_of
+from firstbad.driver.project import Project
 from firstbad.driver.record import blank_result
 from firstbad.driver.session import Session
-from firstbad.driver.subject import Project
 from firstbad.errors import InputError
 from firstbad.index.releases import candidates_among
 from firstbad.observe.observation import Observation

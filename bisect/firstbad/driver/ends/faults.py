@@ -15,5 +15,7 @@ def script_fault(failing: Observation, kinds: frozenset[str] = frozenset(_ADVICE
     raised = failing.run.raised
     if not (raised and raised.in_script) or kinds.isdisjoint(raised.kinds):
         return None
+    if "UnboundLocalError" in raised.kinds:  # a kind of NameError that a package's values can cause
+        return None
     advice = next(_ADVICE[kind] for kind in raised.kinds if kind in kinds)
     return f"The script itself fails, on line {raised.lines[-1]}: {failing.error}. {advice}"

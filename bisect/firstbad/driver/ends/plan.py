@@ -1,14 +1,15 @@
 """From a case to its ends as candidates, before anything is run."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from firstbad.driver.ends.question import ends_are_environments, package_of, requirements_of
 from firstbad.driver.ends.snapshots import read_snapshot, snapshot_attempts, snapshot_candidate
 from firstbad.driver.ends.versions import End, date_of, default_bad, line_up, read_end, release_at
-from firstbad.driver.interpreter import choose_pythons
+from firstbad.driver.interpreter import choose_pythons, earliest_moment
+from firstbad.driver.project import Project
 from firstbad.driver.session import Session
-from firstbad.driver.subject import Project, Subject, read_patches
+from firstbad.driver.subject import Subject, read_patches
 from firstbad.envs.recipe import Recipe
 from firstbad.errors import InputError
 from firstbad.git.addresses import is_remote
@@ -16,7 +17,7 @@ from firstbad.git.client import local_git_folder
 from firstbad.index.config import pip_only_index
 from firstbad.observe.observation import Candidate
 from firstbad.versions.moments import shifted
-from firstbad.versions.requirements import name_of, without
+from firstbad.versions.requirements import exact_version, name_of, without
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Plan:
     good: Callable[[Recipe], Candidate] | None = None  # the good end, with the bad one's pins held
     subject: Subject | None = None
     line: tuple[str, ...] = ()
+    on_python: Callable[[str], Iterable[Candidate]] = lambda python: ()  # more attempts, if it does not fail
 
 
 def check_case(session: Session) -> None:
@@ -58,6 +60,7 @@ def plan_environments(session: Session, requirements: tuple[str, ...]) -> Plan:
     files = [end for end in (bad, good) if end and end.file]
     if not (requirements or files):
         raise InputError("The script has no requirements to search.", "Name them with --with or --package.")
+    _refuse_a_stranger(session, requirements)
     for name in map(name_of, without(requirements, bad.pins)):
         if not any("@" in line for line in requirements if name_of(line) == name):
             session.world.catalog.require(name)
@@ -67,7 +70,22 @@ def plan_environments(session: Session, requirements: tuple[str, ...]) -> Plan:
         end = read_snapshot(session, "good", recipe.python)
         return snapshot_candidate(session, end, requirements, recipe.python, held=recipe.pins)
 
-    return Plan(snapshot_attempts(session, bad, good, requirements), good_for if good else None)
+    def on_python(python: str) -> list[Candidate]:
+        return [] if bad.file else [snapshot_candidate(session, bad, requirements, python, {})]
+
+    attempts = snapshot_attempts(session, bad, good, requirements)
+    return Plan(attempts, good_for if good else None, on_python=on_python)
+
+
+def _refuse_a_stranger(session: Session, requirements: tuple[str, ...]) -> None:
+    """Days and pinned files install from the index, where the checkout's name may be somebody else's."""
+    checkout = session.world.repositories.checkout()
+    by_name = [name_of(line) for line in requirements if not exact_version(line) and "@" not in line]
+    if checkout and checkout.project in by_name and not open_project(session, checkout.project).releases:
+        raise InputError(
+            f"No index has releases of {checkout.project} that were made from this checkout.",
+            "Give its commits as ends, as in --good v1.0 --bad HEAD, or use firstbad tests.",
+        )
 
 
 def open_project(session: Session, name: str) -> Project:
@@ -88,27 +106,40 @@ def _plan_package(session: Session, package: str) -> Plan:
         raise InputError(
             f"Both ends are {package} {bad.name}.", "Give two different ends with --good and --bad."
         )
-    line, subject = line_up(project, good, bad), Subject.of(project, session.case.dependencies)
+    line, subject = line_up(project, good, bad), Subject.of(project, requirements_of(session))
     good_for = (lambda recipe: subject.holding(recipe).candidate(good.name)) if good else None
-    return Plan(attempts_at(subject, bad, good), good_for, subject, line)
+
+    def on_python(python: str) -> list[Candidate]:
+        """A commit would have to be built again for each."""
+        return _on_its_days(subject, bad, python)[:2] if bad.name in project.by_version else []
+
+    return Plan(attempts_at(subject, bad, good), good_for, subject, line, on_python)
 
 
-def attempts_at(subject: Subject, bad: End, good: End | None) -> Iterator[Candidate]:
-    """Ways to install the bad end: as of its day, then today, then the same with other Pythons."""
+def attempts_at(subject: Subject, bad: End, good: End | None) -> list[Candidate]:
+    """Ways to install the bad end, best first."""
     project, session = subject.project, subject.project.session
     ends = [end.name for end in (bad, good) if end]
     since = min((date for name in ends if (date := date_of(project, name))), default=None)
     if since and not good and session.settings.find != "fix":
         since = shifted(since, days=-365)  # the search will step back
     needed = [release for name in ends if (release := release_at(project, name))]
-    day = None if bad.moving and not session.settings.as_of else subject.own_day(bad.name)
-    days, pythons = [day] if session.settings.as_of else [day, None], choose_pythons(session, needed, since)
-    attempts = [
-        subject.on(python, as_of).candidate(bad.name) for python in pythons for as_of in dict.fromkeys(days)
-    ]
-    if all(attempt.unfit for attempt in attempts):
-        raise InputError(
-            f"{project.name} {bad.name} has no file for Python {' or '.join(pythons)} on this platform.",
-            "Choose another Python with --python, or another end.",
-        )
-    return (attempt for attempt in attempts if not attempt.unfit)
+    pythons = choose_pythons(session, needed, since)
+    if attempts := [attempt for python in pythons for attempt in _on_its_days(subject, bad, python)]:
+        return attempts
+    raise InputError(
+        f"{project.name} {bad.name} has no file for Python {' or '.join(pythons)} on this platform.",
+        "Choose another Python with --python, or another end.",
+    )
+
+
+def _on_its_days(subject: Subject, bad: End, python: str) -> list[Candidate]:
+    """As of its last day as the newest, today, and as it came out: a dependency may have been fixed since."""
+    session, release = subject.session, subject.project.by_version.get(bad.name)
+    days = [None if bad.moving and not session.settings.as_of else subject.own_day(bad.name)]
+    if not session.settings.as_of:
+        days.append(None)
+        if release and release.uploaded:
+            days.append(max(shifted(release.uploaded, seconds=1), earliest_moment(session)))
+    attempts = (subject.on(python, day).candidate(bad.name) for day in dict.fromkeys(days))
+    return [attempt for attempt in attempts if not attempt.unfit]

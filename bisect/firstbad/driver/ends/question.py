@@ -4,54 +4,95 @@ import ast
 from collections.abc import Sequence
 
 from firstbad.cases.case import parse_source
-from firstbad.cases.imports import imported_packages
+from firstbad.cases.imports import every_import, imports_of, likely_packages
 from firstbad.driver.ends.snapshots import names_an_environment
+from firstbad.driver.interpreter import choose_pythons
 from firstbad.driver.session import Session
+from firstbad.envs.recipe import Recipe
 from firstbad.errors import InputError
-from firstbad.git.checkouts import project_name
+from firstbad.index.providers import find_providers
+from firstbad.index.releases import as_version, find_release
 from firstbad.observe.observation import Undecided
 from firstbad.versions.requirements import exact_version, name_of
 
 
 def requirements_of(session: Session) -> tuple[str, ...]:
+    """Those that the case states and, unless its header lists them, those that its imports need."""
     case, package = session.case, session.settings.package
-    if package and package not in map(name_of, case.dependencies):
-        return (*case.dependencies, package)
-    if case.dependencies or not case.script:
-        return case.dependencies
-    if parse_source(case.source) is None:
+    stated = case.dependencies
+    if package and package not in map(name_of, stated):
+        stated += (package,)
+    if case.complete or case.settings.no_deps or not case.script:
+        return stated
+    if not stated and parse_source(case.source) is None:
         try:
             ast.parse(case.source)
         except (SyntaxError, ValueError) as error:
             raise Undecided(f"The script itself is broken: SyntaxError: {error}.") from None
-    if guessed := imported_packages(case):
-        session.journal.notice(
-            f"The script declares no requirements; from its imports: {', '.join(guessed)}."
+    return stated + _imported(session, set(map(name_of, stated)))
+
+
+def _imported(session: Session, stated: set[str]) -> tuple[str, ...]:
+    """A checkout's modules come from the checkout, and any other from a package whose files hold it."""
+    world, checkout = session.world, session.world.repositories.checkout()
+    own = {
+        each for each in every_import(session.case.source) if checkout and each.parts[0] in checkout.modules
+    }
+    wanted = [each for each in imports_of(session.case) if each not in own]
+    found = find_providers(
+        wanted, world.catalog, world.wheels, declared=stated, offline=world.indexes.offline
+    )
+    guessed = tuple(sorted({*found.packages, *([checkout.project] if checkout and own else [])} - stated))
+    if guessed:
+        lead = "The script also needs," if stated else "The script declares no requirements;"
+        session.journal.notice(f"{lead} from its imports: {', '.join(guessed)}.")
+    if found.left and not (stated or guessed or session.settings.repo or ends_are_environments(session)):
+        first = next(each for each in wanted if each.module in found.left)
+        raise InputError(
+            f"No index has a package named {next(iter(likely_packages(first)))} with {first.module} in it.",
+            "Name its package with --with, its index with --index, or its clone with --repo.",
         )
+    if found.left:
+        session.journal.notice(f"No package was shown to provide {', '.join(found.left)}; --with adds one.")
     return guessed
 
 
 def likely_package(session: Session, requirements: Sequence[str]) -> str:
-    """The one whose checkout is at hand, or else the only one that is free to move."""
-    repo = session.settings.repo
-    checkout = (
-        project_name(session.case.folder_of("repo") / repo) if repo else session.world.repositories.here()
-    )
-    if checkout and (
-        repo or session.case.command or checkout in map(name_of, requirements) or not requirements
-    ):
-        return checkout
-    return _sole_package(requirements)
-
-
-def _sole_package(requirements: Sequence[str]) -> str:
-    free = [line for line in requirements if not exact_version(line)] or requirements
-    if len(names := set(map(name_of, free))) != 1:
+    """The one whose checkout is at hand, or else the one that has the ends among its releases."""
+    checkout, names = session.world.repositories.checkout(), list(map(name_of, requirements))
+    if checkout and (session.settings.repo or session.case.command or checkout.project in names or not names):
+        return checkout.project
+    free = {name_of(line) for line in requirements if not exact_version(line)} or set(names)
+    fitting = _having_the_ends(session, free) or _having_the_ends(session, set(names) - free)
+    fitting = fitting or _having_the_ends(session, _dependencies(session, requirements) - set(names)) or free
+    if len(fitting) != 1:
         raise InputError(
-            "An end is a release or a commit, but of which package?",
+            "An end is a release or a commit, but of which package?"
+            + f" It fits {' and '.join(sorted(fitting))}." * (fitting is not free),
             "Name it with --package, or give dates or pinned files as both ends.",
         )
-    return names.pop()
+    return fitting.pop()
+
+
+def _versions(session: Session) -> list[str]:
+    """The ends that read like releases."""
+    return [
+        end for end in (session.settings.good, session.settings.bad) if end and "." in end and as_version(end)
+    ]
+
+
+def _having_the_ends(session: Session, names: set[str]) -> set[str]:
+    versions = _versions(session)
+    pages = session.world.catalog.read_all(sorted(names)) if versions else {}
+    return {name for name, page in pages.items() if all(find_release(page, each) for each in versions)}
+
+
+def _dependencies(session: Session, requirements: Sequence[str]) -> set[str]:
+    if not (requirements and _versions(session)):
+        return set()
+    today = Recipe(choose_pythons(session, [])[0], session.world.indexes, tuple(requirements))
+    resolved = session.runner.resolved(today)
+    return set(resolved.pins if resolved else ())
 
 
 def ends_are_environments(session: Session) -> bool:
@@ -64,8 +105,10 @@ def package_of(session: Session) -> str | None:
     settings = session.settings
     if settings.package or ends_are_environments(session):
         return settings.package
-    if not (settings.good or settings.bad):  # then only a checkout that no index has leaves no doubt
-        own = session.world.repositories.here()
-        needed = own and own in map(name_of, requirements_of(session))
-        return own if own and needed and not session.world.catalog.releases(own) else None
-    return likely_package(session, requirements_of(session))
+    if settings.good or settings.bad:
+        return likely_package(session, requirements_of(session))
+    # Whoever stands in a project's checkout means that checkout, and not what an index has under its name.
+    checkout = session.world.repositories.checkout()
+    if not (checkout and checkout.project in map(name_of, requirements_of(session))):
+        return None
+    return None if settings.repo and session.world.catalog.releases(checkout.project) else checkout.project

@@ -6,8 +6,9 @@ from firstbad.cases.imports import imported_modules
 from firstbad.driver.ends.faults import script_fault
 from firstbad.driver.ends.outputs import comparing_with
 from firstbad.driver.ends.plan import Plan
+from firstbad.driver.expense import too_dear
 from firstbad.driver.findings import Between, Finding, Pair
-from firstbad.driver.interpreter import exact_pins
+from firstbad.driver.interpreter import exact_pins, other_pythons
 from firstbad.driver.session import Session
 from firstbad.envs.recipe import NO_BUILD, NO_FOLDER, Recipe, Untestable
 from firstbad.errors import InputError
@@ -30,8 +31,8 @@ def settle(session: Session, plan: Plan) -> tuple[Criterion, Finding]:
     refusal = ""
     for attempt in plan.attempts:
         ran = [each for each in tried if each.outcome != Outcome.UNTESTABLE]
-        if ran and attempt.recipe.python != ran[0].recipe.python and attempt.level != "date":
-            break  # another Python is for installing it at all, not for making it fail
+        if ran and attempt.recipe.python != ran[0].recipe.python:
+            break  # so far, another Python is only for installing it at all
         try:
             with session.journal.busy(attempt.label):
                 recipe = session.runner.resolve(attempt.recipe)
@@ -40,14 +41,50 @@ def settle(session: Session, plan: Plan) -> tuple[Criterion, Finding]:
             continue
         if any(each.recipe.key == recipe.key for each in tried):
             continue
+        if len(ran) > 1 and too_dear(session, recipe, ran[0].recipe):
+            continue
         session.journal.held = recipe
         criterion, pair = _run_ends(session, attempt.using(recipe), plan.good and plan.good(recipe))
         if pair.failing.outcome == Outcome.FAILURE:
             return criterion, _first_finding(session, plan, pair, ran)
         tried.append(pair.failing)
     if ran := [each for each in tried if each.run.seconds]:
+        session.journal.held = ran[0].recipe
+        if ran[0].shortcuts:
+            session.prober.confirm(ran[0].candidate, ran[0])
+        ran = session.certainty.insist(session.prober, ran)
+        if found := _on_other_pythons(session, plan, ran):
+            return found
         raise _not_reproduced(session, ran)
     raise _not_installed(tried[0].run.untestable if tried else refusal or "it has no file for this machine")
+
+
+def _on_other_pythons(
+    session: Session, plan: Plan, ran: list[Observation]
+) -> tuple[Criterion, Finding] | None:
+    """Before it is called not reproduced, the bad end runs on the older Pythons. `ran` gains those runs."""
+    first = ran[0].recipe
+    if session.settings.python or not session.certainty.steady or ran[0].run.untestable:
+        return None
+    for python in other_pythons(session, first.python):
+        for attempt in plan.on_python(python):
+            recipe = session.runner.resolved(attempt.recipe)
+            if recipe is None or any(each.recipe.key == recipe.key for each in ran):
+                continue
+            if too_dear(session, recipe, first):
+                session.journal.note(
+                    f"Python {python} was not tried: that needs a large download or a compiler."
+                )
+                break
+            criterion, pair = _run_ends(session, attempt.using(recipe), plan.good and plan.good(recipe))
+            # The script, or all that it imports, may just be too new for this Python.
+            telling = pair.passing if pair.other else not script_fault(pair.failing)
+            if pair.failing.outcome == Outcome.FAILURE and telling:
+                session.journal.held = recipe
+                session.journal.note(f"On Python {first.python}, {ran[0]}. It fails on Python {python}.")
+                return criterion, _first_finding(session, plan, pair, ran)
+            ran.append(pair.failing)
+    return None
 
 
 def _run_ends(session: Session, bad: Candidate, good: Candidate | None) -> tuple[Criterion, Pair]:
@@ -77,7 +114,10 @@ def _first_finding(session: Session, plan: Plan, ends: Pair, before: list[Observ
     bad = ends.failing
     subject = plan.subject and plan.subject.holding(bad.recipe)
     passed = [
-        each for each in before if (each.outcome, each.recipe.python) == (Outcome.PASS, bad.recipe.python)
+        each
+        for each in before
+        if (each.outcome, each.recipe.python) == (Outcome.PASS, bad.recipe.python)
+        if each.recipe.as_of and not bad.recipe.as_of
     ]
     if not (passed and bad.candidate.level == "release") or ends.passing:
         return Finding(ends, Between.ENDS, subject, plan.line)
@@ -129,17 +169,13 @@ def _not_installed(reason: str) -> Exception:
 
 def _not_reproduced(session: Session, ran: list[Observation]) -> Undecided:
     first = ran[0]
-    session.journal.held = first.recipe
-    if first.shortcuts:
-        session.prober.confirm(first.candidate, first)
     if first.run.untestable:
         return Undecided(f"The bad end {first}.")
-    runs = len(session.certainty.insist(session.prober, ran)[0].evidence)
     if first.outcome == Outcome.ANOTHER and (fault := script_fault(first)):
         return Undecided(fault)
     told = f"The bad end {first} on Python {first.recipe.python}.{_other_tries(first, ran[1:])}"
     if first.outcome == Outcome.PASS:
-        told += f" It ran {runs} times."
+        told += f" It ran {len(first.evidence)} times."
     if first.outcome == Outcome.PASS and first.run.thread_error:
         told += f" A thread died of {first.run.thread_error}, which leaves the exit code at 0."
         told += " If that is the failure, raise it again in the main thread."
@@ -158,10 +194,11 @@ def _not_reproduced(session: Session, ran: list[Observation]) -> Undecided:
 
 def _other_tries(first: Observation, others: list[Observation]) -> str:
     """Each had today's dependencies or another Python, and need not have ended as the first did."""
-    told, pythons = "", defaultdict[str, list[str]](list)
+    told, pythons = "", defaultdict[str, dict[str, None]](dict)
     for each in others:
         if each.recipe.python == first.recipe.python:
-            told += f" With today's dependencies, {each}."
+            which = "the dependencies that it came out with" if each.recipe.as_of else "today's dependencies"
+            told += f" With {which}, {each}."
         else:
-            pythons[str(each)].append(each.recipe.python)
+            pythons[str(each)][each.recipe.python] = None
     return told + "".join(f" {ending} on Python {', '.join(alike)}." for ending, alike in pythons.items())

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from packaging.requirements import Requirement
 
 from firstbad.driver.ends.snapshots import names_an_environment
-from firstbad.driver.subject import Project
+from firstbad.driver.project import Project
 from firstbad.errors import InputError, UnreachableError
 from firstbad.index.releases import Published, as_version, candidates_among, find_release, newest_at
 from firstbad.versions.moments import parse_moment
@@ -52,8 +52,8 @@ def read_end(project: Project, text: str) -> End:
         except UnreachableError:
             if not like_a_version:
                 raise
-    if repository and (sha := repository.resolve(text)):
-        return End(sha, moving=repository.is_branch(text))
+    if repository and (sha := repository.resolve(text) or project.tagged(text)):
+        return End(sha, moving=bool(repository.resolve(text)) and repository.is_branch(text))
     versions = list(project.by_version)
     close = difflib.get_close_matches(text.lstrip("v"), versions, n=3) or versions[-3:]
     what = "release, and its repository no tag, branch or commit," if repository else "release"
@@ -64,11 +64,13 @@ def read_end(project: Project, text: str) -> End:
 
 
 def default_bad(project: Project) -> str:
-    """The version that the script pins, else the newest that it allows."""
+    """The version that the script pins; else the checkout that the user is in; else the newest."""
     session = project.session
     own = [line for line in session.case.dependencies if name_of(line) == project.name]
     if pinned := next(filter(None, map(exact_version, own)), None):
         return pinned
+    if project.is_the_checkout and not session.settings.repo:
+        return "HEAD"
     releases = candidates_among(project.releases, pre=session.settings.pre)
     allowed = [
         r for r in releases if all(Requirement(line).specifier.contains(r.number, True) for line in own)

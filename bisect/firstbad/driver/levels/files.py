@@ -10,8 +10,8 @@ from firstbad.cause.suspects import suspects, with_commits
 from firstbad.driver.findings import Finding
 from firstbad.driver.levels.cause import Inside
 from firstbad.driver.levels.sides import NoCommit, place_sides, stamp_of
+from firstbad.driver.project import Project
 from firstbad.driver.session import Session
-from firstbad.driver.subject import Project
 from firstbad.envs.recipe import Untestable
 from firstbad.errors import FirstbadError
 from firstbad.git.addresses import is_remote, repository_among, web_address

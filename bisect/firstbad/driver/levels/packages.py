@@ -9,8 +9,9 @@ from firstbad.driver.ends.question import requirements_of
 from firstbad.driver.ends.versions import releases_with
 from firstbad.driver.findings import Finding, Pair
 from firstbad.driver.levels.releases import searches
+from firstbad.driver.project import Project
 from firstbad.driver.session import Session
-from firstbad.driver.subject import Project, Subject
+from firstbad.driver.subject import Subject
 from firstbad.envs.recipe import Commit, Recipe, Release
 from firstbad.index.releases import find_release
 from firstbad.observe.observation import Candidate, Contradiction, Observation, Undecided

@@ -1,12 +1,13 @@
 """The two sides of a boundary, placed in the package's history."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from firstbad.driver.subject import Project
+from firstbad.driver.project import Project
 from firstbad.errors import UnreachableError
-from firstbad.git.placing import place
+from firstbad.git.placing import made_from, place
 from firstbad.git.repository import Repository, Tree
 from firstbad.git.stamps import stamp_files, stamped_commit
 from firstbad.observe.criterion import Criterion
@@ -38,14 +39,18 @@ def place_sides(project: Project, observations: Sequence[Observation]) -> list[S
 
     if project.repository:
         return placed_in(project.repository)
-    *doubtful, last = project.repos()
-    for repo in doubtful:
-        try:
-            return placed_in(project.open(repo))
-        except (NoCommit, UnreachableError):
-            project.session.journal.note(f"{project.name} was not found in the repository given with --repo.")
-            project.repository = None
-    return placed_in(project.open(last))
+    repos, given = project.repos(), project.session.settings.repo
+    if repos[0] == given and not project.named:  # it may be another package's, with tags of the same names
+        release = project.by_version[observations[-1].name]
+        with contextlib.suppress(NoCommit, UnreachableError):
+            if made_from(project.open(given), release, installed[-1]):
+                return placed_in(project.history)
+        project.repository = project.address = None
+        absent = f"{project.name} was not found in the repository given with --repo."
+        if len(repos) == 1:
+            raise NoCommit(absent)
+        project.session.journal.note(absent)
+    return placed_in(project.open(repos[-1]))
 
 
 def stamp_of(project: Project, observation: Observation) -> str | None:

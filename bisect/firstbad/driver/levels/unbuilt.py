@@ -4,7 +4,7 @@ import functools
 import threading
 from dataclasses import dataclass
 
-from firstbad.driver.subject import Project
+from firstbad.driver.project import Project
 from firstbad.envs.installed import NATIVE_SUFFIXES
 from firstbad.envs.recipe import Commit, Laid, Recipe, Release, Untestable
 from firstbad.git.layout import Layout, learn_layout, native_sources
