@@ -5,12 +5,13 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from firstbad.cause.clues import frames_in, quoted_in
 from firstbad.cause.comparison import Comparison, Install
 from firstbad.cause.cure import NO_CURE, Cure, Edit
-from firstbad.cause.mixtures import Budget, Mixtures, Oracle, OutOfBudget
+from firstbad.cause.mixtures import Budget, Mixture, Mixtures, Oracle, OutOfBudget
 from firstbad.cause.needs import Needs
 from firstbad.cause.parts import Grain, Part
-from firstbad.cause.ranking import Ranking, Reach, frames_in, quoted_in
+from firstbad.cause.ranking import Ranking, Reach
 from firstbad.cause.search import Parts, Search
 from firstbad.outcome import Outcome
 from firstbad.probe.request import Run
@@ -60,9 +61,7 @@ class Finder:
         except OutOfBudget:
             return _unknown(OUT_OF_BUDGET)
         if cure is None:
-            if self._is_in_compiled_code():
-                return self._compiled()
-            return _unknown(NOTHING_FOUND if self.comparison.left_out else NOTHING_CURES)
+            return self._without_a_cure()
         if not (smallest := self._search.shrunk(cure)):
             return _unknown(OUT_OF_BUDGET)
         brings = self._brings_the_failure(smallest)
@@ -75,12 +74,17 @@ class Finder:
     def compiled_only(self) -> Found | None:
         """Where the other side fails too, nothing can cure. But the changes to Python can be cleared."""
         called = self._search.within(Reach.CALLED)
-        if (
-            self._is_in_compiled_code()
-            and self.mixtures.many([called], real=True)[0].outcome is Outcome.FAILURE
-        ):
+        if not self._is_in_compiled_code():
+            return None
+        (tried,) = self.mixtures.many([called], real=True)
+        return self._compiled() if tried.outcome is Outcome.FAILURE else None
+
+    def _without_a_cure(self) -> Found:
+        left_out = self.comparison.left_out
+        is_cleared = not left_out and self._search.is_cleared([*map(Part, self.comparison.compiled)])
+        if self._is_in_compiled_code() and not is_cleared:
             return self._compiled()
-        return None
+        return _unknown(NOTHING_FOUND if left_out else NOTHING_CURES)
 
     def _last_resorts(self) -> Iterator[Parts]:
         if not (self._is_in_compiled_code() and self.comparison.left_out):
@@ -93,8 +97,8 @@ class Finder:
         backwards = Needs(self.comparison.reversed)
         mirrored = [each for part in parts for each in self.comparison.mirrored(part)]
         mixtures = Mixtures(backwards, self._passing.oracle, self._budget, unmixed=Outcome.PASS)
-        outcome = mixtures.many([mirrored], real=True)[0].outcome
-        return {Outcome.FAILURE: True, Outcome.PASS: False}.get(outcome)
+        (tried,) = mixtures.run([Mixture(backwards.files(mirrored), "the other way")], real=True)
+        return {Outcome.FAILURE: True, Outcome.PASS: False}.get(tried.outcome)
 
     def _one_that_brings_it(self, cure: Parts) -> Parts | None:
         """A cure that does not bring the failure may be a mere detour around it, such as a caller's."""
@@ -144,7 +148,6 @@ def _unknown(reason: str) -> Found:
 def _stored(part: Part) -> CausePart:
     if part.grain is Grain.FILE:
         return CausePart(part.file, None, None)
-    first = (
-        part.start + 1 if part.lines else max(part.start, 1)
-    )  # lines that are missing belong after this one
+    # Lines that the failing side lacks are placed by the line that they would follow.
+    first = part.start + 1 if part.lines else max(part.start, 1)
     return CausePart(part.file, part.name, (first, max(first, part.stop)))

@@ -9,10 +9,11 @@ import itertools
 import re
 from collections.abc import Collection, Iterable, Iterator
 
+from firstbad.cause.clues import frames_in, quoted_in
 from firstbad.cause.comparison import Comparison
 from firstbad.cause.mixtures import Mixtures, OutOfBudget, Tried
 from firstbad.cause.parts import Grain, Part
-from firstbad.cause.ranking import Ranking, Reach, frames_in, quoted_in
+from firstbad.cause.ranking import Ranking, Reach
 from firstbad.cause.ties import Ties
 from firstbad.outcome import Outcome
 from firstbad.search.smallest import smallest_set
@@ -123,7 +124,9 @@ class Search:
         return self._ranking.sorted(each for part in parts for each in self._comparison.finer(part))
 
     def _completed(self, parts: Parts, pool: Parts) -> Parts:
-        return self._ties.completed(parts, [part for part in pool if self._ranking.has_run(part)])
+        return self._ties.completed(
+            parts, [part for part in pool if self._ranking.reach(part) <= Reach.IMPORTED]
+        )
 
     def _repaired(self, parts: Parts, pool: Parts) -> Parts | None:
         """The set if it passes, with the parts of the pool that it is tied to or that its errors point to."""
