@@ -1,20 +1,23 @@
-"""How often the search names the right commit, and in how many runs, on made-up histories.
+"""How often the whole story names the right commit, and in how many runs, on fakes.
 
 Every run counts, those of the ends included. Prints a Markdown table.
 """
 
 import argparse
+import os
 import random
 import statistics
 from collections import Counter
 from dataclasses import dataclass
 from math import log2
 
-from firstbad.outcome import Outcome, Status
-from firstbad.search import Answer, Flaky, Graph, Judgement, Search
+from firstbad.outcome import Status
+from firstbad.result import Result
 from firstbad.search.choose import entropy
+from kit.fakes import FakeWorld
 
-CONFIRMATION_RUNS = 2  # of a steady search; a flaky one needs none
+SCRIPT = "import acme\nassert chance.random() >= acme.RATE"
+SECONDS = 0.01  # that a run claims to take: cheap enough to be repeated unasked
 
 
 @dataclass(frozen=True)
@@ -25,48 +28,36 @@ class Row:
 
     @property
     def label(self) -> str:
-        if not self.flaky:
-            return "steady, without `--flaky`"
-        if self.old_rate == self.new_rate:
-            return f"{self.old_rate:.0%} throughout"
-        return f"{self.old_rate:.0%} to {self.new_rate:.0%}"
+        old, new = f"{self.old_rate:.0%}", f"{self.new_rate:.0%}"
+        rates = f"{old} throughout" if old == new else f"{old[:-1]} to {new}"
+        return rates if self.flaky else f"{rates}, no flag"
 
 
 ROWS = (
-    Row(0, 1, flaky=False),
-    Row(0, 1),
-    Row(0, 0.3),
-    Row(0.2, 0.8),
-    Row(0, 0.6),
-    Row(0, 0.1),
-    Row(0.1, 0.9),
-    Row(0.05, 0.5),
-    Row(0.5, 1),
-    Row(0.3, 0.3),
-    Row(0, 0),
+    *(Row(0, new) for new in (1, 0.6, 0.3, 0.1)),
+    *(Row(*rates) for rates in ((0.05, 0.5), (0.1, 0.9), (0.2, 0.8), (0.5, 1), (0.3, 0.3), (0, 0))),
+    *(Row(*rates) for rates in ((0.02, 0.7), (0.3, 0.9), (0.8, 0.8))),
+    *(Row(0, new, flaky=False) for new in (1, 0.9, 0.6, 0.3)),
+    Row(0.2, 0.8, flaky=False),
 )
 
 
-def trial(row: Row, commits: int, settings: Flaky, rng: random.Random) -> tuple[str, int]:
+def trial(row: Row, commits: int, confidence: float | None, rng: random.Random) -> tuple[str, int]:
     """One search between a good end and `commits` later commits: its grade, and its runs."""
-    culprit = rng.randint(1, commits)
-    search = Search(Graph.line(map(str, range(commits + 1))), flaky=settings if row.flaky else None)
-    runs = 0 if row.flaky else CONFIRMATION_RUNS
-    probes = [str(commits), "0"]
-    while probes:
-        for probe in probes:
-            rate = row.new_rate if int(probe) >= culprit else row.old_rate
-            search.record(probe, Judgement(Outcome.FAILURE if rng.random() < rate else Outcome.PASS))
-            runs += 1
-        probes = search.propose()
-    return grade(search.answer(), None if row.old_rate == row.new_rate else str(culprit)), runs
+    world, culprit = FakeWorld(seed=rng.getrandbits(64), seconds=SECONDS), rng.randint(1, commits)
+    for n in range(commits + 1):
+        world.commit("acme", f"c{n}", f"RATE = {row.new_rate if n >= culprit else row.old_rate}")
+    ends = {"package": "acme", "repo": "https://example.invalid/acme", "good": "c0", "bad": f"c{commits}"}
+    result = world.search(SCRIPT, **ends, stop_at="commit", flaky=row.flaky, confidence=confidence)
+    return grade(result, None if row.old_rate == row.new_rate else f"c{culprit}"), len(world.probes)
 
 
-def grade(answer: Answer, culprit: str | None) -> str:
-    if answer.status is Status.FOUND:
-        return "right" if answer.after == culprit else "wrong"
-    if answer.status is Status.NARROWED:
-        return "narrowed" if culprit in answer.candidates else "wrong"
+def grade(result: Result, culprit: str | None) -> str:
+    named = next((change.commit for change in result.changes), None)
+    if named and result.status is Status.FOUND:
+        return "right" if named.after == culprit else "wrong"
+    if named:
+        return "narrowed" if culprit in (named.after, *named.candidates) else "wrong"
     return "right" if culprit is None else "undecided"
 
 
@@ -86,7 +77,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--commits", type=int, default=128)
     parser.add_argument("--trials", type=int, default=200, help="for each row")
-    parser.add_argument("--confidence", type=float, default=Flaky().confidence)
+    parser.add_argument("--confidence", type=float)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
         "--rates",
@@ -96,15 +87,17 @@ def main() -> None:
         metavar=("OLD", "NEW"),
         help="rows to run in place of the usual ones",
     )
+    parser.add_argument("--no-flag", action="store_true", help="leave out --flaky in those rows")
     args = parser.parse_args()
-    if args.commits < 1 or args.trials < 1 or not 0 < args.confidence < 1:
-        parser.error("--commits and --trials must be positive, and --confidence between 0 and 1")
+    os.environ["UV_PYTHON_DOWNLOADS"] = "never"
+    if args.commits < 1 or args.trials < 1 or not 0.5 <= (args.confidence or 0.95) < 1:
+        parser.error("--commits and --trials must be positive, and --confidence between 0.5 and 1")
 
     print("| Failure rate | Right | Wrong | Narrowed | Undecided | Mean runs | Median | Most | Bound |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|--:|")
-    for row in [Row(*rates) for rates in args.rates] if args.rates else ROWS:
+    for row in [Row(*rates, not args.no_flag) for rates in args.rates] if args.rates else ROWS:
         seeds = (random.Random(f"{args.seed} {row.label} {i}") for i in range(args.trials))
-        trials = [trial(row, args.commits, Flaky(args.confidence), rng) for rng in seeds]
+        trials = [trial(row, args.commits, args.confidence, rng) for rng in seeds]
         grades = Counter(grade for grade, _ in trials)
         runs = [runs for _, runs in trials]
         shares = [f"{grades[g] / args.trials:.1%}" for g in ("right", "wrong", "narrowed", "undecided")]
