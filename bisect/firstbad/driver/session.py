@@ -73,6 +73,13 @@ class Session:
         prober = Prober(program, criterion, self.runner, self.shortcuts, journal, chance)
         return replace(self, case=program.case, journal=journal, prober=prober)
 
+    def turn_flaky(self) -> None:
+        """From now on every run is evidence, so each is real."""
+        chance, policy = self.prober.chance, self.shortcuts
+        chance.flaky, chance.seed, chance.trusted = True, None, policy.granted & FRESH
+        policy.granted &= _plain(self.settings, self.runner.description.remote)
+        policy.misled = False
+
     def until_not_misled(self, work: Callable[[], T]) -> T:
         """Each time that runs show a shortcut or chance to have misled it, the work starts over."""
         chance, policy, journal = self.prober.chance, self.shortcuts, self.journal
@@ -86,10 +93,7 @@ class Session:
                 lessons.append(f"A real run of {mistake.label} disagreed with a {withdrawn} one.")
                 journal.notice(f"{lessons[-1]} Searching again without that shortcut.")
             except Disagreement as runs:
-                # Every run is now evidence, so each is real.
-                chance.flaky, chance.seed, chance.trusted = True, None, policy.granted & FRESH
-                policy.granted &= _plain(self.settings, self.runner.description.remote)
-                policy.misled = False
+                self.turn_flaky()
                 lessons = [f"Runs of {runs.label} disagreed, so the failure was searched as a flaky one."]
                 journal.notice(f"Runs of {runs.label} disagree. Going on as a flaky search.")
             except SeedFound as found:

@@ -70,10 +70,8 @@ class Certainty:
         chance, sides = prober.chance, [failing, *others]
         if chance.seed:
             sides[1:] = [_with_any_seed(prober, each) for each in others]
-        asked, left = (
-            chance.settings.confidence,
-            allowance(chance.elapsed - chance.repeating, chance.repeating),
-        )
+        asked = chance.settings.confidence
+        left = allowance(chance.elapsed - chance.repeating, chance.repeating)
         while True:
             agreed = _agreement(prober, sides)
             least = min(range(1, len(sides)), key=lambda n: _repeats(sides[n]))

@@ -20,7 +20,8 @@ def try_seeds(prober: Prober, bad: Candidate, known: list[Observation]) -> list[
     If it does not, these runs are as good as any, so they are returned.
     """
     chance, made = prober.chance, list[Observation]()
-    if chance.seed_tested or any(entry.partition("=")[0] == HASH_SEED for entry in chance.settings.env):
+    is_set = any(entry.partition("=")[0] == HASH_SEED for entry in prober.program.probe(bad.recipe).env)
+    if chance.seed_tested or is_set:
         return made
 
     def shows(seed: int) -> Outcome:

@@ -112,11 +112,6 @@ def patience(confidence: float) -> int:
     return ceil(log(1 - confidence) / log(1 - RAREST))
 
 
-def rarest_excluded(passes: int, confidence: float) -> float:
-    """The lowest rate at which a failure should have shown within so many runs."""
-    return 1 - exp(log(1 - confidence) / passes)
-
-
 def chance_of_bad(runs: Tally, good: Tally, bad: Tally) -> float:
     """That the runs come from the bad side and not from the good, given runs that are known to."""
     return _share(WARY.apart(good, bad.plus(runs)), WARY.apart(good.plus(runs), bad))
