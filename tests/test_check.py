@@ -6,6 +6,7 @@ import pytest
 from packaging.version import Version
 
 from firstbad import InputError, check, run
+from firstbad.cases.header import write_header
 from firstbad.outcome import Direction, Outcome, Status
 from firstbad.report import folder
 from firstbad.result import Boundary, Change, Newest, Result, Step
@@ -118,6 +119,17 @@ def test_a_floor_in_a_dependencys_extra_moves_a_pin_and_a_blind_case_is_red(publ
     done = firstbad("check")
     assert (done.code, done.out.split(".")[0]) == (1, "case: blind")
     assert "3.0<br>**blind**" in (world / "results/results.md").read_text()
+
+
+def test_a_changed_output_that_returns_is_found(publish, script):
+    for version, number in {"2.0": 1, "2.1": 2, "2.2": 1}.items():
+        publish(version, f"NUMBER = {number}")
+    path, options = script("import acme\nprint(acme.NUMBER)", "repro_cases/case.py"), {"stop_at": "release"}
+    path.write_text(write_header(["acme"], {"good": "2.0", "compare": True}) + "\n" + path.read_text())
+    run(path, bad="2.1", find="both", **options)
+    assert checked(**options) == ("unchanged", [])
+    publish("2.3", "NUMBER = 3")
+    assert checked(**options) == ("changed", ["acme broke 2.3"])
 
 
 def test_noise_in_the_error_is_no_change(publish, case):

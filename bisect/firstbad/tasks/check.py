@@ -6,6 +6,7 @@ from typing import Literal
 
 from firstbad.driver.conclusion import UNFIXED, is_exact
 from firstbad.driver.ends.faults import TYPOS, script_fault
+from firstbad.driver.ends.outputs import comparing_with
 from firstbad.driver.ends.question import requirements_of
 from firstbad.driver.ends.versions import place_after, read_end, releases_with
 from firstbad.driver.findings import Between, Finding, Pair
@@ -24,6 +25,7 @@ from firstbad.result import Change, Newest, Result
 from firstbad.tasks.baseline import Baseline, baseline_of
 from firstbad.tasks.holding import project_of
 from firstbad.tasks.newest import Latest, run_newest, with_versions
+from firstbad.tasks.sides import side_at, steps_beside
 from firstbad.versions.moments import parse_moment
 from firstbad.versions.requirements import exact_version, name_of, pinned
 
@@ -42,10 +44,13 @@ class Checked:
 
 def check_case(session: Session, stored: Result) -> Checked:
     """Where to search follows from `stored`; the case's own ends play no part."""
-    session = _looking_for(session, Signature(stored.error) if stored.error else None)
     settings, journal, name = session.settings, session.journal, session.case.name
-    if settings.compare:
-        return Checked(name, "skipped", "It compares outputs, and one release has no outcome.", stored)
+    if not settings.compare:
+        session = _looking_for(session, Signature(stored.error) if stored.error else None)
+    elif sides := steps_beside(stored):
+        session = comparing_with(session, side_at(session, stored, sides[1]).candidate)
+    else:
+        return Checked(name, "skipped", "Its result has no good side whose output to compare with.", stored)
     if settings.metric:
         return Checked(name, "skipped", "It measures a number, and one release has no outcome.", stored)
     if (package := _package(session, stored)) is None:
@@ -125,7 +130,7 @@ def _look_into(
         session.journal.note(f"It was not bisected. {failure.cause}")
         return after, [], True
     failed = before.outcome in (Outcome.FAILURE, Outcome.ANOTHER) and not script_fault(before, TYPOS)
-    if baseline.outcome == Outcome.FAILURE and failed:
+    if baseline.outcome == Outcome.FAILURE and failed and not session.settings.compare:
         # A stored error is only text. A run also gives its statement, and so tells noise from news.
         session = _looking_for(session, signature_of(before.run, session.case.source))
         before, after = (each.judged_by(session.prober.criterion) for each in (before, after))
@@ -164,6 +169,8 @@ def _as_it_was(subject: Subject, baseline: Baseline) -> Candidate:
 def _search(session: Session, subject: Subject, failing: Observation, other: Observation) -> Finding:
     """The boundary of the failure that `failing` shows, on the way to `other`, which is older or newer."""
     journal, first, foreign = session.journal, len(session.journal.steps), failing.outcome == Outcome.ANOTHER
+    if foreign:  # an error, even in a case that compares outputs
+        session = _looking_for(session, None)
     session = session.judging(session.prober.criterion.learnt(failing.run))
     failing, other = (each.judged_by(session.prober.criterion) for each in (failing, other))
     try:
