@@ -77,6 +77,16 @@ def test_what_only_holds_in_a_fork_is_taken_back(fake):
     assert "items = [1, 1]" in shrink(fake, LONG, package="acme", good="1.0").source
 
 
+def test_a_hang_is_not_waited_out(fake):
+    fake.release("acme", "1.0", WORKS)
+    fake.release("acme", "1.1", "def total(items):\n    raise Hang")
+    result = fake.search(LONG, stop_at="release", **(options := {"package": "acme", "with_": ["extra"]}))
+    fake.probes.clear()
+    with fake.session(LONG, **options) as session:
+        assert shrink_case(session, result, Path("min.py")).error == "timeout"
+    assert max(probe.timeout for probe in fake.probes if probe.recipe.source.version == "1.1") <= 30
+
+
 def test_a_flaky_failure_is_repeated(fake):
     fake.release("acme", "1.0", WORKS)
     fake.release("acme", "1.1", "def total(items):\n    assert len(items) < 2 or chance.random() < 0.5, 'no'")

@@ -47,11 +47,13 @@ def parameters(script: Script) -> Iterator[Cut]:
     """An unused parameter, along with what supplies it: arguments, or a decorator such as click's."""
     classes = [node for node in script.nodes if isinstance(node, ast.ClassDef)]
     owners = {method: owner.name for owner in classes for method in owner.body}
+    calls: dict[str | None, list[ast.Call]] = defaultdict(list)
+    for call in (node for node in script.nodes if isinstance(node, ast.Call)):
+        calls[called_name(call)].append(call)
     for node in script.nodes:
         if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             continue
         name = owners.get(node) if node.name == "__init__" else node.name
-        calls = [each for each in script.nodes if isinstance(each, ast.Call) and called_name(each) == name]
         declared = [*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs]
         missing = [None] * (len(declared) - len(node.args.defaults) - len(node.args.kw_defaults))
         ends = [*missing, *node.args.defaults, *node.args.kw_defaults]
@@ -61,7 +63,7 @@ def parameters(script: Script) -> Iterator[Cut]:
             if parameter.arg in read or place < bound:
                 continue
             cut = [script.removed(spans, place)]
-            for call in calls:
+            for call in calls[name]:
                 named = [keyword for keyword in call.keywords if keyword.arg == parameter.arg]
                 items = _items(script, call)
                 for argument in named or call.args[place - bound :][:1]:
@@ -106,7 +108,8 @@ def _by_value(script: Script, kinds: tuple[type[ast.expr], ...], ask: Ask) -> It
     read = [node for node in found if not isinstance(getattr(node, "ctx", None), ast.Store | ast.Del)]
     alike = defaultdict(list)
     for node, value in values_of(script, read, ask).items():
-        alike[script.text(node), value].append(Edit(script.span(node), value))
+        if names_read(node) or len(value) < len(script.text(node)):  # `"w" * 40` is better as it is
+            alike[script.text(node), value].append(Edit(script.span(node), value))
     yield from alike.values()
 
 

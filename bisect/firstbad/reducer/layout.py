@@ -1,6 +1,7 @@
 """Closing the gaps that cuts leave, without changing what the script means."""
 
 import ast
+import functools
 import io
 import re
 import tokenize
@@ -16,6 +17,7 @@ _NO_PROSE = re.compile(r"\s*#(\W*$|\s*[!%]|\s*[-=#*]{3}|.*\bcoding[:=])")
 def tidied(script: Script, original: str) -> str:
     """A comment stays with the statement below it, and a statement that was cut goes on one line."""
     lines, pieces, position = script.source.split("\n"), list[str](), 0
+    untouched = _statements(original)
     for first, last in _logical_lines(script.source):
         gap = lines[position:first]
         blanks = [place for place, line in enumerate(gap) if not line.strip()]
@@ -23,10 +25,16 @@ def tidied(script: Script, original: str) -> str:
         pieces += [""] if blanks and pieces and not opens_block else []
         pieces += (line for line in gap[blanks[-1] + 1 if blanks else 0 :] if not _NO_PROSE.match(line))
         text = "\n".join(lines[first : last + 1])
-        pieces.append(text if _bare(text) in _bare(original) else _joined(text))
+        pieces.append(text if first == last or _bare(text) in untouched else _joined(text))
         position = last + 1
     tidy = parsed("\n".join(pieces) + "\n")
     return tidy.source if tidy and ast.dump(tidy.tree) == ast.dump(script.tree) else script.source
+
+
+@functools.lru_cache(maxsize=1)
+def _statements(source: str) -> set[str]:
+    lines = source.split("\n")
+    return {_bare("\n".join(lines[first : last + 1])) for first, last in _logical_lines(source)}
 
 
 def _logical_lines(source: str) -> Iterator[tuple[int, int]]:

@@ -13,7 +13,7 @@ from firstbad.observe.criterion import Failure
 from firstbad.observe.shortcuts import REAL, Shortcut, Shortcuts
 from firstbad.outcome import Outcome
 from firstbad.probe.request import Run
-from firstbad.probe.signature import Signature, signature_of
+from firstbad.probe.signature import TIMEOUT, Signature, signature_of
 from firstbad.reducer.reduce import Draft
 from firstbad.search import Judgement
 from firstbad.tasks.sides import Side
@@ -51,15 +51,18 @@ class Oracle:
     session: Session
     sides: Sequence[Side]  # the failing one first, since most cuts lose the failure
     requirements: tuple[str, ...]  # those that the sides were installed with
-    shortcuts: Shortcuts = _QUICK
     signature: Signature | None = None
+    shortcuts: Shortcuts = _QUICK
     reads: set[str] = field(default_factory=set)  # the files beside the script that its last real runs read
     _seconds: float = 0
 
     def learn(self, draft: Draft) -> bool:
         """Take the failure from the script as it came, and say whether the sides are what they were."""
         session = self._asking(draft.source)
-        for side in self.sides:
+        # A pass shows how long to wait for a hang.
+        for side in sorted(
+            self.sides, key=lambda side: self.signature == TIMEOUT and side.outcome != Outcome.PASS
+        ):
             seen = session.certainty.decide(session.prober, side.candidate, "end")
             if seen.outcome != side.outcome:
                 return False

@@ -13,6 +13,7 @@ from firstbad.errors import FirstbadError, InputError
 from firstbad.index.releases import as_version
 from firstbad.observe.shortcuts import REAL
 from firstbad.outcome import Status
+from firstbad.probe.signature import TIMEOUT
 from firstbad.reducer.layout import tidied
 from firstbad.reducer.models import downloads
 from firstbad.reducer.reduce import Draft, reduce
@@ -115,7 +116,7 @@ def shrink_case(session: Session, result: Result, output: Path) -> Shrunk | None
     case = case_between(session, result, *sides[:2])
     whole = without_header(case.source)
     start = Draft(tidied(Script(whole), whole), case.dependencies)
-    oracle = Oracle(session, sides, case.dependencies)
+    oracle = Oracle(session, sides, case.dependencies, TIMEOUT if result.error == TIMEOUT.text else None)
     session.journal.stage(f"Shrinking while {bad} fails and {good} passes")
     if not oracle.learn(start):
         return None
@@ -150,7 +151,7 @@ def _smallest(oracle: Oracle, start: Draft, keep: Callable[[Draft], object]) -> 
         keep(drafts[-1])
         for draft in reduce(drafts[-1], oracle.holds, oracle.ask):
             if (lines := draft.source.count("\n")) < 0.8 * drafts[-1].source.count("\n"):
-                journal.notice(f"  {lines} lines left")
+                journal.notice(f"  lines left: {lines}")
             drafts.append(draft)
             keep(draft)
         journal.stage("Confirming in fresh processes")
