@@ -73,19 +73,23 @@ class Oracle:
         return True
 
     def holds(self, draft: Draft) -> bool:
-        timeout = min(self.session.prober.program.timeout, _PATIENCE * max(self._seconds, 1))
-        return self._holds(draft, self.shortcuts & self.session.shortcuts.granted, timeout, 0)
+        return self._holds(draft, self._allowed, self._timeout(_PATIENCE), 0)
 
     def confirm(self, draft: Draft) -> bool:
         """In fresh processes, and twice: a cut may have let chance in."""
         self.reads.clear()
-        timeout = min(self.session.prober.program.timeout, 2 * _PATIENCE * max(self._seconds, 1))
-        return all(self._holds(draft, REAL, timeout, None) for _ in range(2))
+        return all(self._holds(draft, REAL, self._timeout(2 * _PATIENCE), None) for _ in range(2))
 
     def ask(self, source: str) -> str:
-        prober = self._asking(source).prober
-        allowed = self.shortcuts & self.session.shortcuts.granted
-        return prober.run(self.sides[0].candidate.recipe, allowed, prober.program.timeout)[1].output
+        recipe = self.sides[0].candidate.recipe
+        return self._asking(source).prober.run(recipe, self._allowed, self._timeout(_PATIENCE))[1].output
+
+    @property
+    def _allowed(self) -> Shortcuts:
+        return self.shortcuts & self.session.shortcuts.granted
+
+    def _timeout(self, times: float) -> float:
+        return min(self.session.prober.program.timeout, times * max(self._seconds, 1))
 
     def _holds(self, draft: Draft, allowed: Shortcuts, timeout: float, sample: int | None) -> bool:
         session = self._asking(draft.source)
