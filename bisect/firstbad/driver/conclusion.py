@@ -111,7 +111,7 @@ def _workaround(session: Session, known: Finding, changes: Sequence[Change]) -> 
         else:
             requirement = f"{change.package}<{release.after.partition('+')[0]}"
         others = without([*bad.versions, *fixed], [change.package])
-        recipe = Recipe(bad.python, bad.indexes, (*others, requirement), pins=bad.versions)
+        recipe = Recipe(bad.python, bad.indexes, (*others, requirement), pins=bad.versions, others=bad.others)
         if (
             session.prober.observe(Candidate(requirement, "packages", recipe), "workaround").outcome
             == Outcome.PASS

@@ -54,6 +54,7 @@ class Between(Enum):
     """What may still lie between the sides of a pair. Each has its level."""
 
     ENDS = auto()
+    PYTHONS = auto()
     DAYS = auto()
     PACKAGES = auto()
     RELEASES = auto()

@@ -53,7 +53,9 @@ def _unpublished(recipe: Recipe, uv: Uv, requirement: str) -> bool:
 def _resolve(recipe: Recipe, built: Builds, uv: Uv) -> Recipe:
     if any(build.tree for build in built.by_package.values()):
         recipe = replace(recipe, keep_pins=True)  # a tree declares nothing, so it keeps all that is held
-    wanted, excluded = [*without(recipe.requirements, built.by_package), *built.requires], [*built.by_package]
+    # What is held beside the package under test has no say in its version.
+    requires = without(built.requires, [recipe.package or ""])
+    wanted, excluded = [*without(recipe.requirements, built.by_package), *requires], [*built.by_package]
     if recipe.package and isinstance(recipe.source, Release) and not recipe.no_deps:
         extras = f"[{','.join(recipe.extras)}]" if recipe.extras else ""
         wanted.append(f"{recipe.package}{extras}==={recipe.source.version}")  # == takes 2.2+cpu for 2.2

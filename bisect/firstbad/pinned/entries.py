@@ -31,6 +31,10 @@ class Pinned:
     """Pins from `-c` files for packages that nothing lists: they hold only if something needs the package."""
 
 
+class NothingPinned(InputError):
+    """No use as an end, but right for the lock file of a project with no dependencies."""
+
+
 class Why(StrEnum):
     EDITABLE = "is an editable install"
     LOCAL = "comes from a local path"
@@ -112,7 +116,7 @@ class Entries:
             if not (why is Why.UNPINNED and subject in pins)
         )
         if not pins:
-            raise InputError(
+            raise NothingPinned(
                 " ".join([f"{file} pins no package that an index could supply.", *skipped[:3]]),
                 "Give a lock file, or the output of `pip list` in that environment.",
             )

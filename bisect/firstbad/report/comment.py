@@ -13,13 +13,13 @@ def comment(result: Result, details: Details) -> str:
     blocks = [_heading("###", words.headline(result))]
     changes = words.changes(result)
     if len(changes) == 1:
-        blocks.append(_bullets(facts.of_change(changes[0], details) + facts.of_case(result)))
+        blocks.append(bullets(facts.of_change(changes[0], details) + facts.of_case(result)))
     else:
-        blocks.append(_bullets(facts.of_case(result)))
+        blocks.append(bullets(facts.of_case(result)))
         for change in changes:
             blocks += [
                 _heading("####", words.what_happened(change)),
-                _bullets(facts.of_change(change, details)),
+                bullets(facts.of_change(change, details)),
             ]
     if result.workaround:
         blocks.append("The workaround passes this script. Nothing else was run with it.")
@@ -49,7 +49,7 @@ def _heading(level: str, text: Phrase) -> str:
     return f"{level} {to_markdown(text)}"
 
 
-def _bullets(listed: Iterable[facts.Fact]) -> str:
+def bullets(listed: Iterable[facts.Fact]) -> str:
     return "\n".join(map(_bullet, listed))
 
 

@@ -23,9 +23,9 @@ def summary(result: Result, details: Details) -> str:
     changes = words.changes(result)
     for change in changes:
         heading = [to_plain(words.what_happened(change))] if len(changes) > 1 else []
-        blocks.append([*heading, *_labelled(facts.of_change(change, details))])
-    blocks.append([*_labelled(facts.of_case(result) + facts.of_search(result))])
-    return "\n\n".join(_text(block) for block in blocks if block)
+        blocks.append([*heading, *labelled(facts.of_change(change, details))])
+    blocks.append([*labelled(facts.of_case(result) + facts.of_search(result))])
+    return "\n\n".join(text(block) for block in blocks if block)
 
 
 def sweep_summary(case: str, sweep: Sweep) -> str:
@@ -51,7 +51,7 @@ def sweep_summary(case: str, sweep: Sweep) -> str:
         [f"  {line}" for line in below if line],
         [to_plain(line) for line in sweeps.advice(sweep)],
     ]
-    return "\n\n".join(_text(block) for block in blocks if block)
+    return "\n\n".join(text(block) for block in blocks if block)
 
 
 def overview(results: Sequence[Result]) -> str:
@@ -68,10 +68,10 @@ def overview(results: Sequence[Result]) -> str:
         ]
         rows.append([result.case, f"{row.state} ({row.package})" if row.package else row.state])
         rows += [["", line] for line in lines if line]
-    return _text(_columns(rows))
+    return text(_columns(rows))
 
 
-def _labelled(listed: Iterable[facts.Fact]) -> Iterator[str]:
+def labelled(listed: Iterable[facts.Fact]) -> Iterator[str]:
     for fact in listed:
         lines = _with_addresses(fact.lines) if fact.follow else map(to_plain, fact.lines)
         for number, line in enumerate([*lines, *fact.diff.splitlines()]):
@@ -95,6 +95,6 @@ def _columns(rows: Sequence[Sequence[str]]) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)) for row in cells]
 
 
-def _text(lines: Iterable[str]) -> str:
+def text(lines: Iterable[str]) -> str:
     # Harmless pieces can add up to a CI command, so the whole line is checked once more.
     return "\n".join(printable(line).rstrip() for line in lines)

@@ -70,7 +70,7 @@ class _CommitSearch:
         # A crash or a hang leaves no list of imports, and then anything may have been loaded.
         told = all(side.observation.run.imported for side in self.sides)
         loads_native = not told or any(path.endswith(NATIVE_SUFFIXES) for path in self.imported)
-        self.unbuilt = Unbuilt(subject.project, pins, recipe.python, loads_native=loads_native)
+        self.unbuilt = Unbuilt(subject.project, self.subject.held, loads_native=loads_native)
         for side in reversed(self.sides):
             source = side.observation.recipe.source
             if source and not isinstance(source, Laid):

@@ -8,7 +8,6 @@ from firstbad.driver.project import Project
 from firstbad.envs.installed import NATIVE_SUFFIXES
 from firstbad.envs.recipe import Commit, Laid, Recipe, Release, Untestable
 from firstbad.git.layout import Layout, learn_layout, native_sources
-from firstbad.versions.requirements import Pins
 
 
 @dataclass(frozen=True)
@@ -18,12 +17,18 @@ class _Template:
 
 
 class Unbuilt:
-    def __init__(self, project: Project, pins: Pins, python: str, *, loads_native: bool) -> None:
+    def __init__(self, project: Project, held: Recipe, *, loads_native: bool) -> None:
         """`loads_native` is whether the script may use the package's compiled code at all."""
         self._project = project
         self._repository = project.history
         self._exact = functools.partial(
-            Recipe, python, project.session.world.indexes, package=project.name, pins=pins, exact=True
+            Recipe,
+            held.python,
+            held.indexes,
+            package=project.name,
+            pins=held.pins,
+            others=held.others,
+            exact=True,
         )
         self._loads_native = loads_native
         self._templates: list[_Template] = []
