@@ -3,6 +3,7 @@
 import re
 import textwrap
 
+from firstbad.cases.header import write_header
 from firstbad.intake.code import compiles
 from firstbad.intake.draft import Draft
 from firstbad.probe.request import UNTESTABLE_CODE
@@ -14,9 +15,7 @@ _FUTURE = re.compile(r"^from __future__ import [\w, ]+$\n?", re.MULTILINE)
 
 
 def header(draft: Draft) -> str:
-    rows = [f"dependencies = {_toml(list(draft.dependencies))}", "", "[tool.firstbad]"]
-    rows += [f"{key} = {_toml(value)}" for key, value in draft.options.items()]
-    return "\n".join(f"# {row}".rstrip() for row in ["/// script", *rows, "///"])
+    return write_header(draft.dependencies, draft.options)
 
 
 def script(draft: Draft) -> str:
@@ -49,17 +48,3 @@ def _commented(source: str) -> str:
 
 def _joined(*parts: str) -> str:
     return "\n\n".join(part.strip("\n") for part in parts if part.strip())
-
-
-def _toml(value: str | list[str]) -> str:
-    if isinstance(value, list):
-        return f"[{', '.join(map(_toml, value))}]"
-    if "\\" in value and "'" not in value and value.isprintable():
-        return f"'{value}'"  # a literal string keeps a pattern readable
-    return '"' + "".join(map(_toml_character, value.encode(errors="replace").decode())) + '"'
-
-
-def _toml_character(character: str) -> str:
-    if character in '\\"':
-        return f"\\{character}"
-    return character if character.isprintable() else f"\\U{ord(character):08X}"

@@ -24,6 +24,7 @@ from firstbad.errors import FirstbadError, InputError, OutsideError
 from firstbad.report import table
 from firstbad.report.places import Place, place_of
 from firstbad.result import FORMAT, Cell, Result, Step
+from firstbad.system.files import write_whole
 
 _WIDTH = 110
 _MAX_BYTES = 256 * 2**20  # a larger file is somebody's data set
@@ -141,14 +142,14 @@ def write_tables(folder: Path) -> None:
 
 
 def _store(folder: Path, result: Result) -> None:
-    _replace(_path(folder, result.case), to_json(result) + "\n")
+    write_whole(_path(folder, result.case), to_json(result) + "\n")
     _write_tables(folder)
 
 
 def _write_tables(folder: Path) -> None:
     results, unreadable = read_all(folder)
-    _replace(folder / "results.md", table.markdown(results, list(unreadable)))
-    _replace(folder / "results.csv", table.csv(results))
+    write_whole(folder / "results.md", table.markdown(results, list(unreadable)))
+    write_whole(folder / "results.csv", table.csv(results))
 
 
 def _path(folder: Path, case: str) -> Path:
@@ -215,18 +216,6 @@ def _writing(folder: Path) -> Iterator[None]:
             yield
         finally:
             os.close(handle)
-
-
-def _replace(path: Path, text: str) -> None:
-    draft = path.with_name(f".firstbad-{os.getpid()}.tmp")
-    try:
-        with draft.open("x", encoding="utf-8") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -19,6 +19,7 @@ from firstbad.reducer.models import downloads
 from firstbad.reducer.reduce import Draft, reduce
 from firstbad.reducer.script import Script
 from firstbad.result import Result
+from firstbad.system.files import write_whole
 from firstbad.tasks.casefile import case_between, header_of
 from firstbad.tasks.oracle import Oracle
 from firstbad.tasks.sides import side_at, steps_beside
@@ -126,7 +127,7 @@ def shrink_case(session: Session, result: Result, output: Path) -> Shrunk | None
         titled = whole != case.source and case.title and not ast.get_docstring(Script(draft.source).tree)
         title = ['"""{}"""'.format(case.title.replace("\\", "\\\\").replace('"', r"\""))] if titled else []
         text = "\n".join([header_of(case, draft.requirements, output.parent), *title, draft.source])
-        _replace(output, text)
+        write_whole(output, text)
         return text
 
     smallest = _smallest(oracle, start, write)
@@ -172,13 +173,3 @@ def _needs(draft: Draft, files: set[str]) -> Iterator[str]:
         yield f"It still loads {' '.join(script.text(call).split())}: no stand-in kept both sides."
     if read := sorted(name for name in files if not name.endswith("/")):
         yield f"It still reads {', '.join(read)}; keep {'them' if read[1:] else 'that'} beside it."
-
-
-def _replace(path: Path, text: str) -> None:
-    """Whole or not at all, whenever it is interrupted."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        draft.write_text(text, "utf-8")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
