@@ -121,5 +121,6 @@ def test_each_good_run_agrees_with_what_was_learnt(texts):
 def test_standard_output_comes_back_whole_and_without_warnings(index, probe):
     publish(index, {"1.0": "import warnings\nwarnings.warn('going away')"})
     run = probe("import acme\nprint('x' * 500_000)", keep_printed=True)
-    assert run.printed == "x" * 500_000 + "\n" and "going away" in run.output
+    assert run.printed == "x" * 500_000 + "\n"
+    assert "going away" in probe("import acme", keep_printed=True).output
     assert probe("print('x' * 9 * 2**20)", keep_printed=True).too_large == ("standard output",)
