@@ -68,6 +68,12 @@ def calibrate(session: nox.Session) -> None:
 
 
 @nox.session(default=False)
+def unasked(session: nox.Session) -> None:
+    """Measure how the real command does on a flaky failure, with no flag."""
+    benchmark(session, "unasked")
+
+
+@nox.session(default=False)
 def rounds(session: nox.Session) -> None:
     """Measure how the rounds of a search fall with the number of Dask workers."""
     benchmark(session, "rounds")

@@ -185,6 +185,8 @@ class Result:
     issue: str | None = None
     proxy: bool = False  # the script watches a stand-in for the reported bug, not the bug itself
     error: str = ""  # the failure's signature
+    flaky: bool = False  # it was searched as a failure that shows only in some runs
+    hash_seed: str | None = None  # the PYTHONHASHSEED that made such a failure steady
     good: str | None = None
     bad: str | None = None
     workaround: str | None = None  # a requirement with which the script ran and passed

@@ -54,8 +54,18 @@ def test_nobody_need_say_that_it_is_flaky(old, new, seed):
     world = history([old] * at + [new] * (17 - at), seed=seed)
     result = world.search(SCRIPT, **ENDS)
     assert culprits(result) == [f"c{at}"]
-    assert noted(result, "searched as a flaky one") == (result.changes[0].confidence is not None)
+    assert noted(result, "searched as a flaky one") == result.flaky == bool(result.changes[0].confidence)
     assert not noted(result, "--flaky") and not noted(result, "disagreed with a")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_chance_pass_proves_no_cause(seed):
+    world = history([0] * 5, seed=seed)
+    world.commit("acme", "culprit", "IDLE = 1\nRATE = 0.3\nOTHER = 2")
+    world.release("acme", "1.2")
+    assert world.search(SCRIPT, **ENDS).changes[0].cause is None
+    (part,) = world.search(SCRIPT, **ENDS, stop_at="cause").changes[0].cause.parts
+    assert part.name == "RATE"
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -118,7 +128,7 @@ def test_a_failure_that_depends_on_the_hash_seed_is_pinned(seed, flaky):
     result = history([()] * 6 + [(2,)] * 3, seed=seed).search(ORDER, **ENDS, flaky=flaky)
     assert culprits(result) == ["c6"]
     assert noted(result, "shows with PYTHONHASHSEED=2")
-    assert "--env PYTHONHASHSEED=2" in result.repeat
+    assert (result.hash_seed, "--env PYTHONHASHSEED=2" in result.repeat) == ("2", True)
 
 
 def test_a_commit_that_only_moves_the_failure_to_the_pinned_seed_is_not_blamed():

@@ -32,6 +32,8 @@ def blank_result(session: Session, status: Status) -> Result:
         issue=case.settings.issue,
         proxy=case.settings.proxy,
         error=session.prober.criterion.error,
+        flaky=session.prober.chance.flaky,
+        hash_seed=session.prober.chance.seed,
         good=_without_folders(case.settings.good),
         bad=_without_folders(case.settings.bad),
         repeat=_repeat(case, held.python if held else None, session.prober.chance.seed),

@@ -55,6 +55,8 @@ def check_case(session: Session, stored: Result) -> Checked:
         return Checked(name, "skipped", "It measures a number, and one release has no outcome.", stored)
     if (package := _package(session, stored)) is None:
         return Checked(name, "skipped", "It names no package.", stored)
+    if stored.flaky or stored.hash_seed:  # another release may fail with other seeds
+        session.turn_flaky()
     project = project_of(session, package)
     builds = candidates_among(project.releases, pre=settings.pre, like=[settings.bad or ""])
     releases = [each for each in builds if not each.yanked]

@@ -94,7 +94,7 @@ def _answers(stored: Result, case: Case) -> bool:
 
 def as_found(case: Case, result: Result) -> Case:
     """A search may have found that the failure is flaky."""
-    flaky = case.settings.flaky or any(change.confidence for change in result.changes)
+    flaky = case.settings.flaky or result.flaky or bool(result.hash_seed)  # a cut may move it to another seed
     return replace(case, settings=replace(case.settings, flaky=flaky))
 
 

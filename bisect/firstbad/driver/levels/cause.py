@@ -122,8 +122,8 @@ class Inside:
 
         def run(mixture: Mixture) -> Tried:
             candidate = Candidate(mixture.label, "cause", recipe.with_files(mixture.files))
-            if session.settings.flaky:
-                seen = session.certainty.decide(prober, candidate, "cause")
+            if not session.certainty.steady:
+                seen = prober.observe(candidate, "cause")
             else:
                 with session.journal.busy(candidate.label):
                     seen = prober.attempt(candidate, candidate.recipe, allowed, "proof" if real else "cause")

@@ -25,8 +25,8 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
     # Whoever asked only which package and release does not want to wait for runs that only trace.
     hurried = stop_at == "release" and subject.required_by is not None
     wants_leads = pair.neighbours and not (change.commit or hurried)
-    # Under --flaky each mixture takes dozens of runs, which no budget allows.
-    wants_cause = stop_at == "cause" or (stop_at is None and not session.settings.flaky)
+    # For a flaky failure each mixture takes dozens of runs, which no budget allows.
+    wants_cause = stop_at == "cause" or (stop_at is None and session.certainty.steady)
     wants_cause &= bool(pair.passing) or (pair.neighbours and not change.commit)
     if not (pair.other and (wants_leads or wants_cause)):
         return
