@@ -62,3 +62,10 @@ def script(world):
 def firstbad(world):
     """Runs the command in the working folder."""
     return run_firstbad
+
+
+@pytest.fixture
+def nowhere(tmp_path, monkeypatch):
+    """All that a search on fakes needs: an empty working folder, and no Python to download."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("UV_PYTHON_DOWNLOADS", "never")

@@ -144,6 +144,7 @@ class Step:
     shortcuts: tuple[str, ...] = ()
     yanked: bool = False
     log: str = ""  # the key of its output in `Details.logs`
+    repaired: bool = False  # the cause of another bug was undone in it
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,13 @@
 """Messy histories: the right commit, or exactly what could not be decided."""
 
+import pytest
+
+from firstbad import InputError
 from firstbad.git.client import Git
 from firstbad.git.placing import place
 from firstbad.git.repository import Repository
 from firstbad.index.releases import Published
+from kit import Library
 from scenes import (
     BROKEN,
     REWORDED,
@@ -13,6 +17,7 @@ from scenes import (
     noted,
     plant,
     probed,
+    publish,
     releases,
     runs_without_repeats,
     search,
@@ -210,3 +215,21 @@ def test_a_commit_is_never_stored_as_a_release(library):
     (change,) = result.changes
     assert (result.status, change.release) == ("narrowed", None)
     assert (change.commit.before, change.commit.candidates) == (tagged, tuple(shas))
+
+
+@pytest.mark.parametrize("asked", [{"good": "first"}, {"good": "1.0"}, {}])
+def test_a_strangers_package_of_the_checkouts_name_is_never_run(index, world, tmp_path, monkeypatch, asked):
+    mark, own = tmp_path / "ran", Library(tmp_path / "own")
+    publish(index, dict.fromkeys(("1.0", "9.9"), f"open({str(mark)!r}, 'w')\n{BROKEN}"))
+    own.commit(module=WORKS)
+    own.tag("first", own.release("1.0"))
+    planted = own.commit(module=BROKEN)
+    monkeypatch.chdir(own.path)
+    assert culprit(search(package=None, stop_at="commit", **asked)) == planted
+    assert not mark.exists()
+
+
+def test_a_package_that_only_has_an_imports_name_is_not_installed(index, world):
+    index.publish("acme", "1.0", {"something_else.py": ""})
+    with pytest.raises(InputError, match="with acme in it"):
+        search(package=None)

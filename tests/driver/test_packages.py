@@ -77,15 +77,16 @@ def test_an_added_package_and_entries_that_no_index_has(index, world):
     assert noted(result, "no index has mine 9")
 
 
-def test_a_package_that_only_brings_the_culprit_along_is_cleared(index, world):
+def test_a_release_that_forces_the_culprit_on_its_users_is_named_too(index, world):
     publish(index, {"1": WORKS, "2": WORKS, "3": BROKEN}, "dep")
     publish(index, {"1.0": "from dep import total"}, requires=["dep<2"])
     publish(index, {"2.0": "from dep import total"}, requires=["dep>=3"])
     swapped = search_acme(good="1.0", stop_at="release")
-    assert releases(swapped) == [("dep", "broke", "2", "3")]
-    assert swapped.changes[0].required_by
+    both = [("acme", "broke", "1.0", "2.0"), ("dep", "broke", "2", "3")]
+    assert (releases(swapped), swapped.workaround) == (both, "acme<2.0")
+    assert swapped.changes[1].required_by
     good, bad = freeze(world / "good.txt", acme="1.0", dep=1), freeze(world / "bad.txt", acme="2.0", dep=3)
-    assert releases(search(good=good, bad=bad, stop_at="release")) == [("dep", "broke", "2", "3")]
+    assert releases(search(good=good, bad=bad, stop_at="release")) == both
 
 
 def test_a_release_that_passed_on_its_day_is_cleared(index):
@@ -125,4 +126,4 @@ def test_options_for_commits_stay_with_the_package_that_they_were_given_for(libr
     publish(index, {"1.0": "from acme import total"}, "app", requires=["acme<2"])
     publish(index, {"2.0": "from acme import total"}, "app", requires=["acme>=2"])
     result = search(APP, package="app", good="1.0", build="false", subdirectory="elsewhere")
-    assert culprit(result) == planted
+    assert result.changes[-1].commit.after == planted

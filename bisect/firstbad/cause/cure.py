@@ -56,6 +56,10 @@ class Cure:
         """Whether a version holds the failing lines: all that the cure removes, and none that it adds."""
         return all(_is_uncured(edit, files.get(edit.file)) for edit in self.edits)
 
+    def is_in(self, files: Mapping[str, bytes]) -> bool:
+        """Whether a version already has these edits."""
+        return Cure(tuple(Edit(e.file, e.cured, e.failing) for e in self.edits)).is_needed_by(files)
+
     def patch(self, context: int = 3) -> bytes:
         """A unified diff for `patch -p1` in site-packages. A binary file is only named."""
         return b"".join(line for edit in self.edits for line in _diff(edit, context))

@@ -78,7 +78,7 @@ class Progress:
                     name = (
                         f"{step.package} {step.candidate[:10] if step.level == 'commit' else step.candidate}"
                     )
-                    name += " (yanked)" * step.yanked
+                    name += " (yanked)" * step.yanked + " (repaired)" * step.repaired
                     line = f"  {name.strip():<28} {step.outcome:<15} {seconds:5.1f}s  {step.error}"
                     self._write(printable(line).rstrip(), _STYLES[step.outcome])
 

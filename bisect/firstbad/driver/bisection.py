@@ -221,9 +221,9 @@ def confirmed(session: Session, pair: Pair, package: str) -> tuple[Pair, Change]
     runs = _confirming(
         session, lambda each: certainty.confirm(session.prober, each.candidate, each, each.outcome), due
     )
-    done = {each.name: each for each in runs}
-    other, reworded = (each and done.get(each.name, each) for each in every[1:])
-    pair = replace(pair, failing=done.get(pair.failing.name, pair.failing), other=other, reworded=reworded)
+    done = dict(zip(map(id, due), runs, strict=True))  # the sides of a swap have one name
+    other, reworded = (done.get(id(each), each) for each in every[1:])
+    pair = replace(pair, failing=done.get(id(pair.failing), pair.failing), other=other, reworded=reworded)
     if pair.other and pair.confidence is None and (pair.neighbours or not session.settings.metric):
         (failing, other), sure = _repeated(session, pair.failing, [pair.other])
         pair = replace(pair, failing=failing, other=other, confidence=sure)

@@ -1,6 +1,5 @@
 """From what is known to a result."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from firstbad.driver.ends.faults import script_fault
@@ -8,12 +7,11 @@ from firstbad.driver.ends.hints import hints
 from firstbad.driver.findings import Between, Finding
 from firstbad.driver.record import blank_result
 from firstbad.driver.session import Session
-from firstbad.envs.recipe import Recipe
+from firstbad.driver.workaround import workaround
 from firstbad.index.releases import candidates_among
-from firstbad.observe.observation import Candidate, Undecided
-from firstbad.outcome import Direction, Outcome, Status
+from firstbad.observe.observation import Undecided
+from firstbad.outcome import Direction, Status
 from firstbad.result import Change, Newest, Result
-from firstbad.versions.requirements import exact_version, pinned, without
 
 UNFIXED = "No later release passes."
 
@@ -37,8 +35,8 @@ def conclude(session: Session, known: Finding, stored: Result | None) -> Result:
         status = Status.UNFIXED
     else:
         status = Status.FOUND
-    workaround = _workaround(session, known, changes)
-    return replace(blank_result(session, status), changes=changes, newest=newest, workaround=workaround)
+    advice = workaround(session, known)
+    return replace(blank_result(session, status), changes=changes, newest=newest, workaround=advice)
 
 
 def unanswered(session: Session, *doubts: Undecided) -> Result:
@@ -83,38 +81,3 @@ def _newest(session: Session, known: Finding, *, run: bool) -> Newest | None:
                 f"{seen.candidate.label} was run on Python {seen.recipe.python}, which it needs."
             )
     return Newest(seen.name, seen.outcome, seen.error) if seen else None
-
-
-def _workaround(session: Session, known: Finding, changes: Sequence[Change]) -> str | None:
-    """A requirement that makes the bad end pass."""
-    if session.settings.metric and len(changes) > 1:  # each undoes only a part of the shift
-        return None
-    if not any(each.between == Between.PACKAGES for each in known.walk()):
-        working = [each for each in known.working if not each.of_own_day]
-        working = [
-            each for each in working if each.judged_by(session.prober.criterion).outcome == Outcome.PASS
-        ]
-        return f"{working[-1].recipe.package}=={working[-1].name}" if working else None
-    bad = known.pair.failing.recipe
-    # The rest stays as it was, unless the requirement forces a move; what the case pins may not move.
-    fixed = [
-        line for line in session.case.dependencies if exact_version(line) and line in pinned(bad.versions)
-    ]
-    for change in changes:
-        release = change.release
-        if not release or not release.after or release.before in (None, "absent"):
-            continue
-        if release.after == "absent":
-            requirement = f"{change.package}=={release.before}"
-        elif change.direction == Direction.FIXED:  # no `>=`, which would admit releases that were not run
-            requirement = f"{change.package}=={release.after}"
-        else:
-            requirement = f"{change.package}<{release.after.partition('+')[0]}"
-        others = without([*bad.versions, *fixed], [change.package])
-        recipe = Recipe(bad.python, bad.indexes, (*others, requirement), pins=bad.versions, others=bad.others)
-        if (
-            session.prober.observe(Candidate(requirement, "packages", recipe), "workaround").outcome
-            == Outcome.PASS
-        ):
-            return requirement
-    return None

@@ -1,7 +1,7 @@
 """What is known so far: a tree of ever narrower pairs. A step that cannot decide loses nothing above it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from firstbad.cause.cure import Cure
@@ -61,6 +61,7 @@ class Between(Enum):
     REQUIREMENTS = auto()
     COMMITS = auto()
     FILES = auto()
+    BAD_END = auto()  # not between the sides, but from there to where the user stands
 
 
 @dataclass(frozen=True)
@@ -73,8 +74,23 @@ class Finding:
     cure: Cure | None = None  # the edits of the change's cause, if that is proven
     unreachable: bool = False  # the subject's repository
     criterion: Criterion | None = None  # for one of several changes of output: it judges all below
+    known: tuple[Observation, ...] = ()  # on the line, besides the pair
+    within: Pair | None = None  # the releases around a pair of commits
+    anew: bool = False  # its failing side needs explaining, whatever was found above
+    above: "Finding | None" = field(default=None, repr=False)
     below: tuple["Finding", ...] = ()
     undecided: Undecided | None = None  # why there is no more below
+
+    @property
+    def lineage(self) -> list["Finding"]:
+        return [self, *(self.above.lineage if self.above else ())]
+
+    @property
+    def bad_end(self) -> Observation | None:
+        """What an answer here must explain. None for a fix, and for one of several changes of output."""
+        if self.pair.fix or self.criterion:
+            return None
+        return self.above.bad_end if self.above and not self.anew else self.pair.failing
 
     def walk(self) -> Iterator["Finding"]:
         yield self
@@ -100,4 +116,6 @@ class Finding:
         sides = (
             each.pair.passing for each in self.walk() if each.between == Between.COMMITS and each.answers
         )
-        return [side for side in sides if side and side.candidate.level == "release"]
+        return [
+            side for side in sides if side and side.candidate.level == "release" and not side.recipe.put_back
+        ]

@@ -39,17 +39,17 @@ def _tell(session: Session, plan: Plan, stored: Result | None) -> Result:
     return conclude(judging, known, stored)
 
 
-def explain(session: Session, finding: Finding, depth: int = 0) -> Finding:
+def explain(session: Session, finding: Finding) -> Finding:
     """Narrow what lies between the pair, and explain each narrower pair in turn."""
     if finding.between is None:
         return finding
     session = session.judging(finding.criterion) if finding.criterion else session
     below = []
     try:
-        if depth == _DEEPEST:
+        if len(finding.lineage) > _DEEPEST:
             raise Undecided("The blame keeps moving from one package to the next.")
         for narrower in LEVELS[finding.between](session, finding):
-            below.append(explain(session, narrower, depth + 1))
+            below.append(explain(session, replace(narrower, above=finding)))
     except Undecided as why:
         finding = replace(finding, undecided=why)
     return replace(finding, below=tuple(below))

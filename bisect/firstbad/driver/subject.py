@@ -10,6 +10,7 @@ from packaging.requirements import Requirement
 from firstbad.cases.case import Case
 from firstbad.driver.interpreter import choose_pythons, earliest_moment
 from firstbad.driver.project import Project
+from firstbad.driver.repair import Repair
 from firstbad.driver.session import Session
 from firstbad.envs.recipe import Commit, Recipe, Release
 from firstbad.errors import InputError
@@ -26,6 +27,8 @@ class Subject:
     project: Project
     held: Recipe  # names the package, but no version of it
     required_by: tuple[str, ...] | None = None  # if the search came to it by way of two environments
+    repairs: tuple[Repair, ...] = ()
+    edited: tuple[str, ...] = ()  # requirements whose edit, and no change of its code, is searched for
 
     @classmethod
     def of(cls, project: Project, requirements: Sequence[str]) -> "Subject":
@@ -59,7 +62,13 @@ class Subject:
     def candidate(self, name: str) -> Candidate:
         """`name` is a release's version or a commit's hash."""
         release = self.project.by_version.get(name)
-        return self._release(release) if release else self._commit(name)
+        candidate = self._release(release) if release else self._commit(name)
+        for repair in () if candidate.unfit else self.repairs:
+            candidate = repair.applied(self.session.runner, candidate)
+        return candidate
+
+    def repaired(self, repair: Repair) -> "Subject":
+        return replace(self, repairs=(*self.repairs, repair))
 
     def own_day(self, name: str) -> str | None:
         """The moment as of which a candidate's dependencies are its own. None is today."""

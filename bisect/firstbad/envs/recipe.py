@@ -115,4 +115,6 @@ class Recipe:
         """This install with these files written, or deleted where they are None."""
         names = {path: None if data is None else blob_hash(data) for path, data in files.items()}
         blobs = {name: files[path] or b"" for path, name in names.items() if name}
+        if self.put_back:
+            names, blobs = self.put_back.files | names, self.put_back.blobs | blobs
         return replace(self, put_back=PutBack(names, blobs) if names else None)

@@ -72,6 +72,7 @@ class Journal:
             shortcuts=tuple(sorted(map(str, observation.shortcuts))),
             yanked=candidate.yanked,
             log=log,
+            repaired=bool(recipe.put_back) and candidate.level != "cause",
         )
 
     def details(self) -> Details:

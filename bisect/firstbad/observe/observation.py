@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from firstbad.envs.recipe import Recipe
+from firstbad.envs.recipe import Commit, Recipe
 from firstbad.git.guess import Executed
 from firstbad.observe.criterion import Criterion
 from firstbad.observe.shortcuts import FRESH, REAL, Shortcut, Shortcuts
@@ -57,6 +57,13 @@ class Observation:
     @property
     def real_recipe(self) -> Recipe:
         return self.candidate.recipe if Shortcut.LAID in self.shortcuts else self.recipe
+
+    @property
+    def commits(self) -> dict[str, Commit]:
+        """The packages that are installed from commits."""
+        recipe = self.real_recipe
+        own = {recipe.package: recipe.source} if recipe.package and isinstance(recipe.source, Commit) else {}
+        return recipe.others | own
 
     @property
     def outcome(self) -> Outcome:

@@ -38,7 +38,7 @@ def baseline_of(stored: Result, package: str, newest: Version) -> Baseline:
 
 def _speaks_for(step: Step, package: str) -> bool:
     """A swap mixes environments on purpose."""
-    return (step.package, step.level) == (package, "release") and step.purpose != "swap"
+    return (step.package, step.level) == (package, "release") and step.purpose != "swap" and not step.repaired
 
 
 def _of_step(stored: Result, step: Step) -> Baseline:

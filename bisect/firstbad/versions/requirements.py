@@ -1,10 +1,11 @@
 """Small facts about requirements and pins."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from packaging.markers import default_environment
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 Pins = dict[str, str]  # canonical name -> a version, or `@ URL`
 
@@ -30,6 +31,21 @@ def pinned(pins: Mapping[str, str]) -> tuple[str, ...]:
 def without(requirements: Iterable[str], names: Iterable[str]) -> tuple[str, ...]:
     dropped = set(names)
     return tuple(line for line in requirements if name_of(line) not in dropped)
+
+
+def differing(one: Pins, other: Pins) -> list[str]:
+    return sorted(name for name in one.keys() | other.keys() if one.get(name) != other.get(name))
+
+
+def mixed(base: Pins, other: Pins, names: Collection[str]) -> Pins:
+    """`base`, with these packages as in `other`, where they may be absent."""
+    return {n: v for n, v in base.items() if n not in names} | {n: v for n, v in other.items() if n in names}
+
+
+def upgraded(old: Pins, new: Pins) -> list[str]:
+    """The packages that both have, and `new` in a higher version."""
+    released = (name for name in old.keys() & new.keys() if "@" not in old[name] + new[name])
+    return sorted(name for name in released if Version(new[name]) > Version(old[name]))
 
 
 def markers_for(python: str) -> dict[str, str]:

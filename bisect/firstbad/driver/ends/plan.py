@@ -1,7 +1,7 @@
 """From a case to its ends as candidates, before anything is run."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from firstbad.driver.ends.question import ends_are_environments, package_of, requirements_of
 from firstbad.driver.ends.snapshots import read_snapshot, snapshot_attempts, snapshot_candidate
@@ -141,5 +141,6 @@ def _on_its_days(subject: Subject, bad: End, python: str) -> list[Candidate]:
         days.append(None)
         if release and release.uploaded:
             days.append(max(shifted(release.uploaded, seconds=1), earliest_moment(session)))
-    attempts = (subject.on(python, day).candidate(bad.name) for day in dict.fromkeys(days))
-    return [attempt for attempt in attempts if not attempt.unfit]
+    candidate = subject.on(python, None).candidate(bad.name)
+    dated = (replace(candidate, recipe=replace(candidate.recipe, as_of=day)) for day in dict.fromkeys(days))
+    return [] if candidate.unfit else list(dated)

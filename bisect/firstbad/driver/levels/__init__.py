@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from firstbad.driver.findings import Between, Finding
-from firstbad.driver.levels import commits, days, ends, files, outputs, packages, requirements
+from firstbad.driver.levels import bad_end, commits, days, ends, files, outputs, packages, requirements
 from firstbad.driver.session import Session
 from firstbad.driver.steps import in_steps
 
@@ -15,5 +15,6 @@ LEVELS: dict[Between, Callable[[Session, Finding], Iterator[Finding]]] = {
     Between.REQUIREMENTS: requirements.narrow,
     Between.COMMITS: commits.narrow,
     Between.FILES: files.narrow,
+    Between.BAD_END: bad_end.narrow,
 }
 LEVELS |= {between: in_steps(level) for between, level in LEVELS.items()}

@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -13,7 +14,7 @@ from firstbad.driver.session import Session
 from firstbad.driver.space import Space
 from firstbad.driver.subject import Subject
 from firstbad.envs.installed import NATIVE_SUFFIXES
-from firstbad.envs.recipe import Commit, Laid
+from firstbad.envs.recipe import NO_BUILD, Commit, Laid
 from firstbad.git.guess import Clues, undoing, weigh
 from firstbad.git.repository import Parents
 from firstbad.observe.observation import Candidate, Observation
@@ -21,12 +22,14 @@ from firstbad.observe.shortcuts import Shortcut
 from firstbad.outcome import Outcome
 from firstbad.result import Origin
 from firstbad.search import terms
+from firstbad.versions.requirements import mixed
 
 # Rough CPU seconds to compile one file.
 _COMPILING = {".c": 1, ".pyx": 10, ".rs": 3, ".cc": 10, ".cpp": 10, ".cxx": 10, ".cu": 30}
 _LONG_BUILD, _TOO_LONG_BUILD = 60, 1800
 _WORTH_A_GUESS = 4  # commits
 _WORTH_A_TRACE = 32
+_FAILED_ALIKE = 2
 
 
 def search_commits(
@@ -65,6 +68,8 @@ class _CommitSearch:
             self.old_outcome = old.observation.outcome  # another failure, if the bug appeared
         recipe = new.observation.recipe
         pins = (old.observation.recipe.pins if old else {}) | recipe.pins
+        pins = mixed(pins, old.observation.recipe.pins, subject.edited) if old else pins
+        self._first_step = len(session.journal.steps)
         self.subject = subject.holding(replace(recipe, pins=pins))
         self.imported = frozenset(path for side in self.sides for path in side.observation.run.imported)
         # A crash or a hang leaves no list of imports, and then anything may have been loaded.
@@ -77,9 +82,25 @@ class _CommitSearch:
                 self.unbuilt.learn(source, side.sha, side.installed)
 
     def candidate(self, sha: str) -> Candidate:
+        self._mind_failed_builds()
         candidate = self.subject.candidate(sha)
+        if self.subject.edited or self.subject.repairs:  # neither shows in files laid over another install
+            return candidate
         assert isinstance(candidate.recipe.source, Commit)
         return replace(candidate, laid=functools.partial(self.unbuilt.recipe, candidate.recipe.source))
+
+    def _mind_failed_builds(self) -> None:
+        """Builds that fail alike may be a stretch. If the two sides do not build either, none will."""
+        steps = self.session.journal.steps[self._first_step :]
+        failed = Counter(
+            error for _, error in {(s.candidate, s.error) for s in steps if s.error.startswith(NO_BUILD)}
+        )
+        sides = (self.subject.candidate(side.sha).recipe for side in self.sides)
+        for error, count in failed.most_common(1):
+            if count >= _FAILED_ALIKE and not any(map(self.session.runner.resolved, sides)):
+                raise NoCommit(
+                    f"Commits were not searched: each that was tried {error}. See --build and --patch."
+                )
 
     def merge_bases(self) -> list[str]:
         if self.old is None:

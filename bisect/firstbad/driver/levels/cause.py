@@ -52,7 +52,7 @@ class Inside:
         session = self._session
         runs = session.runner.runs
         session.journal.stage(f"Searching the files of {change.package} for the cause")
-        found = self._search()
+        found = self.search()
         if found is None:
             return None
         cause = found.cause
@@ -64,14 +64,14 @@ class Inside:
                 session.journal.patches[key] = patch
         return replace(found, cause=replace(cause, runs=session.runner.runs - runs))
 
-    def _search(self) -> Found | None:
+    def search(self) -> Found | None:
         if not self._pair.passing:
             return self.finder.compiled_only()
         found = self.finder.cause()
         if found.misled and not self._only_real:
             self._only_real = True
             del self.finder
-            return self._search()
+            return self.search()
         return found
 
     def _commit(self, found: Found, change: Change) -> str | None:
@@ -101,7 +101,7 @@ class Inside:
             pair = Pair(
                 self._session.prober.observe(bad, "cause"), self._session.prober.observe(good, "cause")
             )
-            again = Inside(self._session, self._subject, pair)._search() if pair.passing else None
+            again = Inside(self._session, self._subject, pair).search() if pair.passing else None
             cure = again.cure if again and again.parts else None
         return Patch(bad.label, cure.patch(), cure.is_text) if cure else None
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from firstbad.driver.checks.held import cleared, uncapped
 from firstbad.driver.ends.faults import TYPOS, script_fault
 from firstbad.driver.findings import Between, Finding
-from firstbad.driver.levels.releases import passed_when_new, searches
+from firstbad.driver.levels.releases import searches
 from firstbad.driver.session import Session
 from firstbad.observe.observation import Observation, Undecided
 from firstbad.outcome import Outcome
@@ -13,9 +14,13 @@ from firstbad.outcome import Outcome
 
 def narrow(session: Session, ends: Finding) -> Iterator[Finding]:
     subject, bad, good = ends.subject, ends.pair.failing, ends.pair.other
-    if subject and good and (cleared := passed_when_new(session, subject, good)):
-        yield cleared
-        return
+    if subject and good and good.outcome == Outcome.FAILURE:
+        if lifted := uncapped(session, subject, bad):
+            good = session.prober.observe(lifted.candidate(good.name), "end")
+            subject, ends = lifted, replace(ends, subject=lifted, pair=replace(ends.pair, other=good))
+        if dependency := cleared(session, subject, good):
+            yield dependency
+            return
     if good:
         _check_good_end(session, good)
     # Among any packages, one may have stopped exporting a name.

@@ -7,7 +7,7 @@ from dataclasses import replace
 from firstbad import events
 from firstbad.cause.outline import MODULE
 from firstbad.cause.suspects import suspects, with_commits
-from firstbad.driver.findings import Finding
+from firstbad.driver.findings import Between, Finding
 from firstbad.driver.levels.cause import Inside
 from firstbad.driver.levels.sides import NoCommit, place_sides, stamp_of
 from firstbad.driver.project import Project
@@ -43,7 +43,8 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
     if wants_leads and (found is None or found.cause.status == "unknown"):
         with _optional(session, "No suspects are listed."):
             change = _with_suspects(session, change, project, inside)
-    yield replace(finding, between=None, change=change, cure=found.cure if found and found.parts else None)
+    cure = found.cure if found and found.parts else None
+    yield replace(finding, between=Between.BAD_END if cure else None, change=change, cure=cure)
 
 
 @contextlib.contextmanager

@@ -5,22 +5,56 @@ from dataclasses import replace
 
 from firstbad.driver.findings import Between, Finding, Pair
 from firstbad.driver.session import Session
+from firstbad.driver.subject import Subject
 from firstbad.observe.observation import Observation
 from firstbad.outcome import Outcome
+from firstbad.versions.requirements import differing, mixed, upgraded
 
 
 def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
-    guilty, dependencies = swap(session, *finding.pair.sides)
-    if guilty:
+    """Adding, dropping or bounding a requirement is a change of the package's own."""
+    subject, (old, new) = finding.subject, finding.pair.sides
+    assert subject
+    guilty, dependencies = swap(session, old, new)
+    edited = _edited(session, subject, old, new) if dependencies else []
+    if edited and not guilty:
+        moves = (
+            f"{n} {old.recipe.pins.get(n, 'absent')} -> {new.recipe.pins.get(n, 'absent')}" for n in edited
+        )
+        session.journal.note(f"It is what {new.candidate.label} requires that matters: {', '.join(moves)}.")
+        yield replace(finding, between=Between.COMMITS, subject=replace(subject, edited=tuple(edited)))
+    elif guilty:
         yield replace(finding, between=Between.COMMITS)
-    if dependencies:
-        yield Finding(dependencies, Between.PACKAGES, finding.subject)
+    if dependencies and not (edited and _only_held_back(session, old, new)):
+        yield Finding(dependencies, Between.PACKAGES, subject, anew=bool(edited) and not finding.pair.fix)
+
+
+def _edited(session: Session, subject: Subject, old: Observation, new: Observation) -> list[str]:
+    """The dependencies that the new side's requirements force to move, if that makes the difference."""
+    forced = session.runner.resolved(
+        replace(subject.candidate(new.name).recipe, pins=old.recipe.pins, exact=False)
+    )
+    if not (forced and (moved := differing(old.recipe.pins, forced.pins))):
+        return []
+    same = forced.pins == new.recipe.pins
+    seen = new if same else session.prober.observe(new.candidate.using(forced), "swap")
+    return moved if seen.outcome == new.outcome else []
+
+
+def _only_held_back(session: Session, old: Observation, new: Observation) -> bool:
+    """No dependency breaks anything by being absent, present or older."""
+    was, now = old.recipe.pins, new.recipe.pins
+    forward = upgraded(was, now)
+    if not forward or forward == differing(was, now):
+        return not forward
+    undone = new.candidate.using(replace(new.recipe, pins=mixed(was, now, forward)))
+    return session.prober.observe(undone, "swap").outcome == old.outcome
 
 
 def swap(session: Session, before: Observation, after: Observation) -> tuple[bool, Pair | None]:
     """Whether the package has a part in it, and the pair of environments to follow if a dependency has."""
     together, old, new = session.settings.together, before.recipe.pins, after.recipe.pins
-    moved = sorted(name for name in {*old, *new} if old.get(name) != new.get(name) and name not in together)
+    moved = [name for name in differing(old, new) if name not in together]
     if not moved:
         return True, None
     listed = ", ".join(moved[:5]) + (f" and {len(moved) - 5} more" if len(moved) > 5 else "")

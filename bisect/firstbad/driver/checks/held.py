@@ -1,0 +1,62 @@
+"""Is it the package, or the dependencies that are held for it?"""
+
+from dataclasses import replace
+
+from firstbad.driver.ends.versions import date_of
+from firstbad.driver.expense import too_dear
+from firstbad.driver.findings import Between, Finding, Pair
+from firstbad.driver.interpreter import earliest_moment
+from firstbad.driver.session import Session
+from firstbad.driver.subject import Subject
+from firstbad.observe.observation import Observation
+from firstbad.outcome import Outcome
+from firstbad.versions.moments import end_of_day
+from firstbad.versions.requirements import mixed, upgraded
+
+
+def when_new(session: Session, subject: Subject, failing: Observation) -> Observation | None:
+    """A failing candidate with the dependencies that it came out with; itself, if those are the same.
+
+    None if that cannot be had.
+    """
+    own_day, date = (
+        failing.candidate.own_day or subject.candidate(failing.name).own_day,
+        date_of(subject.project, failing.name),
+    )
+    if own_day is None or date is None or failing.recipe.put_back:
+        return failing
+    day = max(end_of_day(date), earliest_moment(session))
+    if day >= (subject.held.as_of or session.world.now()):
+        return failing
+    recipe = session.runner.resolved(replace(own_day, as_of=day))
+    if recipe and recipe.pins == failing.recipe.pins:
+        return failing
+    if recipe is None or too_dear(session, recipe, failing.recipe):
+        return None
+    then = session.prober.observe(failing.candidate.using(recipe), "swap")
+    return None if then.unclear else then
+
+
+def cleared(session: Session, subject: Subject, *failing: Observation) -> Finding | None:
+    """The first of these that worked when it came out: then a dependency broke it later."""
+    for each in {each.name: each for each in failing if each.outcome == Outcome.FAILURE}.values():
+        if (then := when_new(session, subject, each)) and then.outcome == Outcome.PASS:
+            return Finding(Pair(each, then), Between.PACKAGES, subject)
+    return None
+
+
+def uncapped(session: Session, subject: Subject, bad: Observation) -> Subject | None:
+    """If the bad end fails only because it caps a dependency, older releases must not inherit that cap."""
+    held, capped = subject.held, [name for name, by in bad.recipe.required_by.items() if subject.name in by]
+    if held.keep_pins or not capped:
+        return None
+    others = {name: version for name, version in held.pins.items() if name not in capped}
+    alone = replace(held, package=None, requirements=(*held.requirements, *capped), pins=others)
+    free = session.runner.resolved(alone)
+    if not (free and set(capped) & set(upgraded(held.pins, free.pins))) or subject.name in free.pins:
+        return None
+    lifted = replace(bad.recipe, pins=mixed(bad.recipe.pins, free.pins, free.pins))
+    if too_dear(session, lifted, bad.recipe):
+        return None
+    passes = session.prober.observe(bad.candidate.using(lifted), "swap").outcome == Outcome.PASS
+    return subject.holding(lifted) if passes else None

@@ -1,0 +1,73 @@
+"""Environments that lie between a passing and a failing one."""
+
+import functools
+from dataclasses import replace
+
+from firstbad.envs.recipe import Recipe
+from firstbad.observe.observation import Candidate, Observation
+from firstbad.observe.prober import Prober
+from firstbad.outcome import Outcome
+from firstbad.result import Purpose
+from firstbad.versions.requirements import Pins, differing, mixed, pin
+
+
+class Mixer:
+    def __init__(
+        self, prober: Prober, passing: Observation, failing: Observation, purpose: Purpose = "search"
+    ) -> None:
+        self.prober, self.purpose = prober, purpose
+        self.good, self.bad = passing.recipe.versions, failing.recipe.versions
+        self.empty = Recipe(failing.recipe.python, failing.recipe.indexes, exact=True, others=failing.commits)
+        # A swap test's environments break constraints on purpose, and resolving would undo that.
+        self.resolving = failing.recipe.package is None
+        self._seen = {self._key(self.good): passing, self._key(self.bad): failing}
+        self._asked: dict[str, frozenset[str]] = {}
+        self.observe = functools.cache(self._observe)
+
+    def fails(self, subset: frozenset[str]) -> bool | None:
+        seen = self.observe(subset)
+        return None if seen.unclear else seen.outcome == Outcome.FAILURE
+
+    def asked(self, observation: Observation) -> frozenset[str]:
+        return self._asked.get(self._key(observation.recipe.versions), frozenset())
+
+    def undo(self, failing: Observation, name: str) -> Observation:
+        """The failing environment with one change taken back, and if need be what that version requires."""
+        versions = mixed(failing.recipe.versions, self.good, {name})
+        undone = self._run(versions)
+        if undone.unclear and name in self.good:
+            needs = (pin(name, self.good[name]),)
+            return self._run(self._resolved(versions, needs, prefer=self.good | versions, keep=True))
+        return undone
+
+    def _observe(self, subset: frozenset[str]) -> Observation:
+        versions = mixed(self.good, self.bad, subset)
+        if self.resolving and self._key(versions) not in self._seen:
+            needs = tuple(
+                pin(name, version) if name in subset else name for name, version in versions.items()
+            )
+            resolved = self._resolved(versions, needs, prefer=self.bad | versions, keep=False)
+            forced = differing(versions, resolved)  # straight to the failing side's version, if that fits
+            needs = tuple(pin(name, version) for name, version in mixed(resolved, self.bad, forced).items())
+            versions = self._resolved(resolved, needs, prefer=resolved, keep=False) if forced else versions
+        self._asked[self._key(versions)] = subset
+        return self._run(versions)
+
+    def _resolved(self, versions: Pins, needs: tuple[str, ...], prefer: Pins, *, keep: bool) -> Pins:
+        """Pinned files often break their own constraints; then the versions are taken as they are."""
+        resolved = self.prober.runner.resolved(
+            replace(self.empty, requirements=needs, pins=prefer, exact=False)
+        )
+        return (versions if keep else {}) | resolved.pins if resolved else versions
+
+    def _run(self, versions: Pins) -> Observation:
+        if (key := self._key(versions)) not in self._seen:
+            moved = [f"{name} {versions.get(name, 'removed')}" for name in differing(self.good, versions)]
+            name = ", ".join(moved) if len(moved) <= 3 else f"{len(moved)} of the changes"
+            self._seen[key] = self.prober.observe(
+                Candidate(name, "packages", replace(self.empty, pins=versions)), self.purpose
+            )
+        return self._seen[key]
+
+    def _key(self, versions: Pins) -> str:
+        return replace(self.empty, pins=versions).key

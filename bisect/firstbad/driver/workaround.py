@@ -1,0 +1,50 @@
+"""A requirement that avoids the failure. It is resolved and run beside what the user pinned or named."""
+
+from firstbad.driver.findings import Between, Finding
+from firstbad.driver.session import Session
+from firstbad.envs.recipe import Recipe
+from firstbad.observe.observation import Candidate, Observation
+from firstbad.outcome import Direction, Outcome
+from firstbad.result import Change
+from firstbad.versions.requirements import pin, without
+
+
+def workaround(session: Session, known: Finding) -> str | None:
+    if session.settings.metric and len(known.changes) > 1:  # each undoes only a part of the shift
+        return None
+    if not any(each.between == Between.PACKAGES for each in known.walk()):
+        held = (each.judged_by(session.prober.criterion) for each in known.working if not each.of_own_day)
+        working = [each for each in held if each.outcome == Outcome.PASS]
+        return f"{working[-1].recipe.package}=={working[-1].name}" if working else None
+    # A bound on a dependency gives up less than one on the package that needs it.
+    for change in sorted(known.changes, key=lambda change: -len(change.required_by)):
+        if requirement := _avoiding(change):
+            recipe = session.runner.resolved(
+                _beside(session, known.pair.failing, change.package, requirement)
+            )
+            seen = recipe and session.prober.observe(Candidate(requirement, "packages", recipe), "workaround")
+            if seen and seen.outcome == Outcome.PASS:
+                return requirement
+    return None
+
+
+def _avoiding(change: Change) -> str | None:
+    release = change.release
+    if not release or not release.after or release.before in (None, "absent"):
+        return None
+    if release.after == "absent":
+        return f"{change.package}=={release.before}"
+    if change.direction == Direction.FIXED:  # no `>=`, which would admit releases that were not run
+        return f"{change.package}=={release.after}"
+    return f"{change.package}<{release.after.partition('+')[0]}"
+
+
+def _beside(session: Session, end: Observation, package: str, requirement: str) -> Recipe:
+    """The rest stays as it was, unless the requirement forces a move. What the user chose may not move."""
+    bad = end.recipe
+    listed = end.candidate.level == "packages"  # in a file
+    chosen = {bad.package, *(bad.required_by.get(package, ()) if listed else ())}
+    rest = [pin(name, v) if name in chosen or v[0] == "@" else name for name, v in bad.versions.items()]
+    stated = () if listed else without(session.case.dependencies, filter(None, [bad.package]))
+    requirements = (*without([*rest, *stated], [package, *end.commits]), requirement)
+    return Recipe(bad.python, bad.indexes, requirements, pins=bad.versions, others=end.commits)
