@@ -138,7 +138,9 @@ class Settings:
 
     package: str | None = _option(WHAT, _name, "NAME", "the package to search (default: find it)")
     good: str | None = _option(WHAT, _word, "END", "where it works: a release, git ref, date or pinned file")
-    bad: str | None = _option(WHAT, _word, "END", "where it fails (default: the newest release, or today)")
+    bad: str | None = _option(
+        WHAT, _word, "END", "where it fails (default: this checkout, the newest release, or today)"
+    )
     find: str | None = _option(
         WHAT, _choice("break", "fix", "both"), "break|fix|both", "what to look for from the bad end"
     )
