@@ -6,6 +6,8 @@ from hashlib import sha1
 from firstbad.outcome import Direction, Outcome, Status
 from firstbad.result import (
     Boundary,
+    Cause,
+    CausePart,
     Cell,
     Change,
     CommitInfo,
@@ -206,9 +208,11 @@ def everywhere(text):
         (text,),
         shift=Shift(text, Spread(0, 0, 0, 1), Spread(1, 1, 1, 1)),
         confirmation=text,
+        cause=Cause("proven", (CausePart(text, text, (1, 2)),), text, 1, True, text, text, text),
     )
     hidden = Boundary(text, None, (text, text))
     linked = replace(change, direction=Direction.FIXED, release=hidden, commit=hidden, repository=REPOSITORY)
+    linked = replace(linked, cause=Cause("unknown", reason=text))
     texts = ("case", "package", "title", "issue", "error", "good", "bad", "workaround", "repeat", "python")
     result = Result(
         status=Status.FOUND,
@@ -226,4 +230,4 @@ def everywhere(text):
         ),
         **dict.fromkeys((*texts, "hardware", "as_of", "date"), text),
     )
-    return result, Details({text: CommitInfo(text, text, text)}, {text: text})
+    return result, Details({text: CommitInfo(text, text, text)}, {text: text}, {text: text})
