@@ -87,11 +87,12 @@ def test_the_boundary_is_told_first_and_a_killed_search_repeats_no_mixture(fake)
     assert len([probe for probe in fake.probes if probe.recipe.key in before]) <= 1  # the proof's own
 
 
-def test_a_cure_that_works_only_in_a_fork_is_passed_over(tmp_path, monkeypatch):
+@pytest.mark.parametrize("in_a_fork", ["a()", "2", "1 / 0"])
+def test_a_fork_that_cures_or_fails_by_itself_is_seen_through(tmp_path, monkeypatch, in_a_fork):
     monkeypatch.chdir(tmp_path)
     world = FakeWorld(seconds=1)
     source = "import dep\ndef a():\n    return {0}\ndef b():\n    return {0}\n"
-    source += "def price():\n    return a() if probe.preload and probe.recipe.put_back else b()\n"
+    source += f"def price():\n    return {in_a_fork} if probe.preload and probe.recipe.put_back else b()\n"
     world.release("dep", "1")
     world.release("acme", "1.0", source.format(1), ["dep"])
     world.release("acme", "1.1", source.format(2), ["dep"])

@@ -61,6 +61,16 @@ PLANTED = {
         {INIT: "def value():\n    return 2\n"},
         [(INIT, "value", (2, 2))],
     ),
+    "a name that must not come before a `__future__` import": (
+        {INIT: "ONE = 1\ndef value():\n    return ONE\n"},
+        {INIT: "from __future__ import annotations\ndef value():\n    return 2\n"},
+        [(INIT, "value", (3, 3))],
+    ),
+    "an annotation that needs its `__future__` import": (
+        {INIT: "'Doc.'\nfrom __future__ import annotations\ndef value(n: Absent = 1):\n    return n\n"},
+        {INIT: "'Doc.'\ndef value(n=2):\n    return n\n"},
+        [(INIT, "value", (2, 2))],
+    ),
     "an override that was removed": (
         {
             INIT: "class A:\n    def n(self): return 2\nclass B(A):\n    x = 0\n"

@@ -57,7 +57,8 @@ class Comparison:
         ):  # compiled files link to each other, and move together or not at all
             self.left_out |= self.compiled
         self.changed = sorted(changed - self.left_out)
-        self.used = [path for path in self.changed if path in used]
+        linked = self.compiled if self.compiled.intersection(used) else ()  # libraries load unseen
+        self.used = [path for path in self.changed if path in used or path in linked]
         self.in_file = functools.cache(self._in_file)
         for side in (failing, passing):
             side.load(path for path in self.used if path.endswith(".py"))

@@ -23,7 +23,7 @@ _OTHER_CURES = 3  # attempts at a cure that also brings the failure
 NOTHING_CURES = "putting back every file does not cure it, so look at the metadata and the dependencies"
 NOTHING_FOUND = "no part that was tried cures it, and some files are too large to be put back"
 OUT_OF_BUDGET = "the budget ran out; --stop-at cause goes on"
-NOT_CONFIRMED = "a set of parts passed, but not when it was run again in a fresh process"
+NOT_CONFIRMED = "a mixture had another outcome when it was run again in a fresh process"
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,8 @@ class Finder:
 
     def _without_a_cure(self) -> Found:
         left_out = self.comparison.left_out
+        if not left_out and self.mixtures.many([[*map(Part, self.comparison.changed)]], real=True)[0].passed:
+            return replace(_unknown(NOT_CONFIRMED), misled=True)
         is_cleared = not left_out and self._search.is_cleared([*map(Part, self.comparison.compiled)])
         if self._is_in_compiled_code() and not is_cleared:
             return self._compiled()

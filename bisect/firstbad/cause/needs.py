@@ -46,6 +46,8 @@ class Needs:
             match node:
                 case ast.Name(id=name, ctx=ast.Load()) if part.grain is not Grain.FILE:
                     yield from self._global(part, name)
+                case ast.arg(annotation=ast.expr()) | ast.FunctionDef(returns=ast.expr()) | ast.AnnAssign():
+                    yield from self._lacking(part.file, "annotations")  # from `__future__`
                 case ast.Attribute(attr=name, value=owner):
                     holder = getattr(owner, "attr", None) or getattr(owner, "id", "")
                     yield from self._attributes.get(("", name), ())

@@ -13,6 +13,7 @@ from importlib.util import decode_source
 from firstbad.cases.case import parse_source
 
 MODULE = "<module>"  # the name of code that defines nothing
+FUTURE = "from __future__"  # the key of the imports that must come first
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 _BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")

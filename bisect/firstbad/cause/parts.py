@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
-from firstbad.cause.outline import Definition, Function, Outline, Statement
+from firstbad.cause.outline import FUTURE, Definition, Function, Outline, Statement
 
 NOWHERE = range(0)
 
@@ -137,6 +137,7 @@ class Versions:
 
     def addition(self, theirs: Definition, at: int) -> Iterator[Part]:
         """What only the passing side has, to go before line `at`."""
+        at = max([at, *(each.lines.stop for each in self.failing.definitions if each.key == FUTURE)])
         part = self._part(range(at, at), theirs.lines, None, theirs)
         if isinstance(theirs.node, ast.ImportFrom):
             for alias in theirs.node.names:

@@ -13,7 +13,7 @@ from firstbad.driver.session import Session
 from firstbad.driver.subject import Subject
 from firstbad.envs.recipe import Recipe
 from firstbad.observe.observation import Candidate, Observation
-from firstbad.observe.shortcuts import REAL
+from firstbad.observe.shortcuts import REAL, Shortcut
 from firstbad.outcome import Outcome
 from firstbad.probe.request import Run
 from firstbad.result import Change, Patch
@@ -30,13 +30,13 @@ class Inside:
     def __init__(self, session: Session, subject: Subject, pair: Pair) -> None:
         assert pair.other
         criterion = session.prober.criterion
-        if (
-            criterion.judge(pair.failing.runs).outcome is not Outcome.FAILURE
-        ):  # one bug, with an earlier error
+        # Where two errors were taken for one bug, this boundary has the earlier one.
+        if criterion.judge(pair.failing.runs).outcome is not Outcome.FAILURE:
             session = session.judging(criterion.learnt(pair.failing.run))
         self._session, self._subject, self._pair = session, subject, pair
         self._sides = pair.failing, pair.other
-        self._only_real = False
+        self._allowed = session.shortcuts.allowed("cause", "cause")
+        self._forks_work = False
 
     @functools.cached_property
     def finder(self) -> Finder:
@@ -68,8 +68,8 @@ class Inside:
         if not self._pair.passing:
             return self.finder.compiled_only()
         found = self.finder.cause()
-        if found.misled and not self._only_real:
-            self._only_real = True
+        if found.misled and self._allowed:
+            self._allowed = REAL
             del self.finder
             return self.search()
         return found
@@ -117,16 +117,25 @@ class Inside:
         return next(runs, None) or self._session.prober.traced(replace(seen, trace=None)).run
 
     def _run(self, recipe: Recipe, mixtures: Sequence[Mixture], *, real: bool) -> list[Tried]:
-        session, prober = self._session, self._session.prober
-        allowed = REAL if real or self._only_real else session.shortcuts.allowed("cause", "cause")
-
         def run(mixture: Mixture) -> Tried:
-            candidate = Candidate(mixture.label, "cause", recipe.with_files(mixture.files))
-            if not session.certainty.steady:
-                seen = prober.observe(candidate, "cause")
-            else:
-                with session.journal.busy(candidate.label):
-                    seen = prober.attempt(candidate, candidate.recipe, allowed, "proof" if real else "cause")
+            seen = self._observe(Candidate(mixture.label, "cause", recipe.with_files(mixture.files)), real)
             return Tried(seen.outcome, seen.error, seen.run.output, real=not seen.shortcuts)
 
-        return session.scheduler.map(run, mixtures, None if allowed else 1)
+        return self._session.scheduler.map(run, mixtures, 1 if real else None)
+
+    def _observe(self, candidate: Candidate, real: bool) -> Observation:
+        """Mixtures often fail in another way, so that is not checked with a real run each time."""
+        session, prober = self._session, self._session.prober
+        if not session.certainty.steady:
+            return prober.observe(candidate, "cause")
+        with session.journal.busy(candidate.label):
+            if real:
+                return prober.attempt(candidate, candidate.recipe, REAL, "proof")
+            seen = prober.attempt(candidate, candidate.recipe, self._allowed, "cause")
+            if Shortcut.FORKED not in seen.shortcuts or self._forks_work:
+                return seen
+            unforked = self._allowed - {Shortcut.FORKED}
+            again = prober.attempt(candidate, candidate.recipe, unforked, "cause") if seen.unclear else seen
+        self._forks_work = again.judgement == seen.judgement
+        self._allowed = self._allowed if self._forks_work else unforked
+        return again
