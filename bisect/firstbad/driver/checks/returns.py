@@ -1,7 +1,8 @@
 """Did the bug go, and come back? Later releases are read, and those that lack its lines are run."""
 
 import contextlib
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 
 from firstbad.driver.findings import Pair
 from firstbad.driver.session import Session
@@ -11,7 +12,7 @@ from firstbad.envs.recipe import Recipe, Release, Untestable
 from firstbad.observe.observation import Observation
 from firstbad.outcome import Outcome
 
-_FEWEST_RUNS, _MOST_READ, _SECONDS = 4, 40, 20
+_FEWEST, _SECONDS = 4, 10
 
 Lines = frozenset[tuple[str, bytes]]  # each with its file
 
@@ -22,13 +23,15 @@ def later_pass(session: Session, subject: Subject, pair: Pair, later: Sequence[s
     names = [n for n in later if n in subject.project.by_version and n not in ran and not subject.unfit(n)]
     if not (names and pair.other):
         return None
-    cheap = [name for name in names if subject.cost(name) < DEAR][:_MOST_READ]
-    suspect = _lacking(session, subject, pair.other, pair.failing, cheap) if cheap else []
-    affordable = max(_FEWEST_RUNS, int(_SECONDS / max(pair.other.run.seconds, 0.01)))
-    for name in suspect[:affordable]:
+    read, lacking = _read(
+        session, subject, pair.other, pair.failing, [n for n in names if subject.cost(n) < DEAR]
+    )
+    untested = len(names) - read + len(lacking)
+    for name in _for_a_while(lacking):
         if (seen := session.prober.observe(subject.candidate(name))).outcome == Outcome.PASS:
             return seen
-    if untested := len(names) - len(cheap) + len(suspect[affordable:]):
+        untested -= 1
+    if untested:
         session.journal.note(
             f"{untested} of the releases after {pair.failing.candidate.label} were not checked for a pass, "
             "which would show that the bug went and came back. firstbad sweep runs them all."
@@ -36,10 +39,12 @@ def later_pass(session: Session, subject: Subject, pair: Pair, later: Sequence[s
     return None
 
 
-def _lacking(
+def _read(
     session: Session, subject: Subject, passing: Observation, failing: Observation, names: Sequence[str]
-) -> list[str]:
-    """Those in which any line that the boundary changed is no longer as it left it; new states first."""
+) -> tuple[int, list[str]]:
+    """How many were read, and those in which a line is not as the boundary left it, new states first."""
+    if not names:
+        return 0, []
     runner, sides = session.runner, (passing, failing)
     old, new = (runner.contents(side.recipe).files for side in sides)
     used = {path for side in sides for path in side.run.imported}
@@ -59,12 +64,19 @@ def _lacking(
     }
     changed = (before ^ after) & executed or before ^ after
     states: dict[Lines, list[str]] = {}
-    for name in names:
+    for name in _for_a_while(names):
         with contextlib.suppress(Untestable):
             alone = Recipe(
                 failing.recipe.python, failing.recipe.indexes, (), subject.name, Release(name), exact=True
             )
             states.setdefault(lines(alone) & changed, []).append(name)
+    read = sum(map(len, states.values()))
     if changed:  # or the change is in data or compiled code, and any release may lack it
         states.pop(after & changed, None)
-    return [alike[0] for alike in states.values()] + [name for alike in states.values() for name in alike[1:]]
+    firsts = [alike[0] for alike in states.values()]
+    return read, firsts + [name for alike in states.values() for name in alike[1:]]
+
+
+def _for_a_while(names: Sequence[str]) -> Iterator[str]:
+    deadline = time.monotonic() + _SECONDS
+    return (name for n, name in enumerate(names) if n < _FEWEST or time.monotonic() < deadline)
