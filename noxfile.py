@@ -79,6 +79,12 @@ def rounds(session: nox.Session) -> None:
     benchmark(session, "rounds")
 
 
+@nox.session(default=False)
+def reports(session: nox.Session) -> None:
+    """Count how often the true release is named for public bug reports."""
+    benchmark(session, "reports")
+
+
 def add_case(path: Path) -> None:
     def verify(session: nox.Session) -> None:
         install(session)

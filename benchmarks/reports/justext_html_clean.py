@@ -1,0 +1,5 @@
+"""jusText cannot be imported."""
+
+import justext
+
+assert justext.get_stoplist("English")

@@ -1,0 +1,5 @@
+"""pairwise is gone."""
+
+from more_itertools import pairwise
+
+assert list(pairwise("abc")) == [("a", "b"), ("b", "c")]

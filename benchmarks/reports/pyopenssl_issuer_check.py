@@ -1,0 +1,5 @@
+"""pyOpenSSL 18 cannot be imported."""
+
+from OpenSSL import crypto
+
+crypto.X509Store()
