@@ -2,6 +2,9 @@
 
 import pytest
 
+from firstbad.driver.findings import Between
+from firstbad.driver.levels import LEVELS
+from firstbad.observe.observation import Undecided
 from firstbad.outcome import Outcome
 from firstbad.tasks.check import check_case
 from kit.fakes import FakeWorld
@@ -94,6 +97,16 @@ def test_a_blind_case_is_never_unchanged():
     assert (first.state, "blind" in first.reason) == ("changed", True)
     assert schedule.check().state == schedule.check("3.1", UNIMPORTABLE).state == "blind"
     assert schedule.check("3.2", BROKEN).state == "changed"
+
+
+def test_a_partial_answer_is_narrowed(monkeypatch):
+    def undecided(session, finding):
+        raise Undecided("It cannot be told.")
+
+    schedule = Schedule()
+    monkeypatch.setitem(LEVELS, Between.FILES, undecided)
+    result = schedule.check("2.0", BROKEN).result
+    assert (result.status, result.changes[-1].release.after) == ("narrowed", "2.0")
 
 
 def test_a_case_that_learns_to_see_is_no_news():

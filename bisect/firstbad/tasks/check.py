@@ -76,12 +76,13 @@ def _compared(session: Session, stored: Result, latest: Latest) -> Checked:
     journal, name, subject, after = session.journal, session.case.name, latest.subject, latest.observation
     baseline = baseline_of(stored, subject.name, subject.project.by_version[after.name].number)
     newest_step = journal.step(after, "newest")
-    found, changed = list[Change](), False
+    found, changed = list[Finding](), False
     still_blind = after.unclear and stored.newest and stored.newest.outcome == Outcome.ANOTHER
     if after.outcome not in (baseline.outcome, Outcome.UNTESTABLE) and not still_blind:
         after, found, changed = _look_into(session, subject, baseline, after)
     # An implied outcome is only "it passes" or "it does not".
-    if not found and stored.newest is None and Outcome.PASS not in (baseline.outcome, after.outcome):
+    changes = [change for known in found for change in known.changes]
+    if not changes and stored.newest is None and Outcome.PASS not in (baseline.outcome, after.outcome):
         changed = False
 
     # The newest release's step goes last, since it records the environment for the next check.
@@ -95,9 +96,9 @@ def _compared(session: Session, stored: Result, latest: Latest) -> Checked:
     was = "passed" if baseline.outcome == Outcome.PASS else "failed"
     other = " another way" * (Outcome.PASS not in (baseline.outcome, after.outcome))
     before = f"Before, {subject.name} {baseline.name or ''}".rstrip() + f" {was}{other}."
-    added = tuple(replace(change, noticed=session.world.now()[:10]) for change in found)
+    added = tuple(replace(change, noticed=session.world.now()[:10]) for change in changes)
     result = replace(result, runs=stored.runs + session.runner.runs)
-    result = _with_news(result, added, after, journal.notes)
+    result = _with_news(result, added, after, journal.notes, partial=any(known.doubts for known in found))
     return Checked(name, "changed", " ".join([_told(after, newest), before, *journal.notes]), result, added)
 
 
@@ -124,8 +125,8 @@ def _looking_for(session: Session, signature: Signature | None) -> Session:
 
 def _look_into(
     session: Session, subject: Subject, baseline: Baseline, after: Observation
-) -> tuple[Observation, list[Change], bool]:
-    """The newest run as it is finally judged, the boundaries on the way to it, and whether it is news."""
+) -> tuple[Observation, list[Finding], bool]:
+    """The newest run as it is finally judged, what was found on the way to it, and whether it is news."""
     try:
         before = session.certainty.decide(session.prober, _as_it_was(subject, baseline), "end")
     except (UnreachableError, InputError) as failure:
@@ -144,7 +145,7 @@ def _look_into(
         session.journal.note(f"It was not bisected: even with the earlier versions, {before}.")
         return after, [], True
 
-    def bisect() -> list[Change]:
+    def bisect() -> list[Finding]:
         """From one failure to another, the script may have passed in between: a fix, then a break."""
         start = session.prober.confirm(before.candidate, None) if session.shortcuts.misled else before
         fix = _search(session, subject, start, after) if start.outcome != Outcome.PASS else None
@@ -152,7 +153,7 @@ def _look_into(
         broke = (
             _search(session, subject, after, passing) if passing and after.outcome != Outcome.PASS else None
         )
-        return [change for known in (fix, broke) if known for change in known.changes]
+        return list(filter(None, (fix, broke)))
 
     return after, session.until_not_misled(bisect), True
 
@@ -220,7 +221,9 @@ def _line(subject: Subject, *ends: str) -> tuple[str, ...]:
     return tuple(names[places[0] : places[-1] + 1])
 
 
-def _with_news(result: Result, added: Sequence[Change], after: Observation, notes: Sequence[str]) -> Result:
+def _with_news(
+    result: Result, added: Sequence[Change], after: Observation, notes: Sequence[str], *, partial: bool
+) -> Result:
     def place(change: Change) -> object:
         return change.package, change.direction, change.release or change.commit
 
@@ -230,7 +233,7 @@ def _with_news(result: Result, added: Sequence[Change], after: Observation, note
     result = replace(result, changes=changes, notes=kept)
     if not added:
         return result
-    exact = all(map(is_exact, changes))
+    exact = all(map(is_exact, changes)) and not partial and result.status != Status.NARROWED
     return replace(
         result, status=Status.FOUND if exact else Status.NARROWED, error=result.error or after.error
     )
