@@ -1,0 +1,88 @@
+"""Ends that are already on this machine: an environment's folder, or an interpreter. Neither is changed."""
+
+import importlib.metadata
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from packaging.utils import canonicalize_name
+
+from firstbad.cases.text import read_text
+from firstbad.errors import InputError
+from firstbad.pinned import Pinned
+from firstbad.pinned.entries import Why
+from firstbad.system.redact import without_login
+from firstbad.versions.pythons import OLDEST, minor
+
+_INTERPRETER = re.compile(r"(?:.*/)?c?python ?(\d\.\d+)(?:\.\d+)?", re.IGNORECASE)
+_SITES = ("lib/python3.*/site-packages", "lib64/python3.*/site-packages")
+
+
+def interpreter_named(end: str) -> str | None:
+    """The X.Y in `python3.11` or `/usr/bin/python3.11`."""
+    found = _INTERPRETER.fullmatch(end.strip())
+    if found and (not found[1].startswith("3.") or minor(found[1]) < OLDEST):
+        raise InputError(f"{end} is too old.", f"An end may be Python 3.{OLDEST} or later.")
+    return found and found[1]
+
+
+def environment_named(end: str, folder: Path) -> Path | None:
+    """The folder of the environment that an end names. A virtual one may be named by its `bin/python` too."""
+    path = folder / os.path.expanduser(end)  # noqa: PTH111 - pathlib raises on an unknown user
+    if path.parent.name == "bin" and path.name.startswith("python"):
+        return path.parent.parent if os.path.exists(path.parent.parent / "pyvenv.cfg") else None  # noqa: PTH110
+    if not os.path.isdir(path):  # noqa: PTH112 - pathlib raises on a name that is too long
+        return None
+    return path if (path / "pyvenv.cfg").exists() or any(path.glob(_SITES[0])) else None
+
+
+def read_environment(prefix: Path) -> Pinned:
+    """What is installed under a prefix. Nothing in it is run, so its interpreter may be long gone."""
+    sites = list(_sites(prefix))
+    if not sites:
+        raise InputError(
+            f"{prefix} has no lib/python3.X/site-packages.", "Give the folder of a CPython environment."
+        )
+    pins: dict[str, str] = {}
+    skipped: dict[str, Why] = {}
+    for distribution in importlib.metadata.distributions(path=list(map(str, sites))):
+        try:
+            name = canonicalize_name(distribution.metadata.get_all("Name", [""])[0], validate=True)
+            version = _pin(distribution)
+        except (OSError, ValueError, LookupError, TypeError):
+            continue  # what an interrupted install left behind
+        if isinstance(version, Why):
+            skipped.setdefault(name, version)
+        elif name not in skipped:
+            pins.setdefault(name, version)
+    remarks = tuple(f"{name} {why}, so it was left out." for name, why in sorted(skipped.items()))
+    return Pinned(dict(sorted(pins.items())), remarks, python=re.findall(r"3\.\d+", sites[0].parent.name)[0])
+
+
+def _sites(prefix: Path) -> Iterator[Path]:
+    """In the order of `sys.path`."""
+    file = prefix / "pyvenv.cfg"
+    config = dict(re.findall(r"(?m)^([\w-]+) *= *(.*\S)", read_text(file) if file.exists() else ""))
+    # An environment that was made again with another Python keeps the old one's folder.
+    python = "".join(re.findall(r"^3\.\d+", config.get("version") or config.get("version_info", ""))) or "3.*"
+    shared = config.get("include-system-site-packages", "").lower() == "true" and "home" in config
+    for root in [prefix, *([Path(config["home"]).parent] if shared else [])]:
+        found = (site for pattern in _SITES for site in sorted(root.glob(pattern.replace("3.*", python))))
+        yield from (site for site in found if not site.parent.is_symlink())  # conda links 3.1 to 3.10
+
+
+def _pin(distribution: importlib.metadata.Distribution) -> str | Why:
+    match json.loads(distribution.read_text("direct_url.json") or "{}"):
+        case {"url": str(url), "vcs_info": {"vcs": "git", "commit_id": str(commit)}} as origin:
+            within = f"#subdirectory={origin['subdirectory']}" if origin.get("subdirectory") else ""
+            return f"@ git+{without_login(url) if url.startswith('http') else url}@{commit}{within}"
+        case {"dir_info": {"editable": True}}:
+            return Why.EDITABLE
+        # conda's packages name the folder that they were built in, which is on no user's machine.
+        case {"url": str(url), "dir_info": _} if Path(url2pathname(urlsplit(url).path)).exists():
+            return Why.LOCAL
+    return str(distribution.metadata.get_all("Version", [])[0])

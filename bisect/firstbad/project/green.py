@@ -1,0 +1,39 @@
+"""The record of a green run in CI: an end that names a commit and all that was installed."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from firstbad.cases.text import read_text
+from firstbad.errors import InputError
+from firstbad.pinned.entries import NAME
+from firstbad.result import FORMAT
+
+SUFFIX = ".green.json"
+
+
+@dataclass(frozen=True)
+class Green:
+    commit: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{40}\Z")]
+    python: Annotated[str, msgspec.Meta(pattern=r"^3\.\d{1,2}\Z")]
+    pins: dict[
+        Annotated[str, msgspec.Meta(pattern=rf"^{NAME}\Z")],
+        Annotated[str, msgspec.Meta(pattern=r"^(@ git\+\S+|[\w.+!-]+)\Z")],
+    ]
+    format: Annotated[int, msgspec.Meta(le=FORMAT)] = FORMAT
+
+
+def read_green(path: Path) -> Green:
+    try:
+        return msgspec.json.decode(read_text(path), type=Green)
+    except msgspec.DecodeError as error:
+        raise InputError(
+            f"{path} is not the record of a green run: {error}.", "The next green run writes it again."
+        ) from None
+
+
+def write_green(path: Path, green: Green) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(msgspec.json.format(msgspec.json.encode(green)) + b"\n")

@@ -1,0 +1,138 @@
+"""What must be installed for a project's tests to run, and which versions the project holds."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from firstbad.project.declared import Declared, read_declared
+from firstbad.project.files import Files
+from firstbad.project.lines import Listed
+from firstbad.versions.requirements import Pins, exact_version, markers_for
+
+LOCKS = ("uv.lock", "pylock.toml", "poetry.lock")
+# Groups, extras and files for tests go by these names. The second kind counts if the first lacks pytest.
+_PURPOSES = ("tests?|testing|pytest|unit-?tests?", "dev|devel|develop|development")
+_MAIN_FILES = ("requirements.txt", "requirements/base.txt", "requirements/main.txt", "requirements.lock")
+
+
+@dataclass(frozen=True)
+class Needs:
+    requirements: tuple[str, ...]  # besides what the project's wheel declares; `==` has gone into `pins`
+    extras: tuple[str, ...] = ()
+    pins: Pins = field(default_factory=dict)  # from requirements files; a lock file has more
+    lock: str | None = None
+    skipped: tuple[str, ...] = ()  # entries that no index can supply
+    has_pytest: bool = True  # whether the project asks for it; it is among the requirements either way
+
+
+def read_needs(files: Files, python: str, *, built: bool) -> Needs:
+    """Unless the project is `built`, no wheel says what it requires, so its packaging must."""
+    declared, listed, main = read_declared(files), Listed(), Listed()
+    for path in _MAIN_FILES:
+        main.include(path, files)
+    listed.include("constraints.txt", files, constraint=True)
+    if not built:
+        listed.add(declared.dependencies, "pyproject.toml", files)
+    for purpose in _PURPOSES:
+        if not _may_have_pytest(listed, declared):
+            _add_purpose(purpose, listed, declared, files)
+    if not _may_have_pytest(listed, declared):
+        listed.add(declared.tox, "tox.ini", files)
+    # Beside packaging that covers the tests, a requirements.txt is often for something else.
+    if not built or not _may_have_pytest(listed, declared):
+        listed.requirements += main.requirements
+        listed.extras += main.extras
+        listed.skipped += main.skipped
+    _expand_extras(listed, declared, files)
+    markers = markers_for(python) | {"extra": ""}
+
+    def applying(requirements: Iterable[Requirement]) -> list[Requirement]:
+        return [each for each in requirements if not each.marker or each.marker.evaluate(markers)]
+
+    wanted = [each for each in applying(listed.requirements) if _name(each) != declared.name]
+    limits = applying([*main.constraints, *main.requirements, *listed.constraints])
+    names = {*map(_name, wanted), *map(_name, Listed().add(declared.dependencies, "", files).requirements)}
+    wanted += [each for each in applying(listed.constraints) if _name(each) in names]
+    lines = [*map(_loose, wanted), *(f"{n} @ {url}" for n, url in declared.sources.items() if n in names)]
+    return Needs(
+        requirements=tuple(dict.fromkeys([*lines, "pytest"])),
+        extras=tuple(sorted(set(listed.extras))) if built else (),
+        pins={_name(each): version for each in [*limits, *wanted] if (version := exact_version(str(each)))},
+        lock=next((path for path in LOCKS if path in files.paths), None),
+        skipped=tuple(dict.fromkeys(listed.skipped)),
+        has_pytest="pytest" in names or _may_have_pytest(listed, declared),
+    )
+
+
+def locked_repositories(files: Files, lock: str) -> Pins:
+    """The packages that a lock file takes from git, each at its commit."""
+    table, pins = files.toml(lock), {}
+    for package in table.get("package") or table.get("packages") or ():
+        match package:
+            case {"source": {"git": str(url)}}:
+                address, commit = re.split(r"[?#]", url)[0], url.rpartition("#")[2]
+                within = "".join(re.findall(r"subdirectory=([^&#]+)", url))
+            case {
+                "source": {"type": "git", "url": str(address), "resolved_reference": str(commit)} as source
+            }:
+                within = source.get("subdirectory", "")
+            case {"vcs": {"type": "git", "url": str(address), "commit-id": str(commit)} as source}:
+                within = source.get("subdirectory", "")
+            case _:
+                continue
+        pins[package["name"]] = f"@ git+{address}@{commit}" + (within and f"#subdirectory={within}")
+    return {canonicalize_name(name): pin for name, pin in pins.items()}
+
+
+def stated_python(files: Files) -> str | None:
+    """The X.Y in `.python-version`."""
+    found = re.search(r"(?m)^(?:c?python[@-]?)?(3\.\d+)", files.text(".python-version"))
+    return found and found[1]
+
+
+def _add_purpose(purpose: str, listed: Listed, declared: Declared, files: Files) -> None:
+    for name, lines in declared.groups.items():
+        if re.fullmatch(purpose, name):
+            listed.add(lines, "pyproject.toml", files)
+    listed.extras += [name for name in declared.extras if re.fullmatch(purpose, name)]
+    named = rf"(requirements[-_./]({purpose})|({purpose})[-_./]requirements)\.(txt|lock)"
+    for path in sorted(path for path in files.paths if re.fullmatch(named, path)):
+        listed.include(path, files)
+    _expand_extras(listed, declared, files)
+
+
+def _expand_extras(listed: Listed, declared: Declared, files: Files) -> None:
+    """Older commits may lack today's extras, so what an extra holds is listed too."""
+    expanded: set[str] = set()
+    while waiting := set(_extras_asked(listed, declared)) - expanded:
+        for extra in sorted(waiting):
+            listed.add(declared.extras.get(extra, []), "pyproject.toml", files)
+        expanded |= waiting
+    listed.extras = sorted(expanded)
+
+
+def _extras_asked(listed: Listed, declared: Declared) -> Iterator[str]:
+    own = [extra for each in listed.requirements if _name(each) == declared.name for extra in each.extras]
+    return map(canonicalize_name, [*listed.extras, *own])
+
+
+def _may_have_pytest(listed: Listed, declared: Declared) -> bool:
+    unread = any(declared.extras.get(extra) == [] for extra in listed.extras)
+    return unread or any(_name(each).startswith("pytest") for each in listed.requirements)
+
+
+def _loose(requirement: Requirement) -> str:
+    """Without its marker and its pin, so that another commit's pins can be held instead."""
+    loose = Requirement(str(requirement))
+    loose.name, loose.marker = _name(requirement), None
+    if exact_version(str(requirement)):
+        loose.specifier = SpecifierSet()
+    return str(loose)
+
+
+def _name(requirement: Requirement) -> str:
+    return canonicalize_name(requirement.name)

@@ -1,0 +1,175 @@
+"""The working tree as a commit, in a repository that borrows the user's objects and never writes to them."""
+
+import os
+import re
+import subprocess
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from firstbad.errors import InputError, OutsideError
+from firstbad.system import processes
+from firstbad.system.redact import redact, without_login
+
+MAX_BYTES = 512 * 2**20  # of files that are not committed
+_MARKS_A_PROJECT = ("pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt", "requirements/*.txt")
+# What tools leave behind, where no .gitignore says so.
+_LITTER = re.compile(
+    r"(^|/)(__pycache__|node_modules|[^/]+\.egg-info|\.(tox|nox|hypothesis|\w+_cache))/|(^|/)\.coverage$|^build/"
+)
+
+
+@dataclass(frozen=True)
+class WorkingTree:
+    root: Path  # of the user's clone, or of a project that has none
+    subdirectory: str  # the project's folder below the root; empty if it is the root
+    repository: Path  # our own git folder, whose HEAD is `commit`
+    commit: str  # with the same files, always the same
+    head: str | None  # the user's HEAD, which is `commit` if nothing is uncommitted
+    paths: tuple[str, ...]  # the project's files, from its folder
+
+    def with_files(self, names: Iterable[str]) -> "WorkingTree":
+        """With files that the tests need, though git ignores them."""
+        paths = []
+        for name in names:
+            path = Path(os.path.normpath(Path.cwd() / name))
+            if not (path.exists() and path.is_relative_to(self.folder)):
+                raise InputError(f"--files lists {name}, which is not in {self.folder}.", "Check the path.")
+            paths.append(path.relative_to(self.folder).as_posix())
+        return replace(self, paths=(*self.paths, *paths))
+
+    @property
+    def folder(self) -> Path:
+        return self.root / self.subdirectory
+
+
+def project_folder(start: Path) -> Path:
+    """The nearest folder that declares a project, without leaving the clone that `start` lies in."""
+    folders = (start, *start.parents)
+    depth = next((n + 1 for n, folder in enumerate(folders) if (folder / ".git").exists()), 1)
+    marked = (each for each in folders[:depth] if any(any(each.glob(name)) for name in _MARKS_A_PROJECT))
+    # tests/requirements.txt belongs to the project above it.
+    if found := sorted(marked, key=lambda folder: folder.name in ("test", "tests")):
+        return found[0]
+    raise InputError(
+        f"{start} is not a Python project: it has no pyproject.toml, setup.py or requirements.txt.",
+        "Run firstbad tests in your project's folder. For a single script, use firstbad run.",
+    )
+
+
+def commit_working_tree(folder: Path, repository: Path, ignored: Collection[Path] = ()) -> WorkingTree:
+    """Make the empty folder `repository` a git folder whose HEAD has what `git add -A` would take."""
+    clone = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
+    root = clone or folder
+    _git(repository, "init", "--quiet", "--bare", "--template=")
+    ours = (f"--git-dir={repository}", f"--work-tree={root}")
+    theirs = () if clone else ours
+
+    def listed(*arguments: str) -> list[str]:
+        return [path for path in _git(root, *theirs, *arguments).split("\0") if path]
+
+    untracked = list(
+        _worth_keeping(root, listed("ls-files", "-z", "--others", "--exclude-standard"), ignored)
+    )
+    _check_size(root, untracked)
+    head = _git(root, *theirs, "rev-parse", "--quiet", "--verify", "HEAD", unless=1) or None
+    status = (
+        "status",
+        "--porcelain",
+        "-z",
+        "--no-renames",
+        "--untracked-files=no",
+        "--ignore-submodules=dirty",
+    )
+    changed = [line[3:] for line in listed(*status)]
+    borrowed = _git_path(root, "objects") if clone else None
+    if clone and (shallow := _git_path(root, "shallow")).exists():
+        (repository / "shallow").write_bytes(shallow.read_bytes())
+    commit = _commit(root, ours, head, borrowed, [*changed, *untracked])
+    if borrowed:
+        (repository / "objects" / "info" / "alternates").write_bytes(os.fsencode(f"{borrowed}\n"))
+        _copy_references(root, repository)
+    (repository / "HEAD").write_text(f"{commit}\n")
+    subdirectory = folder.relative_to(root).as_posix().removesuffix(".")
+    prefix = f"{subdirectory}/" if subdirectory else ""
+    paths = {*listed("ls-files", "-z", "--recurse-submodules"), *untracked}
+    own = (path.removeprefix(prefix) for path in paths if path.startswith(prefix) and (root / path).exists())
+    return WorkingTree(root, subdirectory, repository, commit, head, tuple(sorted(own)))
+
+
+def head_of(folder: Path) -> str:
+    return _git(folder, "rev-parse", "--verify", "HEAD")
+
+
+def _commit(
+    root: Path, ours: tuple[str, ...], head: str | None, borrowed: Path | None, paths: list[str]
+) -> str:
+    """Git touches a borrowed object when asked to write it again, so only reading steps may borrow."""
+    if head and not paths:
+        return head
+    reading = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{borrowed}"'} if head else {}
+    _git(root, *ours, "read-tree", head or "--empty", variables=reading)
+    # Deletions go first, since a file may have taken a folder's place.
+    given = "\0".join([*sorted(paths, key=lambda path: (root / path).is_file()), ""])
+    _git(root, *ours, "update-index", "--add", "--remove", "--replace", "-z", "--stdin", given=given)
+    tree = _git(root, *ours, "write-tree", "--missing-ok")
+    when = _git(root, *ours, "log", "-1", "--format=%ct", head, variables=reading) if head else "1000000000"
+    identity = {"NAME": "firstbad", "EMAIL": "", "DATE": f"{when} +0000"}
+    variables = {f"GIT_{role}_{key}": v for role in ("AUTHOR", "COMMITTER") for key, v in identity.items()}
+    parent = ("-p", head) if head else ()
+    made = ("commit-tree", "--no-gpg-sign", "-m", "Changes that are not committed", *parent, tree)
+    return _git(root, *ours, *made, variables=reading | variables)
+
+
+def _copy_references(root: Path, repository: Path) -> None:
+    """Ends name branches, version generators ask for tags, and submodules start from the origin."""
+    (repository / "packed-refs").write_bytes(
+        os.fsencode(_git(root, "for-each-ref", "--format=%(objectname) %(refname)", strip=False))
+    )
+    origin = _git(root, "config", "remote.origin.url", unless=1) or str(root)
+    _git(repository, "config", "remote.origin.url", without_login(origin) if origin[:4] == "http" else origin)
+
+
+def _worth_keeping(root: Path, untracked: Iterable[str], ignored: Collection[Path]) -> Iterator[str]:
+    paths = [path for path in untracked if not path.endswith("/")]  # that is a clone of its own
+    venvs = [path.removesuffix("pyvenv.cfg") for path in paths if path.endswith("/pyvenv.cfg")]
+    named = [each.resolve().relative_to(root) for each in ignored if each.resolve().is_relative_to(root)]
+    left_out = (*venvs, *(f"{each.as_posix()}/" for each in named))
+    return (path for path in paths if not _LITTER.search(path) and not f"{path}/".startswith(left_out))
+
+
+def _check_size(root: Path, paths: list[str]) -> None:
+    sizes = {path: (root / path).lstat().st_size for path in paths}
+    if sum(sizes.values()) > MAX_BYTES:
+        raise InputError(
+            f"The files that git does not track take more than {MAX_BYTES // 2**20} MiB; "
+            f"the largest is {max(sizes, key=sizes.__getitem__)}.",
+            "List in .gitignore what the tests do not need.",
+        )
+
+
+def _git_path(root: Path, name: str) -> Path:
+    return (root / _git(root, "rev-parse", "--git-path", name)).resolve()
+
+
+def _git(
+    folder: Path,
+    *arguments: str,
+    given: str = "",
+    unless: int = 0,
+    strip: bool = True,
+    variables: Mapping[str, str] = {},
+) -> str:
+    """Unlike `Git`, this works in a tree and keeps file names that are not UTF-8."""
+    quiet = ("-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null", "-c", "core.splitIndex=false")
+    env = processes.inherited() | {"GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"} | dict(variables)
+    try:
+        done = subprocess.run(
+            ["git", *quiet, *arguments], cwd=folder, env=env, input=os.fsencode(given), capture_output=True
+        )
+    except FileNotFoundError:
+        raise OutsideError("git is not installed.", "Install it.") from None
+    if done.returncode not in (0, unless):
+        complaint = redact(done.stderr.decode(errors="replace").strip().partition("\n")[0])
+        raise OutsideError(f"git cannot read {folder}: {complaint}", "Check that git status works there.")
+    return os.fsdecode(done.stdout).removesuffix("\n" if strip else "")
