@@ -1,9 +1,10 @@
-"""Ends that name a whole environment: a day, or a file of pinned packages."""
+"""Ends that name a whole environment: a day, a file of pinned packages, a venv or an interpreter."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from firstbad.driver.from_git import wound_back
 from firstbad.driver.interpreter import choose_pythons, earliest_moment
 from firstbad.driver.session import Session
 from firstbad.envs.recipe import Recipe
@@ -11,6 +12,7 @@ from firstbad.errors import InputError
 from firstbad.index.releases import Published, find_release
 from firstbad.observe.observation import Candidate
 from firstbad.pinned import Pinned, is_pinned_file, read_pinned
+from firstbad.pinned.venvs import environment_named, interpreter_named, read_environment
 from firstbad.versions.moments import end_of_day, parse_moment
 from firstbad.versions.requirements import Pins, markers_for, pinned, without
 
@@ -25,16 +27,22 @@ class Snapshot:
     as_of: str | None = None
     file: Pinned | None = None
     releases: dict[str, Published] = field(default_factory=dict)  # the file's pins that an index has
+    python: str | None = None  # of an end that has its own: an interpreter, or with `file` an environment
 
     @property
     def pins(self) -> Pins:
-        return {name: release.version for name, release in self.releases.items()}
+        from_git = {name: at for name, at in (self.file.pins if self.file else {}).items() if at[0] == "@"}
+        return {name: release.version for name, release in self.releases.items()} | from_git
 
 
 def names_an_environment(session: Session, option: str) -> bool:
-    end = getattr(session.settings, option)
-    return bool(
-        end and (end == TODAY or parse_moment(end) or is_pinned_file(end, session.case.folder_of(option)))
+    end, folder = getattr(session.settings, option), session.case.folder_of(option)
+    return bool(end) and bool(
+        end == TODAY
+        or parse_moment(end)
+        or environment_named(end, folder)
+        or interpreter_named(end)
+        or is_pinned_file(end, folder)
     )
 
 
@@ -45,11 +53,29 @@ def read_snapshot(session: Session, option: str, python: str | None, end: str | 
         return Snapshot(TODAY)
     if moment := parse_moment(end):
         return Snapshot(end, max(moment, earliest_moment(session)))
-    file = read_pinned(end, session.case.folder_of(option), markers_for(python) if python else None)
-    pages = session.world.catalog.read_all(file.pins)
-    found = {name: find_release(pages[name], version) for name, version in file.pins.items()}
+    folder = session.case.folder_of(option)
+    if prefix := environment_named(end, folder):
+        return installed_snapshot(session, prefix.name, read_environment(prefix))
+    if own := interpreter_named(end):
+        return Snapshot(f"python{own}", parse_moment(session.settings.as_of or ""), python=own)
+    file = read_pinned(end, folder, markers_for(python) if python else None)
+    snapshot = _on_the_indexes(session, Path(end).name if ":" not in end else end, file)
+    if not snapshot.pins:
+        raise InputError(
+            f"No index has any of the versions in {snapshot.name}.", "Name their index with --index."
+        )
+    return snapshot
+
+
+def installed_snapshot(session: Session, name: str, installed: Pinned) -> Snapshot:
+    return replace(_on_the_indexes(session, name, installed), python=installed.python)
+
+
+def _on_the_indexes(session: Session, name: str, file: Pinned) -> Snapshot:
+    versions = {each: version for each, version in file.pins.items() if version[0] != "@"}
+    pages = session.world.catalog.read_all(versions)
+    found = {each: find_release(pages[each], version) for each, version in versions.items()}
     releases = {name: release for name, release in found.items() if release}
-    name = Path(end).name if ":" not in end else end
     swapped = [
         f"{n} {r.version} stands in for {file.pins[n]}"
         for n, r in releases.items()
@@ -58,10 +84,8 @@ def read_snapshot(session: Session, option: str, python: str | None, end: str | 
     missing = [f"no index has {n} {file.pins[n]}" for n in found if n not in releases]
     if remarks := [*(entry.rstrip(".") for entry in file.skipped), *missing, *swapped]:
         session.journal.note(f"In {name}: {'; '.join(remarks)}.")
-    if not releases:
-        raise InputError(f"No index has any of the versions in {name}.", "Name their index with --index.")
     uploads = [release.uploaded for release in releases.values()]
-    newest = end_of_day(max(filter(None, uploads))) if all(uploads) else None
+    newest = end_of_day(max(filter(None, uploads))) if uploads and all(uploads) else None
     return Snapshot(name, newest, file, releases)
 
 
@@ -75,6 +99,11 @@ def snapshot_attempts(
     stated = bad.file and bad.file.python
     if stated in session.runner.description.pythons and not session.settings.python:
         pythons = [stated, *pythons]
+    if bad.python:
+        pythons = [bad.python]
+    elif good and good.python and not session.settings.python:
+        # An environment is compared on its own Python, and an interpreter with the newest.
+        pythons = [good.python if good.file else session.runner.description.pythons[-1]]
     for python in dict.fromkeys(pythons):
         yield snapshot_candidate(
             session, read_snapshot(session, "bad", python) if bad.file else bad, requirements, python, {}
@@ -84,9 +113,13 @@ def snapshot_attempts(
 def snapshot_candidate(
     session: Session, end: Snapshot, requirements: tuple[str, ...], python: str, held: Pins
 ) -> Candidate:
-    recipe = Recipe(python, session.world.indexes, requirements, as_of=end.as_of)
+    recipe = Recipe(end.python or python, session.world.indexes, requirements, as_of=end.as_of)
+    if end.file is None and end.python:
+        return Candidate(end.name, "date", replace(recipe, pins=held))
     if end.file is None:
-        return Candidate(end.name, "date", recipe)
+        return Candidate(end.name, "date", wound_back(session, recipe))
+    if end.python:  # all is known, and what it lacks may be the very trouble
+        return Candidate(end.name, "packages", replace(recipe, pins=end.pins, exact=True))
     # A file may list only some packages. The rest are resolved, and are the same at both ends.
     rest = without(requirements if session.case.dependencies else (), end.pins)
     recipe = replace(recipe, requirements=rest + pinned(end.pins), pins=held | dict(end.file.constraints))

@@ -7,11 +7,15 @@ from firstbad.driver.bisection import NEARLY_REAL, Bisection
 from firstbad.driver.ends.faults import script_fault
 from firstbad.driver.ends.question import requirements_of
 from firstbad.driver.findings import Between, Finding, Pair
+from firstbad.driver.from_git import days_with_a_commit, wound_back
 from firstbad.driver.interpreter import earliest_moment
+from firstbad.driver.levels.interpreter import older_pythons, on_python
 from firstbad.driver.session import Session
 from firstbad.driver.space import Space, line
 from firstbad.envs.recipe import Recipe
 from firstbad.observe.observation import Candidate, Undecided
+from firstbad.outcome import Outcome
+from firstbad.pinned.venvs import interpreter_named
 from firstbad.versions.moments import end_of_day
 from firstbad.versions.requirements import name_of
 
@@ -22,13 +26,21 @@ class NeverPassed(Undecided):
 
 def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
     bad, good = finding.pair.failing, finding.pair.other
+    # Whoever names the bad end by its interpreter suspects the interpreter.
+    if good is None and interpreter_named(session.settings.bad or ""):
+        for python in older_pythons(session, bad.recipe.python):
+            if (older := session.prober.observe(on_python(bad, python))).outcome == Outcome.PASS:
+                yield Finding(Pair(bad, older), Between.PYTHONS)
+                return
     days = _days_with_a_release(session, finding.pair)
     known = {end.name: end.candidate for end in finding.pair.sides}
     requirements = requirements_of(session) or tuple(map(name_of, bad.recipe.requirements))
     template = Recipe(bad.recipe.python, bad.recipe.indexes, requirements)
 
     def candidate(name: str) -> Candidate:
-        return known.get(name) or Candidate(name, "date", replace(template, as_of=end_of_day(name)))
+        if name in known:
+            return known[name]
+        return Candidate(name, "date", wound_back(session, replace(template, as_of=end_of_day(name))))
 
     session.journal.stage(f"Searching {len(days):,} day{'s' * (len(days) != 1)} with a new release")
     bisection = Bisection(session, Space(line([*([good.name] if good else []), *days, bad.name]), candidate))
@@ -47,4 +59,5 @@ def _days_with_a_release(session: Session, ends: Pair) -> list[str]:
     packages = {name for end in ends.sides for name, version in end.recipe.pins.items() if version[0] != "@"}
     releases = (each for page in session.world.catalog.read_all(sorted(packages)).values() for each in page)
     uploads = {each.uploaded[:10] for each in releases if each.uploaded and not each.number.is_prerelease}
+    uploads |= days_with_a_commit(session, ends.failing.recipe)
     return sorted(day for day in uploads if first <= day < last and not (ends.other and day == first))
