@@ -1,0 +1,79 @@
+"""What `firstbad tests` found. These classes are its JSON format, field for field."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from firstbad.outcome import Status
+from firstbad.result import FORMAT, Change
+
+
+class Kind(StrEnum):
+    """What a group's tests have in common."""
+
+    COMMIT = "commit"  # of the project itself
+    UNCOMMITTED = "uncommitted"
+    DEPENDENCY = "dependency"
+    LOCK = "lock"  # a commit that did nothing to them but move a dependency
+    PYTHON = "python"
+    NEVER_PASSED = "never-passed"
+    FLAKY = "flaky"
+    NOT_REPRODUCED = "not-reproduced"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class Group:
+    tests: tuple[str, ...]  # pytest's ids; a file that cannot be collected counts as one
+    status: Status
+    kind: Kind
+    changes: tuple[Change, ...] = ()
+    notes: tuple[str, ...] = ()
+    error: str = ""  # the signature of the first test's failure
+    workaround: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Suite:
+    format: int = FORMAT
+    status: Status
+    groups: tuple[Group, ...] = ()
+    runs: int = 0
+    project: str = ""
+    notes: tuple[str, ...] = ()
+    python: str = ""
+    hardware: str = ""
+
+
+def merged(groups: Iterable[Group]) -> tuple[Group, ...]:
+    """One group for each culprit, the largest first, and those without a culprit last."""
+    by_culprit: dict[object, Group] = {}
+    for group in groups:
+        places = [(each.package, _place(each)) for each in group.changes]
+        key = (group.status, group.kind, *(places or group.notes))
+        known = by_culprit.get(key)
+        by_culprit[key] = _joined(known, group) if known else group
+    return tuple(sorted(by_culprit.values(), key=lambda group: (not group.changes, -len(group.tests))))
+
+
+def status_of(groups: Iterable[Group]) -> Status:
+    statuses = {group.status for group in groups}
+    if statuses <= {Status.NOT_REPRODUCED}:
+        return Status.NOT_REPRODUCED
+    if statuses <= {Status.FOUND, Status.NARROWED}:
+        return Status.NARROWED if Status.NARROWED in statuses else Status.FOUND
+    return Status.INCONCLUSIVE
+
+
+def _place(change: Change) -> object:
+    """Two searches may reach one culprit from different sides."""
+    return tuple(each and (each.after, each.candidates) for each in (change.release, change.commit))
+
+
+def _joined(one: Group, other: Group) -> Group:
+    return replace(
+        one,
+        tests=one.tests + other.tests,
+        notes=tuple(dict.fromkeys(one.notes + other.notes)),
+        workaround=one.workaround if one.workaround == other.workaround else None,
+    )

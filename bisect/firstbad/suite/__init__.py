@@ -1,0 +1,1 @@
+"""From a red test suite to its causes."""

@@ -1,0 +1,109 @@
+"""JUnit XML, as pytest writes it, to pytest's ids and what became of each test."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+from xml.etree import ElementTree
+
+from firstbad.errors import InputError
+
+
+class State(IntEnum):
+    """A test that is listed twice, say for its call and for its teardown, is in the higher state."""
+
+    PASSED = 0
+    SKIPPED = 1
+    FAILED = 2
+
+
+@dataclass(frozen=True)
+class Tested:
+    state: State
+    error: str = ""  # as in `KeyError: 'name'`
+    line: int | None = None  # the outermost of its traceback that lies in the project's folder
+
+
+Report = dict[str, Tested]  # by id; a file or class that could not be collected has an id too
+
+SESSION = "."  # the id of what failed, if that was before any file
+
+_WRAPPED = re.compile(r'failed on (?:setup|teardown) with "(.*)"', re.DOTALL)
+_EXPLANATION = re.compile(r"^E {3}(.+)(?:\nE\b.*)*", re.MULTILINE)
+_PLACE = re.compile(r"^(?!E )\w.*\.py:(\d{1,9}): ", re.MULTILINE)
+_RAISED = re.compile(r"^E {3}([\w.]+(?:: .*)?)$", re.MULTILINE)
+
+
+def read_junit(xml: bytes | str, name: str, paths: Iterable[str]) -> Report:
+    """`paths` are the project's files: JUnit spells `a/b.py::C::test` as `a.b.C` and `test`."""
+    advice = "Give the file that pytest --junitxml=FILE writes."
+    try:
+        root = ElementTree.fromstring(xml.lstrip())
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        raise InputError(f"{name} is not XML: {error}.", advice) from None
+    if root.tag not in ("testsuites", "testsuite"):
+        raise InputError(f"{name} is not JUnit XML: it starts with <{root.tag}>.", advice)
+    files, report = _by_dotted_name(paths), Report()
+    for case in root.iter("testcase"):
+        if case.get("name") or len(case):  # an interrupted run leaves an empty one
+            test, tested = _id(case, files), _tested(case)
+            report[test] = max(report.get(test, tested), tested, key=lambda each: each.state)
+    return report
+
+
+def failed(report: Report) -> tuple[str, ...]:
+    return tuple(test for test, tested in report.items() if tested.state == State.FAILED)
+
+
+def contains(outer: str, test: str) -> bool:
+    """Whether an id is that of the test, or of a folder, file or class that holds it."""
+    return outer == SESSION or f"{test}/".startswith((f"{outer}/", f"{outer}::"))
+
+
+def _by_dotted_name(paths: Iterable[str]) -> dict[str, str]:
+    """Files and folders by their whole name and, as pytest's root may lie deeper, by unique endings."""
+    whole: dict[str, str] = {}
+    endings: dict[str, set[str]] = {}
+    for path in paths:
+        parts = path.removesuffix(".py").split("/")
+        for n in range(1, len(parts)):
+            whole.setdefault(".".join(parts[:n]), "/".join(parts[:n]))
+            if path.endswith(".py"):
+                endings.setdefault(".".join(parts[n:]), set()).add(path)
+        if path.endswith(".py") or ".".join(parts) not in whole:
+            whole[".".join(parts)] = path
+    return {name: min(found) for name, found in endings.items() if len(found) == 1} | whole
+
+
+def _id(case: ElementTree.Element, files: Mapping[str, str]) -> str:
+    holder, name = case.get("classname", ""), case.get("name", "")
+    parts, rest = (holder.split("."), [name]) if holder else (name.split("."), [])
+    # The longest name of a file wins. Before it may stand --junit-prefix, or the folders above the project.
+    spans = [(start, end) for start in range(len(parts)) for end in range(len(parts), start, -1)]
+    for start, end in spans:
+        path = files.get(".".join(parts[start:end]))
+        if path and ("." in path or (end == len(parts) and not holder)):
+            return "::".join([path, *parts[end:], *rest])
+    return (
+        SESSION if holder in ("", "pytest") and name in ("", "internal") else f"{holder}::{name}".strip(":")
+    )
+
+
+def _tested(case: ElementTree.Element) -> Tested:
+    for child in case:
+        if child.tag in ("failure", "error"):
+            line = _PLACE.search(child.text or "")
+            return Tested(
+                State.FAILED, _error(child.get("message", ""), child.text or ""), line and int(line[1])
+            )
+    return Tested(State.PASSED if case.find("skipped") is None else State.SKIPPED)
+
+
+def _error(message: str, text: str) -> str:
+    if wrapped := _WRAPPED.fullmatch(message):
+        message = wrapped[1]
+    if message in ("", "collection failure", "test setup failure", "test teardown failure"):
+        told = _RAISED.findall(text) or _EXPLANATION.findall(text) or text.strip().splitlines()
+        message = told[-1] if told else message
+    # pytest leaves out the exception's name or not, by its version and the message.
+    return message.removeprefix("AssertionError: ") if "assert " in message[:23] else message

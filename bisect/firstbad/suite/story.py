@@ -1,0 +1,112 @@
+"""A whole search of a suite: find the red tests, find where each passed, explain the pair, and group them."""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from firstbad.cases.case import load_case
+from firstbad.cases.text import read_text
+from firstbad.driver.ends.plan import check_case
+from firstbad.driver.session import Session, real_session
+from firstbad.envs.recipe import NO_BUILD, Untestable
+from firstbad.errors import InputError
+from firstbad.events import Listener
+from firstbad.git.layout import learn_layout
+from firstbad.groups import Group, Suite, merged, status_of
+from firstbad.observe.observation import Candidate
+from firstbad.probe.workdir import snapshot
+from firstbad.project.worktree import WorkingTree, commit_working_tree, project_folder
+from firstbad.store.cache import Cache
+from firstbad.suite.criterion import Pytest
+from firstbad.suite.ends import bad_end, good_end
+from firstbad.suite.following import Follower
+from firstbad.suite.history import History
+from firstbad.suite.junit import failed, read_junit
+from firstbad.suite.red import BadEnd, Red
+from firstbad.suite.today import PROJECT, SCRIPT, Selection, Today, code_of_a_tree, copy_tests
+
+
+@contextlib.contextmanager
+def open_suite(
+    arguments: Sequence[str], options: Mapping[str, Any], outputs: Sequence[Path], listener: Listener | None
+) -> Iterator[tuple[Session, WorkingTree]]:
+    """The session's folder is an empty one, for today's tests. `outputs` are no part of the project."""
+    folder, cache = project_folder(Path.cwd()), Cache()
+    with cache.scratch() as repository, cache.scratch() as scratch:
+        tree = commit_working_tree(folder, repository, [*outputs, cache.root])
+        case = load_case(None, ("pytest", tree.commit, *arguments), options)
+        tree = tree.with_files(case.settings.files)
+        case = replace(case, folder=scratch, settings=replace(case.settings, files=()))
+        with real_session(case, None, listener) as session:
+            yield session, tree
+
+
+def search_suite(session: Session, tree: WorkingTree, arguments: Sequence[str], junit: Path | None) -> Suite:
+    check_case(session)
+    reported = failed(read_junit(read_text(junit), str(junit), tree.paths)) if junit else None
+    history, groups, python = History(session, tree), list[Group](), ""
+    if reported != ():
+        history, bad = _installed(history)
+        today = copy_tests(tree, _code(history, bad), session.case.folder, Path.cwd(), arguments)
+        program = functools.cache(functools.partial(_program, history, bad, today))
+        good, python = good_end(history, bad.recipe), bad.recipe.python
+        found = list(BadEnd(session, bad, program, tree.paths, today.arguments).red_tests(reported))
+        red = [each for each in found if isinstance(each, Red)]
+        groups += Follower(history, bad, good, program).groups(red)
+        groups += [each for each in found if isinstance(each, Group)]
+    return Suite(
+        status=status_of(groups),
+        groups=merged(groups),
+        runs=session.runner.runs,
+        project=history.name,
+        notes=tuple(session.journal.notes),
+        python=python,
+        hardware=session.runner.description.hardware,
+    )
+
+
+def _installed(history: History) -> tuple[History, Candidate]:
+    """The bad end, exact. An application that was never meant to be built is imported from its tree."""
+    session, tree = history.session, history.tree
+    session.journal.stage(f"Installing {history.name}")
+    with session.journal.busy(history.name):
+        bad = bad_end(history)
+        try:
+            bad = bad.using(session.runner.resolve(bad.recipe))
+        except Untestable as failure:
+            if failure.reason.startswith(NO_BUILD) and history.built and not history.meant_to_build:
+                return _installed(History(session, tree, built=False))
+            raise InputError(
+                f"{history.name} cannot be installed with its tests' requirements: {failure.reason}",
+                "Check the requirements, or try --python, --as-of or --with.",
+            ) from None
+    needs = history.needs(tree.commit, bad.recipe.python)
+    if not needs.has_pytest:
+        session.journal.note(f"{history.name} does not list pytest among its requirements, so it was added.")
+    if needs.skipped:
+        session.journal.note(f"No index can supply these, so they were left out: {'; '.join(needs.skipped)}.")
+    return history, bad
+
+
+def _code(history: History, bad: Candidate) -> set[str]:
+    """The project's top-level packages and modules, as paths in its folder."""
+    installed = history.session.runner.contents(bad.recipe).files if history.built else {}
+    prefixes = learn_layout(installed, history.blobs(history.tree.commit)).prefixes
+    return {prefix + top for top, prefix in prefixes.items()} or code_of_a_tree(history.tree.paths)
+
+
+def _program(history: History, bad: Candidate, today: Today, selection: Selection) -> Pytest:
+    session = history.session
+    case = replace(
+        session.case,
+        folder=today.folder,
+        script=SCRIPT,
+        source=today.script(selection, session.prober.program.timeout),
+        command=(),
+        dependencies=(history.name, *bad.recipe.requirements),
+        settings=replace(session.settings, files=(PROJECT,)),
+    )
+    return Pytest(case, snapshot(case))
