@@ -230,7 +230,7 @@ SCENARIOS = {
         [releases(".."), release("acme", "1.2", OLD_PYTHON)],
         asked(),
         "found, acme broke 1.1..1.2",
-        "fails on Python 3.9",
+        "shows on Python 3.9",
         world={"pythons": ("3.9", "3.10", "3.11")},
     ),
     "on no Python": expect(
@@ -312,6 +312,10 @@ def test_a_workaround_can_be_installed_beside_what_the_user_named():
     assert check(SCENARIOS["a dependency breaks the call later"]).workaround == "dep<2"
     assert check(SCENARIOS["a core that is pinned exactly"]).workaround == "acme<1.1"
     assert check(SCENARIOS["an unrelated error from the same statement"]).workaround is None
+
+
+def test_the_chain_shows_the_versions_that_the_user_has():
+    assert check(SCENARIOS["a core that is pinned exactly"]).changes[1].required_by == ("acme 1.1",)
 
 
 def test_the_bad_end_is_run_with_only_the_cause_undone():

@@ -81,7 +81,7 @@ def _on_other_pythons(
             telling = pair.passing if pair.other else not script_fault(pair.failing)
             if pair.failing.outcome == Outcome.FAILURE and telling:
                 session.journal.held = recipe
-                session.journal.note(f"On Python {first.python}, {ran[0]}. It fails on Python {python}.")
+                session.journal.note(f"The failure shows on Python {python}, and not on {first.python}.")
                 return criterion, _first_finding(session, plan, pair, ran)
             ran.append(pair.failing)
     return None
