@@ -42,22 +42,24 @@ def run_newest(subject: Subject, releases: Sequence[Published], stored: Result, 
     def sees(versions: Pins) -> bool:
         return not run(*_moves(versions)).observation.unclear
 
-    as_pinned = run()
-    if not as_pinned.observation.unclear or as_pinned.observation.candidate.unfit:
-        return as_pinned
+    # The case's own pins come first, unless they did not do last time: each try may be a large download.
+    last = stored.newest
+    in_the_way = last and (last.blind or last.moved or last.kept)
+    if _today(subject, newest).unfit or (not in_the_way and sees({})):
+        return run()
     choices = _choices(subject, newest)
-    last_time = {
-        name: v for name, v in (stored.newest.moved if stored.newest else {}).items() if name in choices
-    }
+    if not any(each[0] for each in choices.values()) and sees({}):
+        return run()
+    last_time = {name: v for name, v in (last.moved if last else {}).items() if v in choices.get(name, ())}
     # Where the metadata says that a kept pin has to move, it takes no run to find out.
     if not any(choices[name][0] for name in keep if name in choices):
-        if (versions := last_time if sees(last_time) else _oldest(choices, sees)) is None:
-            return as_pinned
+        if (versions := last_time if last_time and sees(last_time) else _oldest(choices, sees)) is None:
+            return run()
         if not any(versions.get(name) for name in keep):
             return run(*_moves(versions))
     kept = tuple(line for line in subject.held.requirements if name_of(line) in keep)
     found = _newest_with(subject, releases, stored.pins, known)
-    return Latest(found, subject, {}, kept * (found.name != newest.version)) if found else as_pinned
+    return Latest(found, subject, {}, kept * (found.name != newest.version)) if found else run()
 
 
 def with_versions(subject: Subject, versions: Pins) -> Subject:
