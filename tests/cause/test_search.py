@@ -154,7 +154,10 @@ def test_a_spent_budget_proves_nothing(bench):
     found = bench.finder(*PLANTED["a data file"][:2], USE, Budget(runs=0)).cause()
     assert (found.cause.status, found.cause.reason, bench.labels) == ("unknown", find.OUT_OF_BUDGET, [])
     late = Budget(seconds=5, clock=iter(range(0, 1000, 10)).__next__)
-    assert bench.finder(*PLANTED["a data file"][:2], USE, late).cause().cause.status == "unknown"
+    assert (
+        bench.finder(*PLANTED["a docstring that is acted on"][:2], USE, late).cause().cause.status
+        == "unknown"
+    )
 
 
 def test_jobs_run_side_by_side_and_find_the_same(bench):

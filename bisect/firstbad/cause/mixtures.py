@@ -46,7 +46,12 @@ class Budget:
         self, runs: float = math.inf, seconds: float = math.inf, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self.runs, self.spent = runs, 0
-        self._clock, self._deadline = clock, clock() + seconds
+        self._seconds, self._clock, self._deadline = seconds, clock, math.inf
+
+    def spend(self, runs: int) -> None:
+        """The seconds count from the first run."""
+        self._deadline = min(self._deadline, self._clock() + self._seconds)
+        self.spent += runs
 
     @property
     def is_spent(self) -> bool:
@@ -81,7 +86,7 @@ class Mixtures:
         if wanted:
             if self.budget.is_spent and not real:
                 raise OutOfBudget
-            self.budget.spent += len(wanted)
+            self.budget.spend(len(wanted))
             self._known.update(zip(wanted, self._oracle([*wanted.values()], real=real), strict=True))
         return [self._known[_key(mixture.files)] for mixture in mixtures]
 

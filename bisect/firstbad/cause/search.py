@@ -7,6 +7,7 @@ the likeliest parts and grows, and only in the end starts from everything and sh
 import contextlib
 import itertools
 import re
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 
 from firstbad.cause.clues import frames_in, quoted_in
@@ -80,20 +81,24 @@ class Search:
             cure = self._smallest(cure)
             while finer := self._finer(cure):
                 cure = self._smallest(finer)
-            for part in reversed(cure):  # ties may have held on to more than it takes
-                if self._mixtures.one(rest := _without(cure, part)).passed:
-                    cure = rest
+            cure = self._pruned(cure, real=False)  # ties may have held on to more than it takes
         return cure if len(cure) <= _LARGEST_PROOF or not self._mixtures.budget.is_spent else None
 
     def proven(self, parts: Parts) -> Parts | None:
         """These parts, less any that real runs can do without; None if a real run does not pass."""
-        if not self._mixtures.again(parts).passed:
-            return None
-        rests = [_without(parts, part) for part in parts]
-        for rest, tried in zip(rests, self._mixtures.many(rests, real=True), strict=True):
-            if tried.passed:
-                return self.proven(rest)
-        return parts
+        return self._pruned(parts, real=True) if self._mixtures.again(parts).passed else None
+
+    def _pruned(self, parts: Parts, *, real: bool) -> Parts:
+        """Leave out one part after another, round and round, until each was needed by what is left."""
+        waiting, needed = deque(reversed(parts)), 0
+        while needed < len(waiting):
+            part = waiting.popleft()
+            if self._mixtures.many([[*waiting]], real=real)[0].passed:
+                needed = 0
+            else:
+                waiting.append(part)
+                needed += 1
+        return [part for part in parts if part in waiting]
 
     def _finer(self, parts: Parts) -> Parts | None:
         """A cure in smaller parts: the likeliest alone, or those that ran, or all."""
@@ -158,7 +163,3 @@ class Search:
 def _groups(parts: Parts) -> list[Parts]:
     rest = iter(parts)
     return [group for size in _GROUPS if (group := list(itertools.islice(rest, size)))]
-
-
-def _without(parts: Parts, part: Part) -> Parts:
-    return [other for other in parts if other != part]
