@@ -7,12 +7,22 @@ result = firstbad.run("repro.py", package="peft", bad="0.7.1")
 
 TYPE_CHECKING = False  # not from `typing`, which would slow down `firstbad --help`
 if TYPE_CHECKING:
-    from firstbad.api import check, run, shrink, sweep
+    from firstbad.api import check, run, shrink, sweep, tests
     from firstbad.errors import FirstbadError, InputError, OutsideError
     from firstbad.result import Result
 
 __version__ = "0.1.0"
-__all__ = ["FirstbadError", "InputError", "OutsideError", "Result", "check", "run", "shrink", "sweep"]
+__all__ = [
+    "FirstbadError",
+    "InputError",
+    "OutsideError",
+    "Result",
+    "check",
+    "run",
+    "shrink",
+    "sweep",
+    "tests",
+]
 
 
 def __getattr__(name: str) -> object:

@@ -12,10 +12,13 @@ from firstbad.driver.session import real_session
 from firstbad.driver.story import investigate
 from firstbad.errors import FirstbadError, InputError, UnreachableError
 from firstbad.events import Listener
+from firstbad.groups import Suite
 from firstbad.outcome import Status
 from firstbad.report import folder, patch, table
+from firstbad.report.groups import as_result
 from firstbad.result import Result
 from firstbad.store.details import save_details
+from firstbad.suite.story import open_suite, search_suite
 from firstbad.tasks.check import Checked, check_case
 from firstbad.tasks.shrink import Shrunk, as_found, check_shrinkable, no_sides, results_to_try, shrink_case
 from firstbad.tasks.sweep import sweep_case, was_searched, with_sweep
@@ -39,6 +42,27 @@ def run(
     """
     case = load_case(None if script is None else Path(script), command, options)
     return run_case(case, None if results is None else Path(results), listener)
+
+
+def tests(
+    arguments: Sequence[str] = (),
+    *,
+    junit: PathLike | None = None,
+    results: PathLike | None = None,
+    listener: Listener | None = None,
+    **options: Any,
+) -> Suite:
+    """Do what `firstbad tests` does, for the project in the working folder. `arguments` are pytest's."""
+    report, store = (None if path is None else Path(path) for path in (junit, results))
+    if store:
+        folder.check_writable(store)
+    with open_suite(arguments, options, [*filter(None, (report, store))], listener) as (session, tree):
+        suite = search_suite(session, tree, arguments, report)
+        session.runner.finish()
+    if store:
+        for group in suite.groups:
+            folder.save(store, as_result(group))
+    return suite
 
 
 def sweep(

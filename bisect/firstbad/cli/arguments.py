@@ -13,6 +13,7 @@ from firstbad.errors import InputError
 
 _EXAMPLES = {
     "": """
+  firstbad tests                                            in your project: why is each red test red?
   firstbad run repro.py                                     which package, release and commit broke it?
   firstbad run repro.py --package click --good 8.1.8 --bad 8.2.0
   firstbad run --package mylib --good v1.0 --bad main --repo . --with pytest -- pytest -x""",
@@ -23,6 +24,14 @@ _EXAMPLES = {
   firstbad run repro.py --good HEAD~1:uv.lock --bad uv.lock
   firstbad run bench.py --package markupsafe --good 2.1.3 --metric time
   firstbad run --package mylib --good v1.0 --bad main --repo . --with pytest -- pytest -x""",
+    "tests": """
+  firstbad tests                                            in your project: why is each red test red?
+  firstbad tests --junit junit.xml                          the tests that failed in that report
+  firstbad tests --good v1.4 -- tests/test_io.py -k csv
+  firstbad tests --good ~/venvs/works --bad .venv
+  firstbad tests --good python3.11 --bad python3.12""",
+    "ci": """
+  firstbad ci --state ~/.firstbad-state --junit junit.xml   after pytest, whether it passed or not""",
     "sweep": """
   firstbad sweep case.py --over 'peft>=0.6,<0.9'
   firstbad sweep case.py --over 'peft>=0.7,<0.9' --over 'torch>=1.13,<2.1'
@@ -53,6 +62,7 @@ _EXAMPLES = {
 }
 _USAGE = {  # where argparse's own would list every option twice
     "run": "%(prog)s SCRIPT [options]\n       %(prog)s [options] -- COMMAND...",
+    "tests": "%(prog)s [options] [--junit FILE] [-- PYTEST_ARGUMENTS]",
     "sweep": "%(prog)s CASE... [--over REQ]... [options]",
     "check": "%(prog)s [CASE...] [options]",
     "verify": "%(prog)s CASE [options]",
@@ -64,6 +74,9 @@ _NOT_FOR_SWEEP |= {"write-patch"}
 _ONLY_FOR_SWEEP = {"over", "edges", "newest-patch"}
 _NOT_FOR_SHELL = _NOT_FOR_SWEEP | _ONLY_FOR_SWEEP | {"compare", "rtol", "atol", "ranks"}
 _NOT_FOR_SHELL |= {"match", "timeout", "jobs", "scheduler", "resource"}
+_FOR_TESTS = {"good", "bad", "stop-at", "pre", "timeout", "with", "python", "as-of", "env", "files", "index"}
+_FOR_TESTS |= {"torch-backend", "offline", "repo", "first-parent", "build", "patch"}
+_FOR_TESTS |= {"jobs", "scheduler", "resource", "no-shortcuts", "confidence"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -85,7 +98,7 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
             f"{guess}See firstbad {arguments.action} --help.",
         )
     arguments.command = tuple(argv[split + 1 :])
-    if arguments.command and arguments.action not in ("run", "shell"):
+    if arguments.command and arguments.action not in ("run", "shell", "tests"):
         raise InputError(f"{arguments.action} takes no command after --.", "Put the command in a script.")
     given = vars(arguments)
     arguments.options = {key: given[f"option:{key}"] for key in OPTIONS if f"option:{key}" in given}
@@ -106,6 +119,18 @@ def build_parser() -> argparse.ArgumentParser:
     run = action("run", "find where a script, or the command after --, began or ceased to fail")
     _path(run, "script", nargs="?", metavar="SCRIPT", help="any Python file, with or without a case header")
     _add_search(run, leave_out=_ONLY_FOR_SWEEP)
+
+    tests = action("tests", "find why each failing test of the project in this folder fails")
+    _path(tests, "--junit", metavar="FILE", help="take the failing tests from pytest's report")
+    _path(tests, "--results", metavar="DIR", help="store a result for each group there")
+    tests.add_argument("--json", action="store_true", help="print the groups, and nothing else, on stdout")
+    _add_options(tests, OPTIONS.keys() - _FOR_TESTS)
+
+    ci = action("ci", "remember a green test run, or search from the last one after a red")
+    _path(ci, "--state", required=True, metavar="DIR", help="a folder that is kept from job to job")
+    _path(ci, "--junit", default=Path("junit.xml"), metavar="FILE", help="default: junit.xml")
+    ci.add_argument("--environment", metavar="DIR", help="what the tests ran in (default: the active one)")
+    ci.add_argument("--arguments", default="", metavar="TEXT", help="more arguments of firstbad tests")
 
     sweep = action("sweep", "show the outcome on every version, or on a grid of two packages")
     _path(sweep, "cases", nargs="+", metavar="CASE")

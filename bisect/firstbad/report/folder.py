@@ -21,6 +21,7 @@ import msgspec
 
 from firstbad.cases.case import Case
 from firstbad.errors import FirstbadError, InputError, OutsideError
+from firstbad.groups import Suite
 from firstbad.report import table
 from firstbad.report.places import Place, place_of
 from firstbad.result import FORMAT, Cell, Result, Step
@@ -52,7 +53,7 @@ class UnsavedError(OutsideError):
         self.result = result
 
 
-def to_json(result: Result) -> str:
+def to_json(result: Result | Suite) -> str:
     """The result as it is stored and printed, without a final newline."""
     text = _layout(msgspec.to_builtins(result), "", "")
     # Lone surrogates, left by undecodable bytes, are not valid in JSON.

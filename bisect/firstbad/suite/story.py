@@ -46,7 +46,7 @@ def open_suite(
 
 def search_suite(session: Session, tree: WorkingTree, arguments: Sequence[str], junit: Path | None) -> Suite:
     check_case(session)
-    reported = failed(read_junit(read_text(junit), str(junit), tree.paths)) if junit else None
+    reported = _reported(junit, tree) if junit else None
     history, groups, python = History(session, tree), list[Group](), ""
     if reported != ():
         history, bad = _installed(history)
@@ -66,6 +66,12 @@ def search_suite(session: Session, tree: WorkingTree, arguments: Sequence[str], 
         python=python,
         hardware=session.runner.description.hardware,
     )
+
+
+def _reported(junit: Path, tree: WorkingTree) -> tuple[str, ...]:
+    if not (report := read_junit(read_text(junit), str(junit), tree.paths)):
+        raise InputError(f"{junit} lists no test.", "Leave out --junit, and firstbad runs pytest itself.")
+    return failed(report)
 
 
 def _installed(history: History) -> tuple[History, Candidate]:

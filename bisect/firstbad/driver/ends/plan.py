@@ -58,13 +58,13 @@ def plan_environments(session: Session, requirements: tuple[str, ...]) -> Plan:
     bad = read_snapshot(session, "bad", python)
     good = read_snapshot(session, "good", python) if session.settings.good else None
     files = [end for end in (bad, good) if end and end.file]
-    if not (requirements or files):
+    if not (requirements or files or bad.python or (good and good.python)):
         raise InputError("The script has no requirements to search.", "Name them with --with or --package.")
     _refuse_a_stranger(session, requirements)
     for name in map(name_of, without(requirements, bad.pins)):
         if not any("@" in line for line in requirements if name_of(line) == name):
             session.world.catalog.require(name)
-    requirements = requirements or tuple(files[0].pins)
+    requirements = requirements or tuple(files[0].pins if files else ())
 
     def good_for(recipe: Recipe) -> Candidate:
         end = read_snapshot(session, "good", recipe.python)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from firstbad.driver.checks.held import cleared, uncapped
 from firstbad.driver.ends.faults import TYPOS, script_fault
 from firstbad.driver.findings import Between, Finding
+from firstbad.driver.levels.interpreter import pythons_differ
 from firstbad.driver.levels.releases import searches
 from firstbad.driver.session import Session
 from firstbad.observe.observation import Observation, Undecided
@@ -28,6 +29,8 @@ def narrow(session: Session, ends: Finding) -> Iterator[Finding]:
         raise Undecided(fault)
     if subject:
         yield from searches(session, ends)
+    elif pythons_differ(ends.pair):
+        yield replace(ends, between=Between.PYTHONS)
     else:
         yield replace(ends, between=Between.DAYS if _days_apart(session, good, bad) else Between.PACKAGES)
 

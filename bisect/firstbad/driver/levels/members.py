@@ -8,6 +8,7 @@ from firstbad.driver.ends.question import requirements_of
 from firstbad.driver.ends.versions import releases_with
 from firstbad.driver.findings import Between, Finding, Pair
 from firstbad.driver.levels.releases import searches
+from firstbad.driver.levels.repositories import between_installs, from_git
 from firstbad.driver.mixer import Mixer
 from firstbad.driver.project import Project
 from firstbad.driver.session import Session
@@ -137,6 +138,9 @@ def _member(
     session: Session, subject: Subject, passing: Observation, failing: Observation, latest: Observation | None
 ) -> Iterator[Finding]:
     """`passing` and `failing` differ in this package."""
+    if from_git(subject, passing, failing):
+        yield from between_installs(session, subject, passing, failing)
+        return
     versions = [side.recipe.versions.get(subject.name) for side in (passing, failing)]
     good, bad = (find_release(subject.project.releases, version or "") for version in versions)
     if good and bad and good != bad:

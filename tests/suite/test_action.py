@@ -1,0 +1,71 @@
+"""The Action's own shell line, without GitHub: a green night, then a red one with a dependency from git."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import yaml
+from uv import find_uv_bin
+
+from kit import Library
+from kit.planted import BROKEN, dependency, publish_pytest
+
+ROOT = Path(__file__).parents[2]
+ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
+HOSTILE = "$(touch pwned)`touch pwned`"
+
+
+def test_no_expression_reaches_a_shell_line():
+    lines = [step["run"] for step in ACTION["runs"]["steps"] if "run" in step]
+    assert lines and not any("${{" in line or re.search(r'(?<!")\$[A-Z]', line) for line in lines)
+
+
+def test_the_workflow_to_paste_is_short_and_fits_the_action():
+    (text,) = re.findall(r"(?ms)^```yaml\n(.*?)^```", (ROOT / "docs/ci.md").read_text())
+    *_, step = yaml.safe_load(text)["jobs"]["tests"]["steps"]
+    assert len(text.splitlines()) <= 15 and step.get("with", {}).keys() <= ACTION["inputs"].keys()
+
+
+def test_a_red_night_is_searched_from_the_last_green_one(tmp_path, index, world):
+    publish_pytest(index)
+    tip = dependency(tmp_path, "tip", index)
+    tip.commits(2)
+    acme = Library(tmp_path / "acme", start=index.next_upload)
+    test = f"import pytest, tip\n@pytest.mark.parametrize('x', [{HOSTILE!r}])\ndef test(x): assert tip.same(1) == 1"
+    acme.commit({"test_it.py": test}, requires=["tip"])
+    temp = tmp_path / "temp"
+    (temp / "firstbad").mkdir(parents=True)
+    (temp / "firstbad/venv").symlink_to(Path(sys.executable).parents[1])
+    (step,) = [step for step in ACTION["runs"]["steps"] if step.get("id") == "firstbad"]
+    env = os.environ | {
+        "RUNNER_TEMP": str(temp),
+        "GITHUB_OUTPUT": str(temp / "output"),
+        "GITHUB_STEP_SUMMARY": str(temp / "summary"),
+        "FIRSTBAD_JUNIT": f"{HOSTILE}.xml",
+        "FIRSTBAD_ENVIRONMENT": "",
+        "FIRSTBAD_ARGUMENTS": f"--stop-at commit --env 'X={HOSTILE}'",
+        "VIRTUAL_ENV": str(tmp_path / "job"),
+    }
+
+    def night():
+        def call(*command, check=True):
+            subprocess.run(command, cwd=acme.path, env=env, check=check)
+
+        call(find_uv_bin(), "venv", "-q", "--clear", "--python", sys.executable, tmp_path / "job")
+        call(find_uv_bin(), "pip", "install", "-q", "pytest", f"tip @ git+{tip.url}@{tip.sha()}")
+        call(tmp_path / "job/bin/pytest", "-q", f"--junitxml={temp}/r.xml", check=False)
+        (temp / "r.xml").rename(acme.path / env["FIRSTBAD_JUNIT"])
+        call("bash", "-ec", step["run"])
+        return dict(line.split("=", 1) for line in (temp / "output").read_text().splitlines())
+
+    assert night() == {"status": "green"}
+    culprit = tip.commit(module=BROKEN)
+    tip.commits(2)
+    acme.commits(2)
+    outputs = night()
+    reply = Path(outputs["reply"]).read_text()
+    assert outputs["status"] == "found" and f"tip broke at `{culprit[:10]}`" in reply
+    assert (temp / "summary").read_text().startswith(reply)
+    assert not list(tmp_path.rglob("pwned"))
