@@ -62,6 +62,12 @@ def bench(session: nox.Session) -> None:
 
 
 @nox.session(default=False)
+def whole(session: nox.Session) -> None:
+    """Time a case's whole job, downloads included, beside a plain `uv run --with` loop."""
+    benchmark(session, "whole")
+
+
+@nox.session(default=False)
 def calibrate(session: nox.Session) -> None:
     """Measure how often the flaky search is right, and in how many runs."""
     benchmark(session, "calibrate")

@@ -41,11 +41,12 @@ from firstbad.versions.requirements import pinned
 SCALES = (5_000, 50_000)
 METHOD = """\
 Downloads are warm: an untimed firstbad run fills uv's cache for both tools, and settles the pins, the Python
-and the ends. Outcomes are cold: before each timed run of firstbad, its environments, builds, compiler cache,
+and the ends. Outcomes are cold: before each timed run of firstbad, its environments, builds, bytecode,
 stored runs and searches are deleted; only uv's cache, index pages and resolutions stay. Both tools inherit
 the same variables, so they build alike. Both run the two ends and confirm the boundary; "bare" is git's time
-without those four runs. Probes are the runs between the ends and the confirmation. Memory is the peak
-resident size of all processes together. Disk leaves out the downloads. Pairs are git / firstbad."""
+without those four runs, and "alike" its time with as many more runs of the script as firstbad made to test
+its answer. Probes are the runs between the ends and the confirmation. Memory is the peak of all processes
+together, with shared pages counted once. Disk leaves out the downloads. Pairs are git / firstbad."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ def questions(arguments: list[str], cache: Cache) -> Iterator[Question]:
     if not case.settings.repo or is_remote(case.settings.repo):
         raise InputError("git bisect needs a clone.", "Give its path with --repo.")
     _say(f"{case.name}: warming the downloads")
-    result, _ = search(arguments, cache)
+    result, _ = search(_with_options(arguments, ["--stop-at", "commit"]), cache)
     changes = [change for change in result.changes if change.commit]
     if not changes:
         raise InputError(f"firstbad searched no commits ({result.status}).", " ".join(result.notes))
@@ -107,7 +108,7 @@ def questions(arguments: list[str], cache: Cache) -> Iterator[Question]:
             old, new = _ends(case, change, closed=len(changes) == 1)
             good, bad = (new, old) if fix else (old, new)
             settled = ["--package", package, "--python", python, "--good", good, "--bad", bad]
-            settled += ["--find", "fix" if fix else "break"]
+            settled += ["--find", "fix" if fix else "break", "--stop-at", "commit"]
             commits = (_commit_of(project, end, python) for end in (old, new))
             same = _with_options(arguments, settled)
             if (good, bad) != (case.settings.good, case.settings.bad):
@@ -119,18 +120,21 @@ def compare(question: Question, cache: Cache, repeat: int) -> Row:
     name = question.case.name + " (fix)" * question.fix
     row = Row(name, len(Repository(Git(question.repository)).graph(question.new, [question.old])), [], [])
     for _ in range(repeat):  # in turns, so that a busy minute costs both
-        row.git.append(by_git(question, cache))
-        row.firstbad.append(by_firstbad(question, cache))
+        ours, checks = by_firstbad(question, cache)
+        row.firstbad.append(ours)
+        row.git.append(by_git(question, cache, checks))
         _say(f"{name}: git {row.git[-1].seconds:.1f} s, firstbad {row.firstbad[-1].seconds:.1f} s")
     return row
 
 
-def by_firstbad(question: Question, cache: Cache) -> Attempt:
+def by_firstbad(question: Question, cache: Cache) -> tuple[Attempt, int]:
+    """And how many runs went into repeats and other tests of the answer."""
     forget_outcomes(cache)
     result, usage = search(question.arguments, cache)
     probes = sum(step.purpose == "search" for step in result.steps)
     used = disk([cache.root], cache.root / "uv")
-    return Attempt(usage.seconds, usage.seconds, result.runs, probes, usage.memory, used, _culprit(result))
+    checks = sum(step.purpose not in ("end", "search") for step in result.steps) - 2
+    return Attempt(*[usage.seconds] * 3, result.runs, probes, usage.memory, used, _culprit(result)), checks
 
 
 def search(arguments: list[str], cache: Cache) -> tuple[Result, Metered]:
@@ -143,8 +147,8 @@ def search(arguments: list[str], cache: Cache) -> tuple[Result, Metered]:
     return msgspec.json.decode(usage.out, type=Result), usage
 
 
-def forget_outcomes(cache: Cache) -> None:
-    for kind in ("envs", "builds", "compiler"):
+def forget_outcomes(cache: Cache, keep: Sequence[str] = ()) -> None:
+    for kind in {"envs", "builds", "compiler", "bytecode"} - set(keep):
         remove(cache.root / kind)
     with contextlib.closing(sqlite3.connect(cache.root / "records.sqlite")) as records, records:
         records.execute("DELETE FROM records WHERE kind NOT IN ('page', 'resolution')")
@@ -158,7 +162,8 @@ def comparison(rows: Sequence[Row]) -> str:
             "git (s)": f"{_median(row.git, 'seconds'):.1f}",
             "firstbad (s)": f"{_median(row.firstbad, 'seconds'):.1f}",
             "Ratio": f"{row.ratio('seconds'):.1f}",
-            "git bare (s)": f"{_median(row.git, 'bare_seconds'):.1f}",
+            "Ratio, bare": f"{row.ratio('bare_seconds'):.1f}",
+            "Ratio, alike": f"{row.ratio('alike_seconds'):.1f}",
             "Script runs": row.pair("runs"),
             "Probes": row.pair("probes"),
             "Memory (MB)": row.pair("memory", 1e6),
@@ -167,10 +172,9 @@ def comparison(rows: Sequence[Row]) -> str:
         }
         for row in rows
     ]
-    whole, bare = (
-        statistics.geometric_mean(row.ratio(field) for row in rows) for field in ("seconds", "bare_seconds")
-    )
-    mean = f"Geometric mean of the ratios: {whole:.1f} ({bare:.1f} against bare git)."
+    fields = ("seconds", "bare_seconds", "alike_seconds")
+    whole, bare, alike = (statistics.geometric_mean(row.ratio(field) for row in rows) for field in fields)
+    mean = f"Geometric mean of the ratios: {whole:.1f} (bare {bare:.1f}, alike {alike:.1f})."
     return f"{_markdown(table)}\n\n{mean} Medians of {len(rows[0].git)}.\n\n{METHOD}"
 
 

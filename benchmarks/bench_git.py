@@ -50,6 +50,7 @@ class Question:
 class Attempt:
     seconds: float
     bare_seconds: float  # without the ends and the confirmation; git's alone
+    alike_seconds: float  # with firstbad's tests of its answer; git's alone
     runs: int
     probes: int  # between the ends and the confirmation
     memory: int
@@ -57,7 +58,7 @@ class Attempt:
     culprit: str | None
 
 
-def by_git(question: Question, cache: Cache) -> Attempt:
+def by_git(question: Question, cache: Cache, more_runs: int) -> Attempt:
     """The clone is not timed, since whoever bisects has one. Making the environment is."""
     uv = Uv(cache, find_indexes(question.case.settings))
     with cache.scratch() as folder:
@@ -87,10 +88,17 @@ def by_git(question: Question, cache: Cache) -> Attempt:
         probes = tally.stat().st_size - before
         named = re.search(r"^([0-9a-f]{40}) is the first .?bad", search.out, re.MULTILINE)
         checks = [ends, *([both_sides(f"{named[1]}^", named[1])] if named else [])]
+        seconds = sum(each.seconds for each in (setup, search, *checks))
+        # On the side that passes, since the other may hang.
+        passing = f"{named[1]}{'^' * (not question.fix)}" if named else question.old
+        runs = tally.stat().st_size
+        shell(f"git checkout -qf --detach {passing} && sh ../step")
+        repeats = shell("cd ../work", *[f"env {_command(question.case)}"] * more_runs)
         return Attempt(
-            seconds=sum(each.seconds for each in (setup, search, *checks)),
+            seconds=seconds,
+            alike_seconds=seconds + repeats.seconds,
             bare_seconds=setup.seconds + search.seconds,
-            runs=tally.stat().st_size,
+            runs=runs,
             probes=probes,
             memory=max(each.memory for each in (setup, search, *checks)),
             disk=disk([folder], cache.root / "uv"),
@@ -119,7 +127,11 @@ def _step(question: Question, folder: Path) -> str:
         patches="\n".join(f"git apply --ignore-whitespace {shlex.quote(patch)}" for patch in patches),
         install=install,
         timeout=settings.timeout or DEFAULT_TIMEOUT,
-        command=shlex.join([*settings.env, *(["python", case.script] if case.script else case.command)]),
+        command=_command(case),
         passing=int(question.fix),
         failing=int(not question.fix),
     )
+
+
+def _command(case: Case) -> str:
+    return shlex.join([*case.settings.env, *(["python", case.script] if case.script else case.command)])

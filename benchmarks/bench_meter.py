@@ -11,13 +11,13 @@ from pathlib import Path
 
 import psutil
 
-_SAMPLE_SECONDS = 0.1
+_SAMPLE_SECONDS = 0.25
 
 
 @dataclass
 class Metered:
     seconds: float = 0
-    memory: int = 0  # the peak resident size of all its processes together
+    memory: int = 0  # the peak of all its processes together, with shared pages counted once
     own_seconds: float = 0  # of CPU, in the first process alone
     own_memory: int = 0
     out: str = ""
@@ -56,7 +56,7 @@ def _sample(root: psutil.Process, usage: Metered, done: threading.Event) -> None
 
 def _resident(process: psutil.Process) -> int:
     try:
-        return process.memory_info().rss
+        return process.memory_full_info().pss
     except psutil.Error:
         return 0
 

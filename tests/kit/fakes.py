@@ -133,7 +133,7 @@ class FakeWorld:
             machine=FakeMachine(self),
             records=self.records,
             workdir=workdir,
-            downloaded=lambda name, version: False,
+            downloaded=lambda name, version, python: False,
             now=lambda: TODAY,
         )
 
@@ -169,6 +169,9 @@ class FakeCatalog:
 
     def recent(self, package, needed):
         return self.releases(package)
+
+    def recent_all(self, needed):
+        return self.read_all(needed)
 
     def require(self, package):
         if package not in self.world.published:

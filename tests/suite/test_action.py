@@ -33,7 +33,8 @@ def test_a_red_night_is_searched_from_the_last_green_one(tmp_path, index, world)
     tip = dependency(tmp_path, "tip", index)
     tip.commits(2)
     acme = Library(tmp_path / "acme", start=index.next_upload)
-    test = f"import pytest, tip\n@pytest.mark.parametrize('x', [{HOSTILE!r}])\ndef test(x): assert tip.same(1) == 1"
+    test = f"import pytest, tip\n@pytest.mark.parametrize('x', [{HOSTILE!r}])\n"
+    test += "def test(x): assert tip.same(1) == 1"
     acme.commit({"test_it.py": test}, requires=["tip"])
     temp = tmp_path / "temp"
     (temp / "firstbad").mkdir(parents=True)

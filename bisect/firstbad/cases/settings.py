@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from firstbad.errors import InputError
+from firstbad.system.sizes import bytes_in
 
 Parser = Callable[[Any], Any]  # raises ValueError, saying what was expected
 
@@ -95,6 +96,12 @@ def _moment(value: Any) -> str:
     if parse_moment(_word(value)) is None:
         raise ValueError("a date such as 2024-06-01")
     return _word(value)
+
+
+def _size(value: Any) -> int:
+    if (size := bytes_in(_word(value))) is None:
+        raise ValueError("a size such as 10GB or 500MB")
+    return size
 
 
 def _regex(value: Any) -> str:
@@ -203,6 +210,7 @@ class Settings:
         ENVIRONMENT, _each(_word), "URL", "an index tried before the default", ()
     )
     torch_backend: str | None = _option(ENVIRONMENT, _word, "NAME", "passed to uv, such as cpu")
+    max_download: int | None = _option(ENVIRONMENT, _size, "SIZE", "download no more than this, such as 2GB")
     offline: bool = _switch(ENVIRONMENT, "use only what is in the cache")
 
     repo: str | None = _option(COMMITS, _word, "URL_OR_PATH", "the repository (default: from the metadata)")

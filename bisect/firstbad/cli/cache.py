@@ -11,7 +11,7 @@ from firstbad.store.cache import Cache
 
 _ROWS = {
     "downloads": ("archives", "uv"),
-    "environments": ("envs", "scratch"),
+    "environments": ("envs", "scratch", "bytecode"),
     "builds": ("builds", "compiler"),
     "repositories": ("repos",),
     "interpreters": ("pythons",),

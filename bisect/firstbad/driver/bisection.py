@@ -1,7 +1,7 @@
 """One search for one boundary, among days, releases or commits alike: explore, then confirm."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -10,10 +10,11 @@ from firstbad.driver.findings import Pair
 from firstbad.driver.lookahead import Lookahead
 from firstbad.driver.session import Session
 from firstbad.driver.space import Space
+from firstbad.envs.recipe import Recipe
 from firstbad.observe.criterion import Metric
 from firstbad.observe.measured import Measured
 from firstbad.observe.observation import Contradiction, Observation, Undecided
-from firstbad.observe.shortcuts import Shortcut, Shortcuts
+from firstbad.observe.shortcuts import Misled, Shortcut, Shortcuts
 from firstbad.outcome import Direction, Outcome, Status
 from firstbad.result import Boundary, Change
 from firstbad.search import Answer, Graph, Judgement, Search
@@ -139,7 +140,7 @@ class Bisection:
             answer = self._search.answer()
             if not self._session.certainty.steady:
                 return answer  # its runs were all real, and were repeated until it was sure
-            if trusting is None:
+            if trusting is None and not self._unbuilt(answer):
                 self._lookahead.expect(filter(None, (answer.after, answer.before)))
             if not self._came_back(answer):
                 self._confirm(answer, trusting)
@@ -147,6 +148,14 @@ class Bisection:
                     if trusting is None:
                         self._repeat(answer)
                     return answer
+
+    def _unbuilt(self, answer: Answer) -> Mapping[str, Recipe]:
+        """Real installs of a boundary's two sides, where those need no build."""
+        plain = answer.direction != Direction.APPEARED and not answer.error_changed_at
+        parents = self._space.parents[answer.after] if answer.after and plain else ()
+        if not (self._space.unbuilt and answer.after and len(parents) == 1):
+            return {}
+        return self._space.unbuilt(parents[0], answer.after)
 
     def _repeat(self, answer: Answer) -> None:
         """Any parent of a merge may have passed by chance, so each is repeated."""
@@ -190,12 +199,18 @@ class Bisection:
         names = [name for name in dict.fromkeys((last, *below, answer.error_changed_at)) if name]
         names = [name for name in names if self._needs_confirming(name, trusting)]
         self._lookahead.keep_only(names)
-        old_side, new_side = sides(self._space.fix)
+        (old_side, new_side), unbuilt = sides(self._space.fix), self._unbuilt(answer)
 
         def confirm(name: str) -> Observation:
             session, earlier = self._session, self._observed.get(name)
             expected = new_side if name == last else old_side
-            seen = session.certainty.confirm(session.prober, self._space.candidate(name), earlier, expected)
+            candidate = self._space.candidate(name)
+            if name in unbuilt:
+                candidate = candidate.using(unbuilt[name])
+                earlier = earlier and replace(earlier, candidate=candidate)
+            seen = session.certainty.confirm(session.prober, candidate, earlier, expected)
+            if name in unbuilt and earlier is None and seen.outcome != expected:
+                raise Misled(frozenset({Shortcut.LAID}), candidate.label)  # only a build may say so
             if name == last:
                 surprising = seen.outcome != self._assumed.get(name, seen.judgement).outcome
             else:  # a parent that was never run, because something that descends from it is on the old side

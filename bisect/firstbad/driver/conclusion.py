@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from firstbad.driver.ends.faults import script_fault
 from firstbad.driver.ends.hints import hints
+from firstbad.driver.expense import too_dear
 from firstbad.driver.findings import Between, Finding
 from firstbad.driver.record import blank_result
 from firstbad.driver.session import Session
@@ -75,7 +76,14 @@ def _newest(session: Session, known: Finding, *, run: bool) -> Newest | None:
     newest = next((release for release in reversed(releases) if not release.yanked), None)
     seen = next((end for end in known.pair.sides if newest and end.name == newest.version), None)
     if newest and seen is None and run:
-        seen = session.prober.observe(subject.on_a_fitting_python(newest.version), "newest")
+        candidate = subject.on_a_fitting_python(newest.version)
+        recipe = None if candidate.unfit else session.runner.resolved(candidate.recipe)
+        if recipe and too_dear(session, recipe, known.pair.failing.recipe):
+            session.journal.note(
+                f"{candidate.label}, the newest, needs a large download or a compiler: see firstbad check."
+            )
+            return None
+        seen = session.prober.observe(candidate, "newest")
         if seen.recipe.python != subject.held.python:
             session.journal.note(
                 f"{seen.candidate.label} was run on Python {seen.recipe.python}, which it needs."

@@ -2,7 +2,7 @@
 
 from firstbad.driver.session import Session
 from firstbad.envs.recipe import Recipe
-from firstbad.index.releases import Fit, find_release
+from firstbad.index.releases import Fit
 
 _MOST_FETCHED = 300e6  # bytes
 
@@ -10,9 +10,8 @@ _MOST_FETCHED = 300e6  # bytes
 def too_dear(session: Session, recipe: Recipe, at_hand: Recipe) -> bool:
     """Whether an exact recipe needs a large download, or a compiler, beyond what another has installed."""
     had = at_hand.versions if recipe.python == at_hand.python else {}
-    new = {name: v for name, v in recipe.versions.items() if v != had.get(name) and v[0] != "@"}
-    pages = session.world.catalog.read_all(new)
-    releases = [release for name, version in new.items() if (release := find_release(pages[name], version))]
+    lacking = session.runner.downloads.lacking(recipe)
+    releases = [release for name, release in lacking.items() if recipe.versions[name] != had.get(name)]
     compiled = (
         each for each in releases if any(".whl" in f.name and "-none-" not in f.name for f in each.files)
     )

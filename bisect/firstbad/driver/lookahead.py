@@ -28,6 +28,8 @@ class Lookahead:
         unbuilt = self._space.weights and Shortcut.LAID in session.shortcuts
         if not (unbuilt := unbuilt and (not probes or Shortcut.LAID in probes[-1].shortcuts)):
             self.keep_only([name for name in self._tasks if self._search.wanted(name)])
+        elif self._space.unbuilt:
+            return
         busy = sum(not task.done() for task in self._tasks.values())
         spare = min(_MOST_AT_ONCE, (os.cpu_count() or 1) - session.scheduler.jobs()) - busy
         if spare <= 0:

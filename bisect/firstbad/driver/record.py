@@ -16,7 +16,7 @@ from firstbad.store.details import save_script
 from firstbad.system.redact import is_secret, redact
 
 # Options that say where or how fast, not what: they name this machine's paths and addresses, or its size.
-_LOCAL = ("index", "scheduler", "resource", "jobs", "offline", "write-patch")
+_LOCAL = ("index", "scheduler", "resource", "jobs", "offline", "max-download", "write-patch")
 
 
 def blank_result(session: Session, status: Status) -> Result:

@@ -14,6 +14,7 @@ from firstbad.errors import InputError
 from firstbad.observe.certainty import Certainty, Repeated
 from firstbad.observe.chance import HASH_SEED, Chance
 from firstbad.observe.criterion import Criterion, Difference, Failure, Metric
+from firstbad.observe.downloads import Downloads
 from firstbad.observe.journal import Journal
 from firstbad.observe.measured import Measured
 from firstbad.observe.observation import Undecided
@@ -109,7 +110,8 @@ class Session:
 def open_session(case: Case, world: World, emit: events.Listener) -> Iterator[Session]:
     settings, journal = case.settings, Journal(emit)
     question = digest(case.source, case.command, case.dependencies, settings)
-    runner = Runner(world, question, Sharing.FLAT if settings.no_shortcuts else Sharing.LAYERED)
+    sharing = Sharing.FLAT if settings.no_shortcuts else Sharing.LAYERED
+    runner = Runner(world, question, sharing, Downloads(world, settings.max_download, journal.notice))
     shortcuts, slots = _shortcuts(settings, runner.description.remote), runner.description.slots
     program = Program(case, world.workdir, settings.match)
     criterion: Criterion = Failure(case.source, settings.match)

@@ -49,7 +49,11 @@ def dist_info(site: Path, package: str) -> Path | None:
 def recorded_files(site: Path, package: str) -> dict[str, str]:
     """The package's files in site-packages, its metadata included, each with the hash in its RECORD."""
     info = dist_info(site, package)
-    if info is None or not (info / "RECORD").exists():
+    return recorded_in(info) if info else {}
+
+
+def recorded_in(info: Path) -> dict[str, str]:
+    if not (info / "RECORD").exists():
         return {}
     rows = csv.reader((info / "RECORD").read_text("utf-8", errors="replace").splitlines())
     return {

@@ -5,19 +5,22 @@ looks like one ordinary install: compiled libraries find their neighbours, and t
 """
 
 import contextlib
+import functools
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 
+from firstbad.envs.bytecode import Bytecode
 from firstbad.envs.commits import builds_of_exact
 from firstbad.envs.installed import code_files
-from firstbad.envs.laying import Bytecode, lay
+from firstbad.envs.laying import lay
 from firstbad.envs.recipe import Laid, PutBack, Recipe, Release
 from firstbad.envs.uv import Uv
-from firstbad.envs.venvs import link_tree, make_venv, site_of
+from firstbad.envs.venvs import copy_tree, link_tree, make_venv, site_of
+from firstbad.envs.wheelcache import take_from_user
 from firstbad.store.cache import digest, fingerprint
 from firstbad.versions.requirements import pin, pinned
 
@@ -46,8 +49,10 @@ class Environment:
         code = (path for path in self.files if path.endswith((".py", ".so", ".pyd")))
         return frozenset(path.split("/")[0].split(".")[0] for path in code) - _NOT_THE_PACKAGE
 
-    def tampered(self) -> list[Path]:
-        return [folder for folder, seal in self.seals.items() if fingerprint(folder) != seal]
+    def tampered(self, but: Path | None = None) -> list[Path]:
+        return [
+            folder for folder, seal in self.seals.items() if folder != but and fingerprint(folder) != seal
+        ]
 
 
 class _Overlap(Exception):
@@ -59,17 +64,16 @@ def environment(recipe: Recipe, sharing: Sharing, uv: Uv, bytecode: Bytecode) ->
     """Hold the environment of an exact recipe."""
     assert recipe.exact
     with contextlib.ExitStack() as held:
-        if recipe.put_back:
-            laid: Laid | PutBack = recipe.put_back
-            below = replace(recipe, put_back=None)
-        elif isinstance(recipe.source, Laid):
-            laid, below = recipe.source, replace(recipe, source=recipe.source.template)
-        else:
-            yield _install(recipe, sharing, uv, held)
+        laid = recipe.put_back or PutBack({}, {})
+        if isinstance(source := recipe.source, Laid):
+            laid = PutBack(source.files | laid.files, source.blobs | laid.blobs)
+            recipe = replace(recipe, source=source.template)
+        template = _install(replace(recipe, put_back=None), sharing, uv, bytecode, held)
+        if not laid.files:
+            yield template
             return
-        template = held.enter_context(environment(below, sharing, uv, bytecode))
-        copy = _linked_copy(template, held.enter_context(uv.cache.scratch()), recipe.python)
-        held.enter_context(lay(laid, copy.home, recipe.python, bytecode))
+        copy = _copied(template, held.enter_context(uv.cache.scratch()), recipe.python, link_tree)
+        held.enter_context(lay(laid, copy.home, recipe.python, recipe.package or "", bytecode))
         files = sorted({*template.files, *laid.files})
         yield replace(copy, files=tuple(path for path in files if laid.files.get(path, True)))
 
@@ -82,17 +86,26 @@ def repair(damaged: list[Path], recipe: Recipe, uv: Uv) -> None:
         uv.cache.discard(data)
 
 
-def _linked_copy(template: Environment, venv: Path, python: str) -> Environment:
-    link_tree(template.venv, venv)
+def editable_copy(template: Environment, venv: Path, python: str) -> Environment:
+    """One whose text files are its own, those of the base included."""
+    return _copied(template, venv, python, functools.partial(copy_tree, through=template.base))
+
+
+def _copied(
+    template: Environment, venv: Path, python: str, copy: Callable[[Path, Path], None]
+) -> Environment:
+    copy(template.venv, venv)
     home = site = site_of(venv, python)
     if template.home != template.site:
-        link_tree(template.home, home := venv / "tree")
+        copy(template.home, home := venv / "tree")
         (site / _TREE_LINK).unlink()
         (site / _TREE_LINK).write_text(f"{home}\n")
     return replace(template, venv=venv, site=site, home=home)
 
 
-def _install(recipe: Recipe, sharing: Sharing, uv: Uv, held: contextlib.ExitStack) -> Environment:
+def _install(
+    recipe: Recipe, sharing: Sharing, uv: Uv, bytecode: Bytecode, held: contextlib.ExitStack
+) -> Environment:
     builds = held.enter_context(builds_of_exact(recipe, uv, share=sharing != Sharing.FLAT)).by_package
     package, seals = [str(build.wheel) for build in builds.values() if build.wheel], {}
     trees = {name: build.tree for name, build in builds.items() if build.tree}
@@ -106,8 +119,14 @@ def _install(recipe: Recipe, sharing: Sharing, uv: Uv, held: contextlib.ExitStac
         data = next(p for p in tree.parents if p.parent.parent == uv.cache.root / "builds")
         seals[data] = uv.cache.seal(data)
 
-    def fill(venv: Path, install: list[str], *, copy: bool = False) -> None:
-        make_venv(venv, recipe.python, install, uv, copy=copy)
+    def install(venv: Path, wanted: Sequence[str], *, copy: bool = False) -> None:
+        named = {name: version for name, version in recipe.versions.items() if pin(name, version) in wanted}
+        take_from_user(uv.cache, named, recipe.python)
+        make_venv(venv, recipe.python, wanted, uv, copy=copy)
+        bytecode.restore(site_of(venv, recipe.python), recipe.python)
+
+    def fill(venv: Path, wanted: list[str], *, copy: bool = False) -> None:
+        install(venv, wanted, copy=copy)
         if tree:
             (site_of(venv, recipe.python) / _TREE_LINK).write_text(f"{tree}\n")
         for name, other in trees.items():
@@ -128,7 +147,7 @@ def _install(recipe: Recipe, sharing: Sharing, uv: Uv, held: contextlib.ExitStac
         held_pins = dict(sorted(recipe.pins.items() - on_top.items()))
         below = base = shared(
             replace(recipe, package=None, source=None, others={}, pins=held_pins).key,
-            lambda venv: make_venv(venv, recipe.python, pinned(held_pins), uv),
+            lambda venv: install(venv, pinned(held_pins)),
         )
 
         def make_layer(venv: Path) -> None:

@@ -5,30 +5,23 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from firstbad.envs.bytecode import Bytecode, name_for
 from firstbad.envs.recipe import Laid, PutBack
 from firstbad.store.cache import remove
 
-# Python trusts bytecode whose source has the recorded time and size. Every laid file gets this time, and
-# its bytecode is kept by the source's hash, so nearby commits compile only what differs between them.
-_LAID_AT = 1_000_000_000
-_MOST_KEPT = 20_000
-
-Bytecode = dict[tuple[Path, str], bytes]  # (its path in site-packages, the source's blob) -> contents
-
 
 @contextlib.contextmanager
-def lay(laid: Laid | PutBack, site: Path, python: str, bytecode: Bytecode) -> Iterator[None]:
+def lay(laid: Laid | PutBack, site: Path, python: str, package: str, bytecode: Bytecode) -> Iterator[None]:
     """Files in `site` are hard links to the template's, so they are replaced and never written to."""
-    tag = "cpython-" + python.replace(".", "")
-    compiled = {}
+    modules = []
     for name, blob in sorted(laid.files.items(), key=lambda item: item[1] is not None):  # deletions first
         path = site / name
-        pyc = path.parent / "__pycache__" / f"{path.stem}.{tag}.pyc"
         was_a_program = os.access(path, os.X_OK)
         if path.is_file():
             path.unlink()
             if path.suffix == ".py":
-                pyc.unlink(missing_ok=True)
+                tag = "cpython-" + python.replace(".", "")
+                (path.parent / "__pycache__" / f"{path.stem}.{tag}.pyc").unlink(missing_ok=True)
         if blob is None:
             _prune(path.parent, site)
             continue
@@ -36,17 +29,11 @@ def lay(laid: Laid | PutBack, site: Path, python: str, bytecode: Bytecode) -> It
         path.write_bytes(laid.blobs[blob])
         if was_a_program:
             path.chmod(0o755)
-        os.utime(path, (_LAID_AT, _LAID_AT))
         if path.suffix == ".py":
-            key = (pyc.relative_to(site), blob)
-            if known := bytecode.get(key):
-                pyc.parent.mkdir(exist_ok=True)
-                pyc.write_bytes(known)
-            else:
-                compiled[key] = pyc
+            modules.append((name, name_for(laid.blobs[blob])))
+    bytecode.put(site, python, package, modules)
     yield
-    if len(bytecode) < _MOST_KEPT:
-        bytecode.update({key: pyc.read_bytes() for key, pyc in compiled.items() if pyc.is_file()})
+    bytecode.keep(site, python, package, modules)
 
 
 def _prune(folder: Path, site: Path) -> None:

@@ -53,6 +53,7 @@ class Laid:
     template: Release | Commit
     files: dict[str, str | None]  # installed path -> git blob, or None to delete it
     blobs: dict[str, bytes]
+    whole: bool = False  # these are known to be the files that a build would install, so it is no shortcut
 
     @property
     def key(self) -> str:
@@ -99,6 +100,11 @@ class Recipe:
         if self.exact:
             return digest(installed)
         return digest(installed, self.requirements, self.extras, self.no_deps, self.as_of, self.keep_pins)
+
+    @property
+    def stands_in(self) -> bool:
+        """Whether a build might install something else."""
+        return isinstance(self.source, Laid) and not self.source.whole
 
     @property
     def other_keys(self) -> list[tuple[str, str]]:

@@ -1,6 +1,7 @@
 """Making one virtual environment."""
 
 import os
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from firstbad.envs.uv import Uv, exactly
 
 HOOK_VARIABLE = "FIRSTBAD_HOOK"
 _HOOK = f"import os; exec(os.environ.pop({HOOK_VARIABLE!r}, ''), {{}})\n"
+_NEVER_EDITED = (".pyc", ".h", ".hpp", ".cuh")
+_LARGEST_EDITED = 2**20
 
 
 def site_of(venv: Path, python: str) -> Path:
@@ -23,6 +26,22 @@ def make_venv(venv: Path, python: str, install: Sequence[str], uv: Uv, *, copy: 
     if install:
         mode = ["--link-mode", "copy"] if copy else []
         uv.install(venv, "--no-deps", *mode, "--", *map(exactly, install))
+
+
+def copy_tree(source: Path, target: Path, through: Path | None) -> None:
+    """A copy of all that a person might edit, and links to the rest. Links into `through` are followed."""
+    target.mkdir(exist_ok=True)
+    for entry in os.scandir(source):
+        link = Path(entry.path).readlink() if entry.is_symlink() else None
+        path = target / entry.name
+        if link and not (through and link.is_relative_to(through)):
+            path.symlink_to(link)
+        elif entry.is_dir():
+            copy_tree(Path(entry.path), path, through)
+        elif entry.name.endswith(_NEVER_EDITED) or entry.stat().st_size > _LARGEST_EDITED:
+            path.hardlink_to(link or entry.path)
+        else:
+            shutil.copy2(entry.path, path)
 
 
 def link_tree(source: Path, target: Path) -> None:

@@ -8,6 +8,10 @@ from dataclasses import dataclass
 from firstbad.git.repository import Tree
 
 NATIVE_SOURCE = re.compile(r"\.(c|cc|cpp|cxx|h|hpp|pyx|pxd|pxi|rs|cu|cuh|f|f90|go|zig)(\.in|\.tp)?$")
+PACKAGING = re.compile(
+    r"(^|/)(setup\.(py|cfg)|pyproject\.toml|MANIFEST\.in|meson\.build|\.gitignore|\w*(build|hatch)\w*\.(py|toml))$"
+    r"|^requirements"
+)
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,15 @@ class Layout:
     prefixes: dict[str, str]  # top-level installed name -> the folder of the tree that holds it
     sources: Tree  # what its own commit had under those names, by installed path; some of it is left out
     native: Tree  # its commit's sources of compiled code
+
+    def equals_tree(self, other: "Layout") -> bool:
+        """Whether nothing installed was generated or compiled, nor anything left out that the other has."""
+        left_out = self.sources.keys() - self.installed.keys()
+        return self.installed.items() <= self.sources.items() and left_out.isdisjoint(other.installed)
+
+    def holds(self, path: str) -> bool:
+        """Whether a path of the tree lies in the package."""
+        return any(f"{path}/".startswith(f"{prefix}{top}/") for top, prefix in self.prefixes.items())
 
     def changes_for(self, tree: Tree) -> dict[str, str | None] | None:
         """What to write (a blob) or delete (None) to make the install that of `tree`; None if unclear."""

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from firstbad.cases.settings import Settings
+from firstbad.envs.recipe import Laid
 from firstbad.observe.observation import Candidate, Contradiction, Observation, Undecided
 from firstbad.observe.prober import Prober
 from firstbad.observe.seeds import try_seeds
@@ -204,6 +205,8 @@ def _agreement(prober: Prober, sides: Sequence[Observation]) -> Agreement:
 
 
 def how_installed(sides: Sequence[Observation]) -> str:
+    if any(isinstance(side.recipe.source, Laid) for side in sides):
+        return "installed from their trees, which the wheels equal file for file"
     return "built and " * any(side.candidate.level == "commit" for side in sides) + "installed"
 
 

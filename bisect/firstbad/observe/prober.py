@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from statistics import median
 
-from firstbad.envs.recipe import Laid, Recipe, Untestable
+from firstbad.envs.recipe import Recipe, Untestable
 from firstbad.observe.chance import HASH_SEED, Chance
 from firstbad.observe.criterion import Criterion
 from firstbad.observe.journal import Journal
@@ -166,7 +166,7 @@ class Prober:
             sample = NEXT if runs or self.every_run_counts or purpose in _FRESH else 0
             exact, run, taken = self.run(recipe, allowed, self._timeout(allowed, purpose), sample)
             runs.append(run)
-        taken |= {Shortcut.LAID} if isinstance(recipe.source, Laid) else set()
+        taken |= {Shortcut.LAID} if recipe.stands_in else set()
         return self.record(candidate, exact, runs, purpose, taken, time.monotonic() - started)
 
     def _until_clear(self, first: Observation, purpose: Purpose) -> Observation:

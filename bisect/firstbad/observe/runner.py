@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from firstbad.envs.installed import Contents
 from firstbad.envs.layers import Sharing
 from firstbad.envs.recipe import Commit, Laid, Recipe, Untestable
+from firstbad.observe.downloads import Downloads
 from firstbad.observe.program import Program
 from firstbad.observe.shortcuts import Shortcut, Shortcuts
 from firstbad.observe.world import World
@@ -35,10 +36,10 @@ class _Stored:
 
 
 class Runner:
-    def __init__(self, world: World, question: str, sharing: Sharing) -> None:
+    def __init__(self, world: World, question: str, sharing: Sharing, downloads: Downloads) -> None:
         """An interrupted search of the same `question` keeps its token, and so knows its own runs."""
         self.description = world.machine.describe()
-        self.sharing = sharing
+        self.sharing, self.downloads = sharing, downloads
         self.runs = 0
         self.preload: tuple[str, ...] = ()  # what a fork finds imported
         self._world, self._question = world, question
@@ -80,14 +81,14 @@ class Runner:
         """Get ready for a run that may follow."""
         with contextlib.suppress(Untestable):
             if self.sharing != Sharing.PRIVATE:
-                self._world.machine.install(self.resolve(recipe), self.sharing)
+                self._world.machine.install(self._admitted(self.resolve(recipe)), self.sharing)
 
     def contents(self, recipe: Recipe) -> Contents:
         sharing = Sharing.FLAT if self.sharing == Sharing.PRIVATE else self.sharing
-        return self._world.machine.contents(recipe, sharing)
+        return self._world.machine.contents(self._admitted(recipe), sharing)
 
     def read(self, recipe: Recipe, paths: Sequence[str]) -> dict[str, bytes]:
-        return self._world.machine.read(recipe, self.sharing, paths)
+        return self._world.machine.read(self._admitted(recipe), self.sharing, paths)
 
     def run(
         self, program: Program, recipe: Recipe, allowed: Shortcuts, timeout: float, sample: int | None = 0
@@ -97,7 +98,7 @@ class Runner:
         Each `sample` is stored apart, so that a continued search gets them all back. None replaces the first.
         """
         records, (what, how) = self._world.records, program.key
-        laid = frozenset({Shortcut.LAID} if isinstance(recipe.source, Laid) else ())
+        laid = frozenset({Shortcut.LAID} if recipe.stands_in else ())
         key = digest(digest(what, (*how, self.description.key)), installed(recipe), sample or 0)
         stored = None if sample is None else records.get("run", key, _Stored)
         if stored and program.workdir.unchanged(stored.run.reads):
@@ -116,7 +117,7 @@ class Runner:
         self, program: Program, recipe: Recipe, allowed: Shortcuts, timeout: float
     ) -> tuple[Run, Shortcuts]:
         probe = replace(
-            program.probe(recipe),
+            program.probe(self._admitted(recipe)),
             timeout=timeout,
             sharing=self.sharing,
             trace=Shortcut.TRACED in allowed and bool(recipe.package),
@@ -136,6 +137,11 @@ class Runner:
             Shortcut.HURRIED: run.timed_out and Shortcut.HURRIED in allowed and timeout < program.timeout,
         }
         return replace(run, dependencies=()), frozenset(shortcut for shortcut in taken if taken[shortcut])
+
+    def _admitted(self, recipe: Recipe) -> Recipe:
+        if not self.description.remote:  # each worker has a cache of its own
+            self.downloads.admit(recipe)
+        return recipe
 
     @contextlib.contextmanager
     def _only_once(self, recipe: Recipe) -> Iterator[None]:

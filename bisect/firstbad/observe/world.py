@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import functools
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from typing import Protocol
 from firstbad import events
 from firstbad.cases.case import Case
 from firstbad.envs.recipe import Commit
+from firstbad.envs.wheelcache import is_downloaded
 from firstbad.git.addresses import is_remote
 from firstbad.git.checkouts import Checkout, checkout_here, checkout_in
 from firstbad.git.client import Git, open_git
@@ -47,7 +49,7 @@ class World:
     machine: Machine
     records: Records
     workdir: Workdir
-    downloaded: Callable[[str, str], bool]  # whether a release's wheel is in the cache
+    downloaded: Callable[[str, str, str], bool]  # whether a release's wheel for a Python is in a cache
     now: Callable[[], str]
 
 
@@ -67,9 +69,7 @@ def open_world(case: Case, results: Path | None, emit: events.Listener) -> Itera
                 workdir=snapshot(case, {cache.root, *([results.absolute()] if results else [])}),
                 machine=held.enter_context(contextlib.closing(_machine(case, cache, emit))),
                 records=records,
-                downloaded=lambda name, version: any(
-                    cache.root.glob(f"uv/wheels-*/**/{name}/{version}-*.http")
-                ),
+                downloaded=functools.partial(is_downloaded, cache),
                 now=now,
             )
     except OSError as error:

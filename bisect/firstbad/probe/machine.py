@@ -10,14 +10,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
+from firstbad.envs.bytecode import Bytecode
 from firstbad.envs.installed import Contents, read_contents
 from firstbad.envs.layers import Environment, Sharing, environment, repair
-from firstbad.envs.laying import Bytecode
 from firstbad.envs.pythons import installed_pythons
 from firstbad.envs.recipe import Recipe, Untestable
 from firstbad.envs.resolve import resolve
 from firstbad.envs.uv import Uv
-from firstbad.envs.venvs import HOOK_VARIABLE
+from firstbad.envs.venvs import HOOK_VARIABLE, site_of
 from firstbad.probe.folders import Folders
 from firstbad.probe.kept import file_times, kept_files
 from firstbad.probe.ranks import own_variables, shared_variables
@@ -32,6 +32,7 @@ from firstbad.system.redact import is_secret, redact
 
 _GRACE_SECONDS = 60
 _NEARLY_FULL = 2**20
+_ENTRY_POINT = re.compile(rb"#!/bin/sh\n'''exec' ")  # as uv starts the scripts of a relocatable environment
 # Variables that differ between two shells, or two CI jobs, without changing what a script does.
 _INCIDENTAL = re.compile(
     r"_|(OLD)?PWD|SHLVL|COLUMNS|LINES|WINDOWID|STY|GPG_TTY|INVOCATION_ID|JOURNAL_STREAM|PYTEST_CURRENT_TEST"
@@ -72,7 +73,7 @@ class Machine(Protocol):
 class LocalMachine:
     def __init__(self, cache: Cache) -> None:
         self.cache = cache
-        self._bytecode: Bytecode = {}
+        self._bytecode = Bytecode(cache)
         self._supervisors = Supervisors(cache)
         self._folders = Folders(cache)
         self._budget = Budget(cache)
@@ -107,7 +108,10 @@ class LocalMachine:
         with self.environment(probe.recipe, probe.sharing) as env:
             with self.cache.lock("busy", shared=not probe.timed):
                 run = self._run_in(env, probe)
-            damaged = env.tampered()
+            # Looking at every file of a base can take longer than a fork, which only proposes.
+            damaged = env.tampered(but=env.base if run.forked else None)
+            for folder in () if damaged else env.seals:
+                self._bytecode.used(site_of(folder, probe.recipe.python), probe.recipe.python)
         if damaged:
             # This run or one beside it wrote into shared files, so neither can be trusted.
             repair(damaged, probe.recipe, Uv(self.cache, probe.recipe.indexes))
@@ -117,6 +121,8 @@ class LocalMachine:
     def close(self) -> None:
         self._supervisors.close()
         self._folders.close()
+        with contextlib.suppress(OSError):
+            self._bytecode.collect()
 
     @contextlib.contextmanager
     def environment(self, recipe: Recipe, sharing: Sharing) -> Iterator[Environment]:
@@ -161,10 +167,12 @@ class LocalMachine:
         witness, chosen = witness_code(scratch, env, trace=probe.trace), dict(v.split("=", 1) for v in extra)
         with contextlib.ExitStack() as held:
             fork, supervisor = None, None
-            if probe.script and env.base and probe.preload:
+            arguments = python_arguments(command, folder, env) if probe.preload else None
+            if arguments and env.base:
                 parent = chosen | {"PWD": "/", "PATH": os.environ.get("PATH", "")}
                 supervisor = held.enter_context(self._supervisors.forking(env.base, probe.preload, parent))
             if supervisor:
+                command = [python, *(arguments or ())]
                 fork = {"base": str(env.base), "venv": str(env.venv), "witness": witness}
             else:
                 variables[HOOK_VARIABLE] = witness
@@ -201,6 +209,18 @@ def check_command(program: str, folder: Path, path: str, env: Environment) -> No
         found = None if foreign else found
     if not found:
         raise Untestable(f"the environment has no command {program} (add its package with --with)")
+
+
+def python_arguments(command: Sequence[str], folder: Path, env: Environment) -> list[str] | None:
+    """What the environment's Python would be given, if the command only starts a script or a module."""
+    program, arguments = env.venv / "bin" / command[0], list(command[1:])
+    if program.parent != env.venv / "bin" or not program.is_file():
+        return None
+    if not re.fullmatch(r"python[\d.]*", program.name):
+        with program.open("rb") as file:
+            return [str(program), *arguments] if _ENTRY_POINT.match(file.read(1000)) else None
+    is_module = arguments[:1] == ["-m"] and arguments[1:]
+    return arguments if is_module or (arguments and (folder / arguments[0]).is_file()) else None
 
 
 def _hardware() -> str:

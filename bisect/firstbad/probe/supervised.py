@@ -19,6 +19,7 @@ from firstbad.system.processes import POLL_SECONDS, check_cancelled, inherited
 AGENT = Path(__file__).with_name("agent")
 _WORTH_FORKING = 0.25  # seconds of imports
 _LONGEST_PRELOAD = 300
+_IDLE_MEMORY = 2**30  # bytes, for those that wait in case their environment comes up again
 
 
 class Supervisor:
@@ -41,6 +42,7 @@ class Supervisor:
         )
         self._loaded: set[str] = set()
         self._saving = 0.0
+        self.memory = 0
 
     def preload(self, modules: Sequence[str]) -> bool:
         """Import those that it lacks, and say whether forks of it are safe and pay."""
@@ -52,6 +54,7 @@ class Supervisor:
             except OutsideError:
                 return False
             self._loaded.update(wanted)
+            self.memory = answer["memory"]
             self._saving = self._saving + answer["seconds"] if answer["safe"] else 0
         return self._saving >= _WORTH_FORKING
 
@@ -107,9 +110,12 @@ class Supervisors:
         if key in self._refused:
             yield None
             return
-        for other in self._forking.keys() - {key}:
-            self._close(self._forking[other])  # each may hold gigabytes
-        idle = self._forking.setdefault(key, [])
+        with self._lock:
+            self._forking[key] = idle = self._forking.pop(key, [])  # the latest used comes last
+            others, held = list(self._forking.values())[-2::-1], 0
+        for other in others:
+            if (held := held + sum(each.memory for each in other)) > _IDLE_MEMORY:
+                self._close(other)
         with self._lent(self._take(idle) or Supervisor(self._cache, env, base), idle) as supervisor:
             if supervisor.preload(modules):
                 yield supervisor

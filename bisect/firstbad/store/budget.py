@@ -7,7 +7,6 @@ at, and the whole is measured, and pruned, when that estimate nears the budget.
 import contextlib
 import fcntl
 import os
-import re
 import shutil
 import sqlite3
 import threading
@@ -23,6 +22,7 @@ from firstbad.errors import InputError
 from firstbad.store.cache import Cache, delete_unused
 from firstbad.store.inventory import ENTRIES, Item, added_size, arrivals, measure, sizes_by_kind
 from firstbad.system.processes import POLL_SECONDS, check_cancelled
+from firstbad.system.sizes import bytes_in
 
 VARIABLE = "FIRSTBAD_CACHE_BUDGET"
 DEFAULT = 30 * 10**9
@@ -37,11 +37,9 @@ _TRUSTED_SECONDS = 86400  # items grow unseen: bytecode, fetched commits, compil
 
 def parse_size(text: str, name: str) -> int:
     """Bytes. `name` says in errors where the text came from."""
-    found = re.fullmatch(r"(?i)(\d{1,15}(?:\.\d+)?) ?(?:([kmgt])(i?)b?|b)|0", text.strip())
-    if not found:
+    if (size := bytes_in(text)) is None:
         raise InputError(f"{name} is {text!r}, which is not a size.", "Give one such as 10GB or 500MB.")
-    power = " kmgt".index((found[2] or " ").lower())
-    return int(float(found[1] or 0) * (1024 if found[3] else 1000) ** power)
+    return size
 
 
 @dataclass(frozen=True)

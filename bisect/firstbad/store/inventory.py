@@ -15,9 +15,9 @@ from pathlib import Path
 
 from firstbad.system.processes import check_cancelled
 
-ENTRIES = ("envs", "builds", "repos", "compiler")
+ENTRIES = ("envs", "builds", "repos", "compiler", "bytecode")
 _KEY = re.compile(r"[0-9a-f]{24}")
-_SCRATCH = re.compile(r"tmp\w{8}")
+_SCRATCH = re.compile(r"[0-9a-f]{12}|tmp\w{8}")
 _PYTHON = re.compile(r"cpython-3\.\d+\.\d+.*")
 _BUCKET = re.compile(r"[a-z-]+-v\d+|\.tmp\w+")
 _ANY = re.compile(r"[^.].*")

@@ -10,7 +10,7 @@ from firstbad.driver.ends.question import ends_are_environments, likely_package,
 from firstbad.driver.ends.snapshots import TODAY, read_snapshot, snapshot_candidate
 from firstbad.driver.ends.versions import default_bad, read_end
 from firstbad.driver.session import Session, real_session
-from firstbad.envs.layers import Sharing
+from firstbad.envs.layers import editable_copy
 from firstbad.envs.recipe import Untestable
 from firstbad.errors import InputError
 from firstbad.events import Listener
@@ -46,7 +46,8 @@ def workplace(case: Case, end: str, program: str | None, listener: Listener | No
             if not seen.recipe.exact:
                 raise Untestable(seen.run.untestable)
             with session.journal.busy(f"a copy of {seen.candidate.label}"):
-                env = held.enter_context(machine.environment(seen.recipe, Sharing.PRIVATE))
+                shared = held.enter_context(machine.environment(seen.recipe, session.runner.sharing))
+                env = editable_copy(shared, held.enter_context(machine.cache.scratch()), seen.recipe.python)
             folder = held.enter_context(machine.cache.scratch()) / "work"
             unpack(session.world.workdir, folder, env.modules, case.script)
             variables = script_variables(env, case.settings.env, folder) | processes.mark()

@@ -142,6 +142,7 @@ class _CommitSearch:
             fix=self.fix,
             weights=weigh(self.repository, tip, floor, self._clues(len(graph))) if guessing else {},
             second_thoughts=functools.cache(functools.partial(self._undoing, graph)),
+            unbuilt=functools.cache(self.unbuilt.whole) if self._trees_will_do() else None,
             levels=2 if any(side.sha != side.observation.name for side in self.sides) else 1,
         )
         bisection = Bisection(self.session, space)
@@ -159,6 +160,11 @@ class _CommitSearch:
         named += (origin.merge, origin.picked_from) if origin else ()
         self.session.journal.commits |= self.repository.describe(sha for sha in named if sha)
         return pair, origin
+
+    def _trees_will_do(self) -> bool:
+        subject, session = self.subject, self.session
+        plain = not (subject.edited or subject.repairs or (session.settings.build and subject.project.own))
+        return plain and Shortcut.LAID in session.shortcuts and bool(self.unbuilt.releases)
 
     def _is_old(self, sha: str) -> bool:
         if sha not in self.seen:

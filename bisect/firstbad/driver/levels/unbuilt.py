@@ -1,13 +1,14 @@
 """Commits without builds: their files are laid over a real install, whose compiled parts they reuse."""
 
 import functools
+import itertools
 import threading
 from dataclasses import dataclass
 
 from firstbad.driver.project import Project
 from firstbad.envs.installed import NATIVE_SUFFIXES
 from firstbad.envs.recipe import Commit, Laid, Recipe, Release, Untestable
-from firstbad.git.layout import Layout, learn_layout, native_sources
+from firstbad.git.layout import PACKAGING, Layout, learn_layout, native_sources
 
 
 @dataclass(frozen=True)
@@ -54,15 +55,54 @@ class Unbuilt:
             laid = [(each, files) for each in fitting if (files := each.layout.changes_for(tree)) is not None]
             if not laid:
                 return None
-            template, files = min(laid, key=lambda each: len(each[1]))
-            wanted = {blob for blob in files.values() if blob}
-            self._blobs |= self._repository.blobs(wanted - self._blobs.keys())
-            if not wanted <= self._blobs.keys():
-                return None
-            blobs = {blob: self._blobs[blob] for blob in wanted}
-            if len(self._blobs) > 4 * len(blobs) + 1000:
-                self._blobs = dict(blobs)
-        return self._exact(source=Laid(template.source, files, blobs))
+            return self._laid(*min(laid, key=lambda each: len(each[1])))
+
+    @functools.cached_property
+    def releases(self) -> list[_Template]:
+        """The two, the older first, if each wheel equals its tree. Else none."""
+        two = [each for each in self._templates if isinstance(each.source, Release)][::-1]
+        pairs = itertools.permutations(each.layout for each in two)
+        return two if len(two) == 2 and all(one.equals_tree(other) for one, other in pairs) else []
+
+    def whole(self, parent: str, commit: str) -> dict[str, Recipe]:
+        """Both sides of a commit that only edits files which both releases install; else nothing.
+
+        Each lies over the release of the other side, so its metadata cannot be what makes the change.
+        """
+        (old, new), before, after = self.releases, *map(self._repository.tree, (parent, commit))
+        changed = {path for path, _ in before.items() ^ after.items()}
+        inside = {path for path in changed if old.layout.holds(path) or new.layout.holds(path)}
+        shipped = {
+            prefix + path
+            for each in (old, new)
+            for path in old.layout.installed.keys() & new.layout.installed.keys()
+            if (prefix := each.layout.prefixes.get(path.partition("/")[0])) is not None
+        }
+        if (
+            any(map(PACKAGING.search, changed - inside))
+            or not inside <= shipped & before.keys() & after.keys()
+        ):
+            return {}
+        with self._lock:
+            recipes = {
+                sha: recipe
+                for sha, tree, template in ((parent, before, new), (commit, after, old))
+                if (files := template.layout.changes_for(tree)) is not None
+                if (recipe := self._laid(template, files, whole=True))
+            }
+        return recipes if len(recipes) == 2 else {}
+
+    def _laid(
+        self, template: _Template, files: dict[str, str | None], *, whole: bool = False
+    ) -> Recipe | None:
+        wanted = {blob for blob in files.values() if blob}
+        self._blobs |= self._repository.blobs(wanted - self._blobs.keys())
+        if not wanted <= self._blobs.keys():
+            return None
+        blobs = {blob: self._blobs[blob] for blob in wanted}
+        if len(self._blobs) > 4 * len(blobs) + 1000:
+            self._blobs = dict(blobs)
+        return self._exact(source=Laid(template.source, files, blobs, whole))
 
     def _fits(self, template: _Template, native: dict[str, str]) -> bool:
         compiled = any(path.endswith(NATIVE_SUFFIXES) for path in template.layout.installed)

@@ -160,7 +160,7 @@ def become(job: dict[str, Any], stdout: int, stderr: int) -> None:
 
 
 def run_here(command: list[str], base: str, venv: str, witness: str) -> int:
-    """Do what `python SCRIPT` would do in `venv`, given that this process is the Python of `base`."""
+    """Do what `python SCRIPT` or `python -m MODULE` would do in `venv`. This is the Python of `base`."""
     import importlib
     import runpy
     import site
@@ -168,17 +168,22 @@ def run_here(command: list[str], base: str, venv: str, witness: str) -> int:
     import traceback
 
     sites = [venv + entry[len(base) :] for entry in sys.path if entry.startswith(base + os.sep)]
-    sys.path[:] = [os.getcwd(), *(entry for entry in sys.path if not entry.startswith(base + os.sep))]
+    module = command[2] if command[1] == "-m" else None
+    first = os.getcwd() if module else os.path.dirname(os.path.realpath(command[1]))
+    sys.path[:] = [first, *(entry for entry in sys.path if not entry.startswith(base + os.sep))]
     for folder in sites:
         site.addsitedir(folder)
     importlib.invalidate_caches()
     sys.prefix = sys.exec_prefix = venv
-    sys.executable, sys.argv = command[0], command[1:]
+    sys.executable, sys.argv = command[0], command[2 if module else 1 :]
     scope: dict[str, Any] = {}
     exec(witness, scope)
     code = 0
     try:
-        runpy.run_path(command[1], run_name="__main__")
+        if module:
+            runpy.run_module(module, run_name="__main__", alter_sys=True)
+        else:
+            runpy.run_path(command[1], run_name="__main__")
     except SystemExit as leaving:
         code = leaving.code & 0xFF if isinstance(leaving.code, int) else int(leaving.code is not None)
         if not isinstance(leaving.code, (int, type(None))):
@@ -186,7 +191,7 @@ def run_here(command: list[str], base: str, venv: str, witness: str) -> int:
     except BaseException as error:
         code, sys.last_value = 1, error
         link = error.__traceback__
-        while link and link.tb_frame.f_code.co_filename != command[1]:
+        while link and link.tb_frame.f_code.co_name != "<module>":
             link = link.tb_next
         traceback.print_exception(type(error), error.with_traceback(link), link)
     threading._shutdown()  # type: ignore[attr-defined]
@@ -199,6 +204,7 @@ def run_here(command: list[str], base: str, venv: str, witness: str) -> int:
 def preload(modules: list[str]) -> dict[str, Any]:
     import gc
     import importlib
+    import resource
     import threading
 
     watcher = os.fork()
@@ -219,7 +225,8 @@ def preload(modules: list[str]) -> dict[str, Any]:
     # Daemons are watchers that sleep; if one does hang a fork, a real run shows that.
     workers = [thread for thread in threading.enumerate() if not thread.daemon]
     gc.freeze()  # or each fork's collector would copy every page
-    return {"seconds": time.monotonic() - started, "safe": len(workers) == 1}
+    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1024 if LINUX else 1)
+    return {"seconds": time.monotonic() - started, "safe": len(workers) == 1, "memory": memory}
 
 
 def kill_all(leaders: list[int]) -> None:
