@@ -9,6 +9,8 @@ import pytest
 
 from firstbad import InputError, sweep
 from firstbad.cases.case import load_case
+from firstbad.store.budget import Budget
+from firstbad.store.cache import Cache
 from firstbad.tasks.shell import workplace
 
 CASE = """
@@ -105,3 +107,17 @@ def test_a_syntax_error_is_named_by_every_command(firstbad, script, command):
     script("import acme\ndef broken(:\n")
     done = firstbad(*command)
     assert (done.code, "SyntaxError" in done.err) == (2, True)
+
+
+def test_a_dependency_is_copied_but_for_its_large_files(index, script, world, tmp_path):
+    index.publish("base", "1", {"base/__init__.py": "N = 1", "base/weights": bytes(2**21)})
+    index.publish("acme", "1.2", {"acme.py": "import base\ndef f(): assert base.N == 1"}, requires=["base"])
+    case = load_case(script(CASE), (), {})
+    for _ in range(2):
+        with workplace(case, "1.2", None, None) as place:
+            (folder,) = tmp_path.glob("cache/scratch/*/lib/*/site-packages/base")
+            assert (folder / "weights").stat().st_nlink > 1
+            assert Budget(Cache()).usage().sizes["scratch"] > 0
+            assert subprocess.call(["python", "case.py"], cwd=place.folder, env=place.variables) == 0
+            (folder / "__init__.py").write_text("N = 22")
+            assert subprocess.call(["python", "case.py"], cwd=place.folder, env=place.variables) == 1

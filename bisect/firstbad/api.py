@@ -15,10 +15,8 @@ from firstbad.events import Listener
 from firstbad.groups import Suite
 from firstbad.outcome import Status
 from firstbad.report import folder, patch, table
-from firstbad.report.groups import as_result
 from firstbad.result import Result
 from firstbad.store.details import save_details
-from firstbad.suite.story import open_suite, search_suite
 from firstbad.tasks.check import Checked, check_case
 from firstbad.tasks.shrink import Shrunk, as_found, check_shrinkable, no_sides, results_to_try, shrink_case
 from firstbad.tasks.sweep import sweep_case, was_searched, with_sweep
@@ -53,6 +51,9 @@ def tests(
     **options: Any,
 ) -> Suite:
     """Do what `firstbad tests` does, for the project in the working folder. `arguments` are pytest's."""
+    from firstbad.report.groups import as_result  # not at the top, where every other command would wait
+    from firstbad.suite.story import open_suite, search_suite
+
     report, store = (None if path is None else Path(path) for path in (junit, results))
     if store:
         folder.check_writable(store)

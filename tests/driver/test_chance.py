@@ -85,7 +85,7 @@ def test_the_runs_already_made_count_and_count_once(seed):
 
 def test_a_cheap_steady_failure_is_repeated_on_both_sides():
     (change,) = history([0] * 6 + [1] * 3).search(SCRIPT, **ENDS).changes
-    assert change.confirmation.endswith("The older failed 0 of 5 runs, the newer 5 of 5.")
+    assert "The older failed 0 of 5 runs, the newer 5 of 5." in change.confirmation
     assert change.confidence is None
 
 

@@ -29,7 +29,7 @@ def test_a_steady_failure_in_128_commits_takes_11_runs(library):
     library.commits(90)
     planted = library.commit(module=BROKEN)
     library.commits(37)
-    result = search(good=good, bad="main", repo=str(library.path))
+    result = search(good=good, bad="main", repo=str(library.path), stop_at="commit")
     assert (culprit(result), result.changes[0].release) == (planted, None)
     assert runs_without_repeats(result) <= 11
 
@@ -118,23 +118,25 @@ def test_a_bug_that_came_went_and_came_back(library):
     assert culprit(search(repo=str(library.path), no_shortcuts=True)) == planted
 
 
-def test_a_broken_stretch_over_the_culprit_narrows(library):
+@pytest.mark.parametrize("repairable", [True, False])
+def test_a_broken_stretch_over_the_culprit_is_seen_through_or_narrows(library, repairable):
     library.commit(module=WORKS)
     library.release("1.0")
     last_good = library.commits(4)[-1]
-    stretch = [library.commit(module=UNIMPORTABLE + WORKS), *library.commits(20)]
-    stretch += [
-        library.commit(module=UNIMPORTABLE + BROKEN),
-        *library.commits(20),
-        library.commit(module=BROKEN),
-    ]
+    damage = UNIMPORTABLE if repairable else "import sys\nsys.exit(125)\n"
+    stretch = [library.commit(module=damage + WORKS), *library.commits(20)]
+    planted = library.commit(module=damage + BROKEN)
+    stretch += [planted, *library.commits(20), library.commit(module=BROKEN)]
     library.commits(4)
     library.release("2.0")
-    result = search(repo=str(library.path))
+    result = search(repo=str(library.path), stop_at="commit")
+    if repairable:
+        assert culprit(result) == planted and noted(result, "These are two bugs")
+        return
     commit = result.changes[0].commit
     assert (result.status, commit.before, commit.after) == ("narrowed", last_good, None)
     assert list(commit.candidates) == stretch
-    assert runs_without_repeats(result) - result.changes[0].cause.runs < 25
+    assert runs_without_repeats(result) < 25
 
 
 def test_an_error_that_changes_on_the_way_names_both_commits(library):

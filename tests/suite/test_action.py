@@ -56,7 +56,7 @@ def test_a_red_night_is_searched_from_the_last_green_one(tmp_path, index, world)
 
         call(find_uv_bin(), "venv", "-q", "--clear", "--python", sys.executable, tmp_path / "job")
         call(find_uv_bin(), "pip", "install", "-q", "pytest", f"tip @ git+{tip.url}@{tip.sha()}")
-        call(tmp_path / "job/bin/pytest", "-q", f"--junitxml={temp}/r.xml", check=False)
+        call(tmp_path / "job/bin/python", "-m", "pytest", "-q", f"--junitxml={temp}/r.xml", check=False)
         (temp / "r.xml").rename(acme.path / env["FIRSTBAD_JUNIT"])
         call("bash", "-ec", step["run"])
         return dict(line.split("=", 1) for line in (temp / "output").read_text().splitlines())

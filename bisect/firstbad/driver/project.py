@@ -43,7 +43,7 @@ class Project:
             project = cls(session, name, kept)
         if not (project.releases or project.is_at_hand):
             session.world.catalog.require(name)
-        project.named = True
+        project.named |= project.is_the_checkout or not project.releases
         return project
 
     def contents(self, recipe: Recipe) -> Contents:

@@ -186,6 +186,7 @@ def _link_base(base: Path, layer: Path, python: str) -> None:
 
 
 def _tree_files(tree: Path) -> list[str]:
-    tops = [*tree.glob("*.py"), *(init.parent for init in tree.glob("*/__init__.py"))]
+    modules = (file for file in tree.glob("*.py") if not (file.match("test_*") or file.match("*_test.py")))
+    tops = [*modules, *(init.parent for init in tree.glob("*/__init__.py"))]
     files = (file for top in tops for file in ([top] if top.is_file() else top.rglob("*")))
     return [str(f.relative_to(tree)) for f in files if f.is_file() and "__pycache__" not in f.parts]

@@ -6,8 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
+from urllib.parse import unquote, urlsplit
 
 from packaging.utils import canonicalize_name
 
@@ -83,6 +82,6 @@ def _pin(distribution: importlib.metadata.Distribution) -> str | Why:
         case {"dir_info": {"editable": True}}:
             return Why.EDITABLE
         # conda's packages name the folder that they were built in, which is on no user's machine.
-        case {"url": str(url), "dir_info": _} if Path(url2pathname(urlsplit(url).path)).exists():
+        case {"url": str(url), "dir_info": _} if Path(unquote(urlsplit(url).path)).exists():
             return Why.LOCAL
     return str(distribution.metadata.get_all("Version", [])[0])
