@@ -5,6 +5,7 @@ from textwrap import dedent
 
 import firstbad
 
+GENERATED = {"acme/_version.py": "V = 1"}  # in a wheel and not in its tree, so that commits must be built
 WORKS = "def total(items):\n    return sum(items)\n"
 BROKEN = "def total(items):\n    raise ValueError('cannot add these up')\n"
 REWORDED = "def total(items):\n    raise TypeError('these are no numbers')\n"

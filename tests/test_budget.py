@@ -10,6 +10,7 @@ from dataclasses import replace
 import pytest
 
 from firstbad import cli
+from firstbad.envs.bytecode import Bytecode
 from firstbad.envs.layers import Sharing, environment
 from firstbad.envs.recipe import Recipe, Release
 from firstbad.envs.uv import Uv
@@ -40,7 +41,8 @@ def heavy(index, cache):
             index.publish("heavy", str(version), {"heavy/__init__.py": "", "heavy/weight": WEIGHT})
         python = "{}.{}".format(*sys.version_info)
         recipe = Recipe(python, indexes, package="heavy", source=Release(str(version)), pins=pins, exact=True)
-        return environment(recipe, Sharing.LAYERED, Uv(cache, replace(indexes, offline=offline)), {})
+        uv = Uv(cache, replace(indexes, offline=offline))
+        return environment(recipe, Sharing.LAYERED, uv, Bytecode(cache))
 
     return hold
 

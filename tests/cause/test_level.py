@@ -15,6 +15,7 @@ from firstbad.driver.story import investigate
 from firstbad.errors import InputError
 from kit import Library
 from kit.fakes import FakeWorld
+from scenes import GENERATED
 
 SOURCE = "def price():\n    return {price}\n\n\ndef label():\n    return {label!r}\n"
 SCRIPT = "import acme\nacme.label()\nassert acme.price() == 1, 'wrong price'\n"
@@ -203,12 +204,12 @@ def test_a_repository_that_never_builds_still_names_the_commit(tmp_path, index, 
     broken = library.read(library.pyproject).replace('build-backend = "kitbuild"', 'build-backend = "absent"')
     was, now = (1, 2) if find == "break" else (2, 1)
     library.commit({library.pyproject: broken}, module=module(was))
-    library.release("1.0")
+    library.release("1.0", files=GENERATED)
     for price, label in ((f"{was} + 0", "a"), (f"{was} + 0", "b"), (f"{was} * 1", "b")):
         library.commit(module=module(price, label))
     culprit = library.commit(module=module(now, "c"))
     library.commit(module=module(f"{now} + 0", "d"))
-    library.release("1.1")
+    library.release("1.1", files=GENERATED)
     good, bad = ("1.0", "1.1") if find == "break" else ("1.1", "1.0")
     result = firstbad.run(script(SCRIPT), package="acme", good=good, bad=bad, repo=str(library.path))
     (change,) = result.changes

@@ -1,7 +1,19 @@
 """Commits that take more than copying files, and the shortcuts that such commits defeat."""
 
 from kit import Library
-from scenes import BROKEN, SCRIPT, WORKS, culprit, noted, plant, probed, publish, runs_without_repeats, search
+from scenes import (
+    BROKEN,
+    GENERATED,
+    SCRIPT,
+    WORKS,
+    culprit,
+    noted,
+    plant,
+    probed,
+    publish,
+    runs_without_repeats,
+    search,
+)
 
 C_MODULE = """
 #include <Python.h>
@@ -140,13 +152,13 @@ def test_a_build_command_that_installs(library):
 
 def test_a_patch_is_applied_where_it_fits(library, world):
     library.commit(module=WORKS)
-    library.release("1.0")
+    library.release("1.0", files=GENERATED)
     sound = library.read(library.pyproject)
     library.commit({library.pyproject: sound.replace('backend = "kitbuild"', 'backend = "kitbiuld"')})
     planted = library.commit(module=BROKEN)
     library.commit({library.pyproject: sound})
     (world / "typo.patch").write_text(library.git("show") + "\n")
-    library.release("2.0")
+    library.release("2.0", files=GENERATED)
     unpatched = search(repo=str(library.path))
     assert unpatched.status == "narrowed" and planted in unpatched.changes[0].commit.candidates
     assert culprit(search(repo=str(library.path), patch="typo.patch")) == planted

@@ -199,7 +199,10 @@ SCENARIOS = {
         "share no history",
     ),
     "commits that do not build": Scenario(
-        [commits("b|bB|")], asked("1.0"), "found, acme broke 1.0..1.1", "c1", "See --build"
+        [commits("b|bB|")], asked("1.0", no_shortcuts=True), "found, acme broke 1.0..1.1", "c1", "See --build"
+    ),
+    "commits that need no build": Scenario(
+        [commits("b|bB|")], asked("1.0"), "found, acme broke 1.0..1.1 c1..c2", "c1"
     ),
     "no commit passes, though the release does": Scenario(
         [commits("oo"), release("acme", "1.0", ".", at="c0"), commit("c2", "x"), release("acme", "1.1")],

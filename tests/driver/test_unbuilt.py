@@ -4,7 +4,7 @@ import pytest
 
 import firstbad
 from kit import Library
-from scenes import BROKEN, SCRIPT, WORKS, culprit, plant, probed, publish, search
+from scenes import BROKEN, GENERATED, SCRIPT, WORKS, culprit, plant, probed, publish, search
 
 VERSIONED = """\
 from importlib.metadata import version
@@ -30,7 +30,7 @@ def test_pure_trees_are_confirmed_in_fresh_processes_without_a_build(library, tm
 def test_anything_else_is_built(tmp_path, index, world, reason):
     library = Library(tmp_path / "acme", index=index)
     library.commit(module=WORKS)
-    generated = {"acme/_version.py": "V = 1"} if reason == "a generated file" else {}
+    generated = GENERATED if reason == "a generated file" else {}
     library.release("1.0", files=generated)
     also = {
         "new packaging": {library.pyproject: library.read(library.pyproject) + "# tidied\n"},

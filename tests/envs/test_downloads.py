@@ -65,20 +65,11 @@ def test_the_users_wheels_are_copied_and_never_changed(index, world, tmp_path):
     index.metadata = True  # or resolving would fetch each wheel
     publish(index, {"1": "OWN = 1"}, "base")
     publish(index, {"1.0": WORKS, "2.0": BROKEN}, requires=["base"])
-    install = [
-        "pip",
-        "install",
-        "--quiet",
-        "--python",
-        sys.executable,
-        "--target",
-        tmp_path / "theirs",
-        "base",
-    ]
-    subprocess.run([find_uv_bin(), *install], check=True)
+    install = [find_uv_bin(), "pip", "install", "--quiet", "--python", sys.executable]
+    subprocess.run([*install, "--target", tmp_path / "theirs", "base"], check=True)
     before = fingerprint(tmp_path / "user-uv-cache")
     index.requests.clear()
-    assert search(f"import base\n{SCRIPT}", stop_at="release").status == "found"
+    assert search(stop_at="release").status == "found"
     assert not [each for each in index.requests if "base-1" in each and each.endswith(".whl")]
     search(f"import base\nopen(base.__file__, 'a').write('#')\n{SCRIPT}", stop_at="release")
     assert fingerprint(tmp_path / "user-uv-cache") == before

@@ -5,16 +5,17 @@ from firstbad.cases.settings import Settings
 from firstbad.envs.uv import Uv
 from firstbad.index.config import find_indexes
 from firstbad.store.cache import Cache
+from scenes import GENERATED
 
 
 @pytest.fixture
 def culprit(library, script):
     """`acme` breaks between 1.0 and 1.1, as `case.py` shows."""
     library.commit(module="VALUE = 1")
-    library.release("1.0")
+    library.release("1.0", files=GENERATED)
     library.commits(1)
     sha = library.commit(module="VALUE = 2")
-    library.release("1.1")
+    library.release("1.1", files=GENERATED)
     script("import acme\nassert acme.VALUE == 1\n")
     return sha
 

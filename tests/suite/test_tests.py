@@ -49,7 +49,7 @@ def test_never():
 def test_flaky():
     with open(os.environ["COUNTER"], "a") as counter:
         counter.write(".")
-        assert counter.tell() % 2 == 0
+        assert counter.tell() > 3 and counter.tell() % 2 == 0
 
 def test_crash():
     app.crash()
