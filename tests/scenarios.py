@@ -121,7 +121,7 @@ def planted(history, **world):
 def check(scenario):
     result = planted(scenario.history, **scenario.world).search(scenario.script, **scenario.options)
     probes = " ".join(step.candidate for step in result.steps if step.purpose == "search")
-    assert told(result) == scenario.answer, result.notes
+    assert told(result) == scenario.answer, (told(result), *result.notes)
     assert scenario.probes in (probes, None)
     assert scenario.note in " ".join(result.notes)
     return result

@@ -219,6 +219,15 @@ SCENARIOS = {
     "commits that cannot be imported": expect(
         commits_with_bugs(".| i i ia ia a|"), asked("1.0"), "found, acme broke 1.0..1.1 c2..c3", "two bugs"
     ),
+    "the failure comes with an import error": expect(
+        with_bugs(". ia a a"), asked("1.0"), "found, acme broke 1.0..1.1", "two bugs"
+    ),
+    "likewise in one commit": expect(
+        commits_with_bugs(".| . ia ia a|"), asked("1.0"), "found, acme broke 1.0..1.1 c1..c2", "two bugs"
+    ),
+    "the failure comes with an error from the same statement": expect(
+        with_bugs(". ea ea a"), asked("1.0"), "found, acme broke 1.0..1.1 (1.3)"
+    ),
     "the failure comes as the import is mended": expect(
         with_bugs(". i i a"), asked("1.0"), "found, acme broke 1.2..1.3"
     ),

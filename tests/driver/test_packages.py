@@ -77,6 +77,19 @@ def test_an_added_package_and_entries_that_no_index_has(index, world):
     assert noted(result, "no index has mine 9")
 
 
+@pytest.mark.parametrize("sibling", ["aa", "zz"])
+@pytest.mark.parametrize("ends", [{"package": "acme", "good": "1"}, {"good": "2023-02-01"}])
+def test_the_blame_does_not_circle_among_packages_that_move_in_step(index, world, sibling, ends):
+    for version, module, day in ("1", WORKS, "2023-01-01"), ("2", BROKEN, "2023-03-01"):
+        publish(index, {version: module}, "core", uploaded=day)
+        publish(index, {version: ""}, sibling, requires=[f"core=={version}"], uploaded=day)
+        requires = [f"core=={version}", f"{sibling}=={version}"]
+        publish(index, {version: "from core import total"}, requires=requires, uploaded=day)
+    result = search(**ends, with_="acme", stop_at="release")
+    assert result.status == "found"
+    assert releases(result) == [("acme", "broke", "1", "2"), ("core", "broke", "1", "2")]
+
+
 def test_a_release_that_forces_the_culprit_on_its_users_is_named_too(index, world):
     publish(index, {"1": WORKS, "2": WORKS, "3": BROKEN}, "dep")
     publish(index, {"1.0": "from dep import total"}, requires=["dep<2"])

@@ -72,6 +72,18 @@ class Failure(Criterion):
 
 
 @dataclass(frozen=True)
+class Obstacle(Criterion):
+    """An error that is in the way of a failure. It is gone once the script gets as far as that failure."""
+
+    itself: Criterion
+    behind: Criterion
+
+    def judge(self, runs: Sequence[Run]) -> Judgement:
+        gone = self.behind.judge(runs).outcome == Outcome.FAILURE
+        return Judgement(Outcome.PASS) if gone else self.itself.judge(runs)
+
+
+@dataclass(frozen=True)
 class Metric(Criterion):
     """A candidate passes if it measures like the good end."""
 

@@ -36,7 +36,7 @@ def comment(result: Result, details: Details) -> str:
     if result.repeat:
         blocks += ["To repeat the search:", escape.code_block(result.repeat, "sh")]
     if pins := facts.pins(result):
-        summary = f"<details><summary>{count(len(pins), 'version')} held</summary>"
+        summary = f"<details><summary>{count(len(pins), 'pinned version')}</summary>"
         blocks += [summary, escape.code_block("\n".join(pins)), "</details>"]
     return "\n\n".join(filter(None, blocks)) + "\n"
 

@@ -55,7 +55,10 @@ def _edit_that_moved(session: Session, finding: Finding, name: str) -> tuple[str
     assert finding.pair.other
     good, failing = finding.pair.other.recipe.versions, finding.pair.failing
     bad, requirements = failing.recipe.versions, requirements_of(session)
-    for parent in _parents(finding.pair, name):
+    if finding.subject and name in finding.subject.edited and name in upgraded(good, bad):
+        return None  # who raised it is told already, and others that move in step add nothing
+    direct = set(map(name_of, requirements))
+    for parent in sorted(_parents(finding.pair, name), key=lambda each: each not in direct):
         project = _project(session, parent, finding)
         ends = [
             end.version
@@ -69,7 +72,7 @@ def _edit_that_moved(session: Session, finding: Finding, name: str) -> tuple[str
         held = replace(
             Subject.of(project, requirements).held,
             python=failing.recipe.python,
-            requirements=(*needed, *{name} & set(map(name_of, requirements))),
+            requirements=(*needed, *{name} & direct),
             pins=mixed(rest, good, [name]),
             as_of=failing.recipe.as_of,
             others=failing.commits,

@@ -17,16 +17,17 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
     assert subject
     guilty, dependencies = swap(session, old, new)
     edited = _edited(session, subject, old, new) if dependencies else []
+    editor = replace(subject, edited=tuple(edited))
     if edited and not guilty:
         moves = (
             f"{n} {old.recipe.pins.get(n, 'absent')} -> {new.recipe.pins.get(n, 'absent')}" for n in edited
         )
         session.journal.note(f"It is what {new.candidate.label} requires that matters: {', '.join(moves)}.")
-        yield replace(finding, between=Between.COMMITS, subject=replace(subject, edited=tuple(edited)))
+        yield replace(finding, between=Between.COMMITS, subject=editor)
     elif guilty:
         yield replace(finding, between=Between.COMMITS)
     if dependencies and not (edited and _only_held_back(session, old, new)):
-        yield Finding(dependencies, Between.PACKAGES, subject, anew=bool(edited) and not finding.pair.fix)
+        yield Finding(dependencies, Between.PACKAGES, editor, anew=bool(edited) and not finding.pair.fix)
 
 
 def _edited(session: Session, subject: Subject, old: Observation, new: Observation) -> list[str]:
