@@ -25,6 +25,8 @@ from scenes import BROKEN, SCRIPT, WORKS
 pytestmark = pytest.mark.usefixtures("nowhere")
 
 REPO = "https://x.invalid/acme"
+OLD_WHEEL = "{}-cp39-none-any.whl"
+TWO = {"world": {"pythons": ("3.9", "3.11")}}
 
 
 def source(bugs):
@@ -64,6 +66,12 @@ def requiring(*requirements, module="d"):
         plants += [commit(f"idle{n}", None if n else module), commit(f"c{n}", requires=line.split())]
         plants.append(lambda world, n=n: world.release("acme", f"1.{n}"))
     return plants
+
+
+def too_new(first_bad):
+    """Its bad end is so recent that the search begins on the newer Python."""
+    core = release("core", "1", ".", name=OLD_WHEEL.format("core-1"))
+    return [core, releases("."), first_bad, release("acme", "1.2", "x", uploaded="2024-05-01T00:00:00Z")]
 
 
 def expect(history, options, answer, note="", **more):
@@ -241,6 +249,25 @@ SCENARIOS = {
         "found, acme broke 1.1..1.2",
         "shows on Python 3.9",
         world={"pythons": ("3.9", "3.10", "3.11")},
+    ),
+    "a dependency of the first bad release has no file for the newest Python": expect(
+        too_new(release("acme", "1.1", "x", "core")), asked(), "found, acme broke 1.0..1.1", "too new", **TWO
+    ),
+    "nor has the release itself": expect(
+        too_new(release("acme", "1.1", "x", name=OLD_WHEEL.format("acme-1.1"))),
+        asked(),
+        "found, acme broke 1.0..1.1",
+        "too new",
+        **TWO,
+    ),
+    "but that Python was asked for": expect(
+        too_new(release("acme", "1.1", "x", "core")),
+        asked(python="3.11"),
+        "narrowed, acme broke 1.0..1.1|1.2",
+        **TWO,
+    ),
+    "and the older Python does not help": expect(
+        too_new(release("acme", "1.1", "x", "core==9")), asked(), "narrowed, acme broke 1.0..1.1|1.2", **TWO
     ),
     "on no Python": expect(
         [releases("..")],
