@@ -38,6 +38,16 @@ def test_a_large_download_is_announced_once_before_it_starts(nowhere):
         assert version not in run_by_then
 
 
+def test_nothing_large_is_fetched_ahead_for_a_small_release_that_is_never_run(nowhere):
+    world, said = FakeWorld(), []
+    for n in range(16):
+        world.release("heavy", f"1.{n}", "", size=GIGABYTE)
+        world.release("acme", f"1.{n}", BROKEN if n >= 5 else WORKS, [f"heavy==1.{n}"])
+    world.search(SCRIPT, listener=said.append, package="acme", good="1.0", bad="1.15", stop_at="release")
+    announced = {each.text.split()[5] for each in said if "Downloading" in getattr(each, "text", "")}
+    assert announced == {probe.recipe.pins["heavy"] for probe in world.probes}
+
+
 def test_the_cap_narrows_the_answer_and_says_why(nowhere):
     world = heavy()
     result = world.search(SCRIPT, package="acme", good="1.0", bad="1.5", max_download="2.5GB")

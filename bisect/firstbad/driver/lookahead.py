@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import Future
 
+from firstbad.driver.expense import too_dear
 from firstbad.driver.session import Session
 from firstbad.driver.space import DEAR, Space
 from firstbad.observe.observation import Observation
@@ -62,6 +63,8 @@ class Lookahead:
         return [likeliest, *self._space.parents.get(likeliest, ())[:1]] if likeliest else []
 
     def _prepare(self, name: str) -> None:
-        recipe = self._space.candidate(name).recipe
-        if recipe.package:  # a day's environment may hold a torch of its own
-            self._session.runner.prepare(recipe)
+        """A small release may require a large one, which only resolving shows."""
+        session, recipe = self._session, self._space.candidate(name).recipe
+        exact = session.runner.resolved(recipe) if recipe.package else None
+        if exact and not too_dear(session, exact, session.journal.held or recipe):
+            session.runner.prepare(exact)
