@@ -1,6 +1,8 @@
 """Flaky failures and metrics through the whole story, on fakes."""
 
+import itertools
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -83,7 +85,10 @@ def test_the_runs_already_made_count_and_count_once(seed):
     assert f"older failed 0 of {old} runs, the newer {failed} of {new}." in result.changes[0].confirmation
 
 
-def test_a_cheap_steady_failure_is_repeated_on_both_sides():
+@pytest.mark.parametrize("overhead", [0, 60])
+def test_a_cheap_steady_failure_is_repeated_on_both_sides_however_busy_the_machine(overhead, monkeypatch):
+    clock = SimpleNamespace(monotonic=itertools.count(0, overhead).__next__)
+    monkeypatch.setattr("firstbad.observe.certainty.time", clock)
     (change,) = history([0] * 6 + [1] * 3).search(SCRIPT, **ENDS).changes
     assert "The older failed 0 of 5 runs, the newer 5 of 5." in change.confirmation
     assert change.confidence is None

@@ -78,11 +78,16 @@ class FakeWorld:
     probes: list = field(default_factory=list)  # all that were run
 
     def __post_init__(self):
-        self.chance = random.Random(self.seed)
+        self.generators: dict[str, random.Random] = {}
         self.clock = "2023-01-01T12:00:00Z"
         self.published: dict[str, dict[str, tuple[Published, Build]]] = {}
         self.histories: dict[str, FakeRepository] = {}
         self.records = FakeRecords()
+
+    def chance_for(self, files) -> random.Random:
+        """One for each set of installed files, so that runs side by side draw the same in any order."""
+        seed = f"{self.seed} {sorted(files.items())}"
+        return self.generators.setdefault(seed, random.Random(seed))
 
     def commit(self, package, sha, module=None, requires=None, parents=None) -> str:
         """On `main`, unless `parents` are given. What is left out is as in the first parent."""
@@ -345,7 +350,7 @@ class FakeMachine:
         names = vars(builtins) | {
             "__import__": load,
             "probe": probe,
-            "chance": self.world.chance,
+            "chance": self.world.chance_for(files),
             "Hang": Hang,
         }
         names["print"] = lambda *words: printed.append(" ".join(map(str, words)) + "\n")

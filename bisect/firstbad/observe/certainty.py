@@ -82,7 +82,8 @@ class Certainty:
                 return sides, agreed.confidence
             n = 0 if wanted[0] == Outcome.FAILURE else least
             sides[n], seconds = _again(prober, sides[n])
-            left, chance.repeating = left - seconds, chance.repeating + seconds
+            chance.repeating += seconds
+            left -= sides[n].run.seconds  # only the script's own time, which a busy machine stretches least
 
     def shift(self, old: Observation, new: Observation) -> Shift | None:
         return None

@@ -14,7 +14,7 @@ from firstbad.outcome import Outcome
 AMPLE = 0.999
 # Repeats may take this share of the time that the search has taken, or else so many seconds.
 SHARE = 0.2
-LEAST_SECONDS = 0.4
+LEAST_SECONDS = 0.5
 # A repeat must leave less than this part of the doubt. Those of one side alone soon leave more.
 WORTHWHILE = 0.9
 
