@@ -1,6 +1,6 @@
 # /// script
 # requires-python = ">=3.10,<3.12"
-# dependencies = ["peft", "torch==1.13.1", "scipy"]
+# dependencies = ["peft", "torch==1.13.1", "numpy<2", "scipy"]
 #
 # [tool.firstbad]
 # package = "peft"
@@ -15,6 +15,7 @@
 
 import sys
 from types import ModuleType
+from unittest.mock import patch
 
 import peft
 import torch
@@ -26,7 +27,9 @@ if Version(peft.__version__) >= Version("0.11"):
     from peft.utils import loftq_utils
 
     loftq_utils.is_bnb_available = lambda: True
-    sys.modules["bitsandbytes"] = ModuleType("bitsandbytes")
+    loftq_utils.is_bnb_4bit_available = lambda: False
+    with_bitsandbytes = patch.dict(sys.modules, bitsandbytes=ModuleType("bitsandbytes"))
+    loftq_utils.loftq_init = with_bitsandbytes(loftq_utils.loftq_init)
 
 model = torch.nn.Sequential(torch.nn.Linear(64, 64))
 # At 8 bits peft quantizes with its own code, on the CPU; 4 bits can go to bitsandbytes.
