@@ -67,6 +67,50 @@ def test_a_bug_that_returns_behind_a_moved_companion_is_found():
     assert schedule.check().state == "unchanged"
 
 
+def test_a_release_without_an_upload_time_may_move_companions_as_far_as_any():
+    schedule = Schedule()
+    schedule.check("2.0", needs(5))
+    schedule.world.release("acme", "2.1", needs(5, BROKEN), uploaded=None)
+    newest = schedule.check().result.newest
+    assert (newest.version, newest.outcome, newest.moved) == ("2.1", Outcome.FAILURE, {"dep": "5"})
+
+
+def test_a_commit_from_before_the_moved_companions_runs_with_the_cases_own_pins():
+    world, options = (
+        FakeWorld(),
+        {"package": "acme", "with_": ["dep==1"], "repo": "https://example.invalid/acme"},
+    )
+    world.release("dep", "1", "VERSION = 1")
+    world.commit("acme", "good", WORKS)
+    world.commit("acme", "bad", f"import dep\nassert dep.VERSION == 1\n{BROKEN}")
+    stored = world.search(SCRIPT, good="good", bad="bad", stop_at="commit", **options)
+    world.release("acme", "1.0")
+    world.release("dep", "2", "VERSION = 2")
+    world.commit("acme", "fix", WORKS, ["dep>=2"])
+    world.release("acme", "2.0")
+    with world.session(SCRIPT, stop_at="release", **options) as session:
+        result = check_case(session, stored).result
+    again = next(step for step in result.steps[len(stored.steps) :] if step.candidate == "bad")
+    assert (again.error, result.changes[-1].direction) == (stored.error, "fixed")
+
+
+def test_a_fix_that_a_moved_companion_brings_is_not_put_down_to_the_package():
+    world, options = FakeWorld(), {"package": "acme", "with_": ["dep==1"], "stop_at": "release"}
+    world.release("dep", "1", "VERSION = 1")
+    world.release("dep", "2", "VERSION = 2")
+    world.release("other", "1", "VERSION = 1")
+    world.release("acme", "1.0", WORKS, ["other"])
+    module = f"import dep, other\n{BROKEN}\nif dep.VERSION > 1:\n    exec({WORKS!r})"
+    world.release("acme", "1.1", f"{module}\nassert other.VERSION == dep.VERSION", ["other"])
+    stored = world.search(SCRIPT, good="1.0", bad="1.1", **options)
+    world.release("acme", "1.2", module, ["other"])
+    world.release("other", "2", "VERSION = 3")
+    world.release("acme", "2.0", module, ["dep>=2", "other>=2"])
+    with world.session(SCRIPT, **options) as session:
+        (change,) = check_case(session, stored).changes
+    assert (change.package, change.direction, change.release.after) == ("dep", "fixed", "2")
+
+
 def test_a_bug_that_returns_as_the_pins_stop_fitting_is_found():
     checked = Schedule().check("2.0", BROKEN, "dep>=3")
     assert (checked.state, [change.release.after for change in checked.changes]) == ("changed", ["2.0"])

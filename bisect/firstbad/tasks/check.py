@@ -163,7 +163,8 @@ def _as_it_was(subject: Subject, baseline: Baseline) -> Candidate:
         raise InputError("The stored result names no version to start from.")
     name = read_end(subject.project, baseline.name).name
     if baseline.pins is None:
-        return subject.holding(replace(subject.held, as_of=subject.own_day(name))).candidate(name)
+        unmoved = Subject.of(subject.project, requirements_of(subject.session))
+        return unmoved.on(subject.held.python, subject.own_day(name)).candidate(name)
     subject = with_versions(subject, baseline.pins)
     then = replace(subject.held, python=baseline.python or subject.held.python, pins=baseline.pins)
     return replace(subject.holding(then).candidate(name), own_day=None)

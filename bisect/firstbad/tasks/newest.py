@@ -104,7 +104,9 @@ def _choices(subject: Subject, newest: Published) -> Choices:
             (replace(strict, requirements=(*strict.requirements, each)) for each in lines) if strict else ()
         )
         floor = next((place for place, recipe in enumerate(tries) if session.runner.resolved(recipe)), 0)
-        timely = sum((release.uploaded or "") <= (newest.uploaded or "") for release in later)
+        timely = sum(
+            (release.uploaded or "") <= (newest.uploaded or session.world.now()) for release in later
+        )
         choices[name] = versions[floor : max(floor, timely) + 1]
     return choices
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from firstbad.driver.findings import Between, Finding, Pair
 from firstbad.driver.session import Session
 from firstbad.driver.subject import Subject
+from firstbad.envs.recipe import Recipe
 from firstbad.observe.observation import Observation
 from firstbad.outcome import Outcome
 from firstbad.versions.requirements import differing, mixed, upgraded
@@ -32,11 +33,15 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
 
 def _edited(session: Session, subject: Subject, old: Observation, new: Observation) -> list[str]:
     """The dependencies that the new side's requirements force to move, if that makes the difference."""
-    forced = session.runner.resolved(
-        replace(subject.candidate(new.name).recipe, pins=old.recipe.pins, exact=False)
-    )
-    if not (forced and (moved := differing(old.recipe.pins, forced.pins))):
+
+    def with_old_pins(side: Observation) -> Recipe | None:
+        recipe = subject.candidate(side.name).recipe
+        return session.runner.resolved(replace(recipe, pins=old.recipe.pins, exact=False))
+
+    if not ((forced := with_old_pins(new)) and (moved := differing(old.recipe.pins, forced.pins))):
         return []
+    if (anyway := with_old_pins(old)) and anyway.pins != old.recipe.pins:
+        return []  # it is the case that forces them, as when `check` has moved its pins
     same = forced.pins == new.recipe.pins
     seen = new if same else session.prober.observe(new.candidate.using(forced), "swap")
     return moved if seen.outcome == new.outcome else []
