@@ -68,6 +68,13 @@ def requiring(*requirements, module="d"):
     return plants
 
 
+def outgrowing(*plugins):
+    """From 1.1 on they need the newer host, and only 1.1 says so."""
+    needy = f"import host\n{WORKS}if not host.NEW:\n    exec({BROKEN!r})\n"
+    releases = (("1.0", "."), ("1.1", needy, "host>=2"), ("1.2", needy))
+    return [release(plugin, *each) for each in releases for plugin in plugins]
+
+
 def too_new(first_bad):
     """Its bad end is so recent that the search begins on the newer Python."""
     core = release("core", "1", ".", name=OLD_WHEEL.format("core-1"))
@@ -80,6 +87,7 @@ def expect(history, options, answer, note="", **more):
 
 CAUSE = {"stop_at": None}
 DEP = [release("dep", "1.4", "."), release("dep", "1.5", "x"), release("dep", "1.6", ".")]
+HOST = [release("host", "1", "NEW = False"), release("host", "2", "NEW = True")]
 LATE_BREAK = [
     release("dep", "1", "."),
     releases("...ddddd", requires=["dep"]),
@@ -199,6 +207,23 @@ SCENARIOS = {
         [*DEP, releases(".d", requires=["dep"]), releases("dd", first=2, requires=["dep<1.6"])],
         asked("1.0"),
         "found, acme broke 1.1..1.2",
+    ),
+    "a dropped lower bound": expect(
+        [
+            *HOST,
+            *outgrowing("acme"),
+            pinned("good.txt", acme="1.0", host="1"),
+            pinned("bad.txt", acme="1.2", host="1"),
+        ],
+        FILES,
+        "found, acme broke 1.1..1.2",
+        "host 2 -> 1",
+    ),
+    "two plug-ins that drop theirs, by days": expect(
+        [*HOST, *outgrowing("one", "two")],
+        unnamed("2023-01-30", "today") | {"with": ["host==1"]},
+        "found, one broke 1.1..1.2, two broke 1.1..1.2",
+        script="import one, two\nfor each in one, two: each.total([1])",
     ),
     "a core that is pinned exactly": expect(
         [*DEP, *requiring("dep==1.4", "dep==1.5")],

@@ -32,19 +32,28 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
 
 
 def _edited(session: Session, subject: Subject, old: Observation, new: Observation) -> list[str]:
-    """The dependencies that the new side's requirements force to move, if that makes the difference."""
+    """The dependencies that the new side's requirements move, if that makes the difference."""
+    if moved := _forced(session, subject, new, old):
+        return moved
+    # Where only the old side kept a dependency up, the new one has dropped a lower bound.
+    sunk = old.outcome == Outcome.PASS and upgraded(new.recipe.pins, old.recipe.pins)
+    return _forced(session, subject, old, new) if sunk else []
 
-    def with_old_pins(side: Observation) -> Recipe | None:
-        recipe = subject.candidate(side.name).recipe
-        return session.runner.resolved(replace(recipe, pins=old.recipe.pins, exact=False))
 
-    if not ((forced := with_old_pins(new)) and (moved := differing(old.recipe.pins, forced.pins))):
+def _forced(session: Session, subject: Subject, side: Observation, other: Observation) -> list[str]:
+    """Those of the other side's pins that this side's requirements rule out, if its outcome comes of that."""
+    pins = other.recipe.pins
+
+    def with_those_pins(each: Observation) -> Recipe | None:
+        return session.runner.resolved(replace(subject.candidate(each.name).recipe, pins=pins, exact=False))
+
+    if not ((forced := with_those_pins(side)) and (moved := differing(pins, forced.pins))):
         return []
-    if (anyway := with_old_pins(old)) and anyway.pins != old.recipe.pins:
+    if (anyway := with_those_pins(other)) and anyway.pins != pins:
         return []  # it is the case that forces them, as when `check` has moved its pins
-    same = forced.pins == new.recipe.pins
-    seen = new if same else session.prober.observe(new.candidate.using(forced), "swap")
-    return moved if seen.outcome == new.outcome else []
+    same = forced.pins == side.recipe.pins
+    seen = side if same else session.prober.observe(side.candidate.using(forced), "swap")
+    return moved if seen.outcome == side.outcome else []
 
 
 def _only_held_back(session: Session, old: Observation, new: Observation) -> bool:
