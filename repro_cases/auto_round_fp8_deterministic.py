@@ -25,4 +25,7 @@ tokenizer = PreTrainedTokenizerFast(tokenizer_object=Tokenizer(models.WordLevel(
 samples = [torch.arange(16).unsqueeze(0)] * 2
 tuning = {"dataset": samples, "iters": 2, "nsamples": 2, "seqlen": 16, "batch_size": 2}
 
-AutoRound(model, tokenizer, data_type="fp8", bits=8, **tuning).quantize()
+before = model.model.layers[0].mlp.up_proj.weight.clone()
+tuned, _ = AutoRound(model, tokenizer, data_type="fp8", bits=8, **tuning).quantize()
+# Some releases skip every layer without a word, where torch has no set_submodule.
+assert not torch.equal(tuned.model.layers[0].mlp.up_proj.weight, before), "nothing was quantized"
