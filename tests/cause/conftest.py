@@ -18,7 +18,7 @@ from firstbad.probe.request import Run
 class Bench:
     def __init__(self, folder):
         self._folders = (folder / str(n) for n in itertools.count())
-        self.labels = []
+        self.labels, self.errors = [], []
 
     @staticmethod
     def files(sources):
@@ -63,7 +63,7 @@ class Bench:
         def judged(run):
             if run.passed:
                 return Tried(Outcome.PASS)
-            own = run.output.splitlines()[-1]
+            self.errors.append(own := run.output.splitlines()[-1])
             return Tried(Outcome.FAILURE if own[:50] == error[:50] else Outcome.ANOTHER, own, run.output)
 
         return Finder(side(failing, failure), side(passing, Run()), error, script, budget or Budget(50), jobs)

@@ -232,3 +232,20 @@ def test_compiled_code_that_is_too_large_to_put_back_is_named_by_its_call():
     assert set(seen) == {failing[library]} and len(seen) < 10
     in_python = search(replace(run, compiled=""))
     assert (in_python.cause().cause.reason, in_python.compiled_only()) == (find.NOTHING_FOUND, None)
+
+
+@pytest.mark.parametrize(
+    ("passing", "failing"),
+    [
+        (["def value(", "a=1,", "x=0,", "y=0,", "):"], ["def value(", "x=0,", "y=0,", "a=2,", "):"]),
+        (
+            ["def value():", "a = dict(", "a=1,", "x=0,", "y=0,", ")['a']"],
+            ["def value():", "a = dict(", "x=0,", "y=0,", "a=2,", ")['a']"],
+        ),
+    ],
+    ids=["a parameter twice", "a keyword twice"],
+)
+def test_a_mixture_that_does_not_compile_costs_no_run(bench, passing, failing):
+    sides = ({INIT: "\n    ".join([*lines, "return a\n"])} for lines in (passing, failing))
+    assert bench.finder(*sides, USE).cause().cause.status == "proven"
+    assert not [error for error in bench.errors if "SyntaxError" in error]

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from firstbad.cause.outline import Definition, Outline, outline, parse
+from firstbad.cause.outline import Definition, Outline, compiles, outline
 from firstbad.cause.parts import Grain, Part, Versions, put_back, runs_of_lines
 from firstbad.envs.installed import is_compiled
 
@@ -148,9 +148,9 @@ class Comparison:
         }
 
     def is_garbled(self, parts: Iterable[Part], files: Files) -> bool:
-        """Whether their mixture cuts a statement in two, which takes no run to see."""
+        """Whether their mixture does not compile, which takes no run to see."""
         cut = {part.file for part in parts if part.grain is Grain.LINES and part.name}
-        return any(not parse(files[path] or b"") for path in cut & files.keys())
+        return any(not compiles(files[path] or b"") for path in cut & files.keys())
 
     def _in_file(self, path: str) -> list[Part]:
         differs = self.failing.hashes.get(path) != self.passing.hashes.get(path)

@@ -6,6 +6,7 @@ Line ranges count from 0 and leave out their end, as slices do.
 import ast
 import contextlib
 import functools
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.util import decode_source
@@ -117,6 +118,13 @@ def parse(data: bytes) -> ast.Module | None:
     with contextlib.suppress(SyntaxError, UnicodeError, LookupError):
         return parse_source(decode_source(data))
     return None
+
+
+def compiles(data: bytes) -> bool:
+    """Stricter than parsing, which lets a parameter or a keyword stand twice."""
+    with contextlib.suppress(SyntaxError, RecursionError), warnings.catch_warnings(action="ignore"):
+        return bool((tree := parse(data)) and compile(tree, "", "exec", dont_inherit=True))
+    return False
 
 
 def outline(data: bytes) -> Outline | None:
