@@ -102,6 +102,21 @@ def test_a_fork_that_cures_or_fails_by_itself_is_seen_through(tmp_path, monkeypa
     assert any(probe.preload and probe.recipe.put_back for probe in world.probes)
 
 
+@pytest.mark.parametrize(("in_a_fork", "unforked"), [("{0}", 0), ("1 / 0", 2)])
+def test_the_two_sides_are_traced_in_forks_unless_that_changes_the_outcome(
+    tmp_path, monkeypatch, in_a_fork, unforked
+):
+    monkeypatch.chdir(tmp_path)
+    world = FakeWorld(seconds=1)
+    source = f"import dep\ndef price():\n    return {in_a_fork} if probe.preload and probe.trace else {{0}}\n"
+    world.release("dep", "1")
+    for version, price in (("1.0", 1), ("1.1", 2)):
+        world.release("acme", version, source.format(price), ["dep"])
+    result = world.search("import acme\nassert acme.price() == 1", **ENDS)
+    assert places(result.changes[0]) == [(INIT, "price", (3, 3))]
+    assert sum(probe.trace and not probe.preload for probe in world.probes[2:]) == unforked
+
+
 def test_a_flaky_failure_has_a_cause_only_on_request(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     world = FakeWorld()

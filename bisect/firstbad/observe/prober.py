@@ -116,7 +116,9 @@ class Prober:
             return observation
         allowed = frozenset({Shortcut.TRACED, Shortcut.HURRIED})
         recipe, timeout = observation.recipe, self._timeout(allowed, "end")
-        _, run, taken = self.run(recipe, allowed, timeout, None)
+        _, run, taken = self.run(recipe, allowed | (self.policy.granted & {Shortcut.FORKED}), timeout, None)
+        if Shortcut.FORKED in taken and self.criterion.judge([run]).outcome != observation.outcome:
+            _, run, taken = self.run(recipe, allowed, timeout, None)
         return self.record(observation.candidate, recipe, [run], "end", taken)
 
     def run(
