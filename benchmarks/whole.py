@@ -113,9 +113,9 @@ def _measured(rows: list[Row], case: Case, tool: str, folder: Path) -> Iterator[
 def _releases(case: Case) -> list[str]:
     with real_session(case, None, None) as session:
         project = open_project(session, case.settings.package)
-        return list(
-            line_up(project, *(read_end(project, end) for end in (case.settings.good, case.settings.bad)))
-        )
+        good, bad = (read_end(project, end) for end in (case.settings.good, case.settings.bad))
+        line = line_up(project, good, bad)
+    return list(line[line.index(good.name) : line.index(bad.name) + 1])
 
 
 def _python(version: str) -> Path:
