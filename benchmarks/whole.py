@@ -76,6 +76,8 @@ def by_firstbad(row: Row, results: Path) -> Result:
         process.wait()
         out.seek(0)
         result = msgspec.json.decode(out.read(), type=Result)
+    if not result.changes:
+        sys.exit(f"There is nothing to time: the search ended {result.status}. {' '.join(result.notes)}")
     change = result.changes[0]
     row["Commit (s)"] = row["Commit (s)"] if change.commit else ""
     row |= {"Cause (s)": f"{time.monotonic() - started:.1f}", "Runs": result.runs}
