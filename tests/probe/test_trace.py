@@ -46,6 +46,19 @@ def test_the_trace_is_ordered_qualified_and_reaches_everywhere(index, probe, pyt
     assert max(run.trace, key=lambda ran: ran.last).name == "Box.Lid.open.<locals>.hinge"
 
 
+@pytest.mark.parametrize("python", ENDS)
+def test_calls_through_another_package_are_traced_and_told_from_its_import(index, probe, python):
+    publish(index, {"1.0": MODULE})
+    other = "import acme\ndef call(work):\n    work()\ncall(acme.threaded)\n"
+    script = (
+        f"open('other.py', 'w').write({other!r})\n"
+        "import importlib\nimportlib.invalidate_caches()\nimport acme, other\nother.call(acme.forked)"
+    )
+    run = probe(script, python=python, trace=True)
+    calls = {ran.name: ran.in_import for ran in run.trace if not ran.is_body}
+    assert calls == {"threaded": True, "forked": False}
+
+
 def test_data_files_that_were_opened_are_noted(index, probe):
     index.publish("acme", "1.0", {"acme/__init__.py": "", "acme/a.txt": "", "acme/b.txt": ""})
     run = probe("import pkgutil\npkgutil.get_data('acme', 'b.txt')", trace=True)

@@ -27,6 +27,7 @@ def trace(folder: str, root: str, modules: "list[str]") -> "Callable[[], None]":
     names: dict[int, str] = {}
     recent: dict[str, None] = {}  # labels, the latest call last
     used: set[str] = set()
+    foreign: set[str] = set()  # other packages' modules whose body has begun
     imports: list[FrameType] = []  # the module bodies that are running
     try:
         log = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
@@ -72,11 +73,16 @@ def trace(folder: str, root: str, modules: "list[str]") -> "Callable[[], None]":
         return on_import
 
     def on_call(frame: "FrameType", event: str, _: object) -> "Any":
+        file = frame.f_globals.get("__file__")
+        if type(file) is str and file in foreign:  # reading `f_code` is audited, which costs more than this
+            return None
         code = frame.f_code
-        is_import = code.co_name == "<module>" and frame.f_globals.get("__file__") == code.co_filename
+        is_import = code.co_name == "<module>" and file == code.co_filename
         if is_import and frame.f_globals.get("__name__") not in ("__main__", "__mp_main__"):
             imports.append(frame)
         if not code.co_filename.startswith(prefixes):
+            if type(file) is str and not file.startswith(prefixes):
+                foreign.add(file)
             return on_import if is_import else None
         _, label, on_line = tracers.get(id(code)) or meet(code)
         recent[label] = recent.pop(label, None)
