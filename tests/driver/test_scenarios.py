@@ -288,6 +288,18 @@ SCENARIOS = {
         "",
         "not ruled out",
     ),
+    "neither runs with the other's, nor requires its own": Scenario(
+        [
+            release("dep", "1", "old = 1"),
+            release("acme", "1.0", "from dep import old\n" + WORKS, "dep"),
+            release("acme", "1.1", "from dep import new\n" + BROKEN, "dep"),
+            release("dep", "2", "new = 1"),
+        ],
+        asked("1.0"),
+        "inconclusive",
+        "",
+        "or in their dependencies",
+    ),
     "the blame keeps moving": Scenario(
         [relay(9)],
         asked("1", package="p0"),

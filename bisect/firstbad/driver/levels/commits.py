@@ -86,7 +86,7 @@ def _check_culprit(session: Session, commits: Pair, releases: Pair) -> None:
         raise NoCommit(f"No commit is named: {releases.passing}, but no commit that was tried does.")
     # A commit answers for what it requires, but not for dependencies that only its date brought.
     dated = any(side.of_own_day for side in commits.sides)
-    if commits.neighbours and dated and not swap(session, *commits.sides)[0]:
+    if commits.neighbours and dated and swap(session, *commits.sides)[0] is False:
         raise NoCommit(
             f"No commit is named: at {commits.sides[1].candidate.label} the dependencies differ too."
         )

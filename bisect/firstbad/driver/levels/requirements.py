@@ -7,7 +7,7 @@ from firstbad.driver.findings import Between, Finding, Pair
 from firstbad.driver.session import Session
 from firstbad.driver.subject import Subject
 from firstbad.envs.recipe import Recipe
-from firstbad.observe.observation import Observation
+from firstbad.observe.observation import Observation, Undecided
 from firstbad.outcome import Outcome
 from firstbad.versions.requirements import differing, mixed, upgraded
 
@@ -17,6 +17,11 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
     subject, (old, new) = finding.subject, finding.pair.sides
     assert subject
     guilty, dependencies = swap(session, old, new)
+    if guilty is None:
+        # What a release requires is its own doing. Versions that came from elsewhere are not.
+        if not (_forced(session, subject, new, old) or _forced(session, subject, old, new)):
+            raise Undecided(f"The change lies between these, or in their dependencies: {old}; {new}.")
+        guilty = True
     edited = _edited(session, subject, old, new) if dependencies else []
     editor = replace(subject, edited=tuple(edited))
     if edited and not guilty:
@@ -66,8 +71,11 @@ def _only_held_back(session: Session, old: Observation, new: Observation) -> boo
     return session.prober.observe(undone, "swap").outcome == old.outcome
 
 
-def swap(session: Session, before: Observation, after: Observation) -> tuple[bool, Pair | None]:
-    """Whether the package has a part in it, and the pair of environments to follow if a dependency has."""
+def swap(session: Session, before: Observation, after: Observation) -> tuple[bool | None, Pair | None]:
+    """Whether the package has a part in it, and the pair of environments to follow if a dependency has.
+
+    None where neither side runs with the other's dependencies.
+    """
     together, old, new = session.settings.together, before.recipe.pins, after.recipe.pins
     moved = [name for name in differing(old, new) if name not in together]
     if not moved:
@@ -92,4 +100,5 @@ def swap(session: Session, before: Observation, after: Observation) -> tuple[boo
         return with_them.outcome == before.outcome, Pair.of(after, without_them)
     if with_them.outcome != before.outcome:
         session.journal.note(f"{undecided}; neither runs with the other's, so these were not ruled out.")
+        return None, None
     return True, None
