@@ -18,6 +18,7 @@ from firstbad.suite.blame import Blame
 from firstbad.suite.conclusion import conclude_group
 from firstbad.suite.criterion import Pytest
 from firstbad.suite.history import History
+from firstbad.suite.junit import SESSION
 from firstbad.suite.red import Red, flaky
 from firstbad.suite.stepping import step_back
 from firstbad.suite.today import Selection
@@ -90,7 +91,8 @@ class Follower:
             session, journal=journal, prober=replace(session.prober, policy=policy, journal=journal)
         )
         session.journal.held = self.bad.recipe
-        session.journal.stage(f"Following {red.criterion.test}")
+        test = red.criterion.test
+        session.journal.stage(f"Following {'the start of pytest' if test == SESSION else test}")
         if red.note:
             session.journal.note(red.note)
         return session
