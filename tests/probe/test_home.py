@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from firstbad.envs.recipe import Untestable
+from firstbad.probe import home as homes
 from scenes import publish
 
 # A dependency that notes its folders when it is imported, which for a fork is before the run.
@@ -57,3 +59,87 @@ def test_the_case_may_choose_its_own_folders(index, probe, tmp_path):
     publish(index, {"1.0": ""})
     run = probe("import tempfile\nprint(tempfile.gettempdir())", env=(f"TMPDIR={tmp_path}",))
     assert Path(run.output.strip()) == tmp_path
+
+
+# Each way to change a home, with a check that the run itself sees the change and none from the run before.
+WRITES = """
+import ctypes, os, pathlib, shutil, sqlite3, subprocess
+home = pathlib.Path({home})
+assert (home / ".kitrc").read_text() == "mine"
+(home / ".kitrc").write_text("reset")
+assert (home / ".kitrc").read_text() == (pathlib.Path.home() / ".kitrc").read_text() == "reset"
+with open(home / ".kit_x/cache", "a") as file:
+    file.write("+")
+subprocess.run(["sh", "-c", 'echo + >> "$0"/.kit_x/cache; rm -r "$0"/.old/', home], check=True)
+assert (home / ".kit_x/cache").read_text() == "mine++\\n" and not (home / ".old/deep/file").exists()
+assert ctypes.CDLL(None).truncate(bytes(home / "project/data/a.csv"), ctypes.c_long(2)) == 0
+assert (home / "project/data/a.csv").stat().st_size == 2
+(home / "project/data/b.csv").rename(home / "project/c.csv")
+assert sorted(os.listdir(home / "project")) == ["c.csv", "data"]
+assert (home / "project/c.csv").read_text() == "mine"
+(home / "project/c.csv").chmod(0o600)
+assert sorted(path.name for path in home.resolve().glob("project/**/*.csv")) == ["a.csv", "c.csv", "d.csv"]
+assert not (home / "dotfile").is_symlink()
+shutil.rmtree(home / "project/data")
+shutil.rmtree(home / ".gone")
+(home / ".gone").mkdir()
+(home / ".config/kit/settings").resolve().write_text("reset")
+(home / ".linked").write_text("reset")
+sqlite3.connect(home / ".kit_x/db").executescript("create table t (a)")
+"""
+FILES = (".kitrc", ".kit_x/cache", ".old/deep/file", ".gone/deep/file", ".config/kit/settings", "dotfile")
+
+
+@pytest.fixture
+def home(world, index, tmp_path, monkeypatch):
+    """The user's home, with our cache in it. Afterwards all else there must be as it was."""
+    publish(index, {"1.0": ""})
+    home = tmp_path / "user"
+    for name in (*FILES, "project/data/a.csv", "project/data/b.csv", "project/data/more/d.csv"):
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_text("mine")
+    (home / ".linked").symlink_to(home / "dotfile")
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("FIRSTBAD_CACHE_DIR", str(home / ".cache/firstbad"))
+
+    def state():
+        paths = [path for path in home.rglob("*") if path.relative_to(home).parts[0] != ".cache"]
+        return {path: (path.stat().st_mode, path.is_file() and path.read_text()) for path in paths}
+
+    before = state()
+    yield home
+    assert state() == before
+
+
+guarded = pytest.mark.skipif(not homes.can_guard(), reason="needs seccomp")
+
+
+@guarded
+@pytest.mark.parametrize("preload", [(), ("heavy",)])
+@pytest.mark.parametrize("spelt_out", [False, True])
+def test_writes_to_the_home_work_and_stay_with_the_run(home, index, probe, tmp_path, spelt_out, preload):
+    place = repr(str(home)) if spelt_out else "os.path.expanduser('~')"
+    publish(index, {"1": f"import os, time\ntime.sleep(0.3)\nopen({place} + '/.kit_x/log', 'x')"}, "heavy")
+    source = f"import heavy\n{WRITES.format(home=place)}open({str(tmp_path / 'outside')!r}, 'w')"
+    runs = [probe(source, pins={"heavy": "1"}, preload=preload) for _ in range(2)]
+    assert [(run.output, run.passed, run.forked) for run in runs] == [("", True, bool(preload))] * 2
+    assert (tmp_path / "outside").exists()
+
+
+def test_without_a_guard_what_is_small_is_copied(home, probe, monkeypatch):
+    monkeypatch.setattr(homes, "can_guard", lambda: False)
+    runs = [probe(WRITES.format(home="os.environ['HOME']")) for _ in range(2)]
+    assert [(run.output, run.passed) for run in runs] == [("", True)] * 2
+
+
+@guarded
+def test_a_refused_write_is_no_failure_of_the_version(home, probe):
+    with pytest.raises(Untestable, match=r"kept from using .*/user/pipe"):
+        probe(f"import os\nos.mkfifo({str(home / 'pipe')!r})")
+
+
+@guarded
+def test_downloads_are_shared_by_their_real_path_too(home, probe, monkeypatch):
+    monkeypatch.setenv("HF_HOME", str(home / ".cache/models"))
+    assert probe("import os\nos.makedirs(os.environ['HF_HOME'] + '/bert')").passed
+    assert (home / ".cache/models/bert").is_dir()

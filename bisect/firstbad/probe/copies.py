@@ -59,6 +59,17 @@ def walk(path: Path, ignored: Collection[Path], above: tuple[tuple[int, int], ..
         yield from walk(child, ignored, (*above, identity))
 
 
+def within(path: Path, ignored: Collection[Path], size: int, count: int) -> list[Entry] | None:
+    """All that is in a path, unless that is more than so many bytes or files."""
+    found: list[Entry] = []
+    for entry in walk(path, ignored):
+        found.append(entry)
+        size -= 0 if entry.is_folder else entry.size
+        if size < 0 or len(found) > count:
+            return None
+    return found
+
+
 def size_of(entries: Collection[Entry]) -> int:
     return sum(entry.size for entry in entries if not entry.is_folder)
 

@@ -1,25 +1,30 @@
 """A home and a temp folder for one run, so that nothing a run caches can answer for another version.
 
-The home links to each entry of the user's, which keeps their files readable. Caches are left out of it,
-but for those that hold downloads.
+The home links to each entry of the user's, which keeps their files readable, and `agent/guard.py` turns a
+link into a copy before anything is written through it. Caches are left out. Downloads are shared.
 """
 
 import contextlib
+import functools
 import os
 import re
 import shutil
+import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from firstbad.store.cache import remove
+from firstbad.probe.agent import guard
+from firstbad.probe.copies import size_of, within
+from firstbad.store.cache import Cache, remove
 
-# Paths from the home. An existing entry of a shared folder is linked; a new one stays with the run.
-_SHARED = ("", ".config", ".local", ".local/share", ".local/state", "Library")
+# Paths from the home. Every existing entry of these folders is linked.
+_LINKED = ("", ".config", ".local", ".local/share", ".local/state", "Library", ".keras")
 _CACHES = (".cache", "Library/Caches")
 _COMPILED = (".triton", ".nv", ".cupy", ".numba", ".cython", ".theano", ".aesara", ".pytensor", ".tvm")
 _DOWNLOADS = (
-    *("nltk_data", "scikit_learn_data", "tensorflow_datasets", "seaborn-data", "gensim-data", ".keras"),
+    *("nltk_data", "scikit_learn_data", "tensorflow_datasets", "seaborn-data", "gensim-data"),
+    *(".keras/datasets", ".keras/models"),
     *(
         f"{cache}/{name}"
         for cache in _CACHES
@@ -29,6 +34,10 @@ _DOWNLOADS = (
             *("pooch", "scikit-image", "scipy-data", "seaborn", "librosa", "xarray_tutorial_data"),
         )
     ),
+)
+_DOWNLOAD_VARIABLES = re.compile(
+    r"HF_(HOME|\w+_CACHE)|(HUGGINGFACE_HUB|TRANSFORMERS|MODELSCOPE|KAGGLEHUB)_CACHE|PLAYWRIGHT_BROWSERS_PATH"
+    r"|(TORCH|KERAS|SENTENCE_TRANSFORMERS)_HOME|(NLTK|SCIKIT_LEARN|SEABORN)_DATA|(TFDS|GENSIM)_DATA_DIR"
 )
 _XDG = {
     "XDG_CACHE_HOME": ".cache",
@@ -43,23 +52,64 @@ _CACHE_VARIABLES = (
 )
 _JOINED = re.compile(r"""["'] ?[/,] ?["']""")  # as in `".cache" / "data"`
 _LONGEST_TEMP = 60  # a socket's whole path has about 100 characters
+_COPIED_BYTES, _COPIED_FILES = 16 * 2**20, 500  # for each run, where there is no guard
+
+can_guard = functools.cache(guard.available)
 
 
 class Home:
-    def __init__(self, folder: Path, inherited: Mapping[str, str]) -> None:
-        self._root, self._saved = folder / "own", folder / "saved"
+    def __init__(self, folder: Path, inherited: Mapping[str, str], cache: Path) -> None:
+        self._root, self._saved, self._log = folder / "own", folder / "saved", folder / "refused"
         self.temp = self._root / "tmp"
         home = Path(inherited.get("HOME") or os.path.expanduser("~"))  # noqa: PTH111 - it never raises
         # Each of our folders, the user's that it stands for, and its usual path from the home.
         self._mirrors = [(self._root / "home", home, "")]
         self.variables = {"HOME": str(self._root / "home"), "TMPDIR": str(self.temp)}
         for name, usual in _XDG.items():
-            if inherited.get(name):
+            if inherited.get(name) and Path(inherited[name]) == home / usual:
+                self.variables[name] = str(self._root / "home" / usual)
+            elif inherited.get(name):
                 self._mirrors.append((self._root / name, Path(inherited[name]), usual))
                 self.variables[name] = str(self._root / name)
         # Numba would otherwise cache beside the installed files.
         self._caches = ["NUMBA_CACHE_DIR", *(name for name in _CACHE_VARIABLES if name in inherited)]
         self.variables |= {name: str(self._root / name) for name in self._caches}
+        self._shared = [
+            cache,
+            *(real / path for _, real, usual in self._mirrors for path in _downloads(usual)),
+        ]
+        self._shared += [
+            Path(value) for name, value in inherited.items() if value and _DOWNLOAD_VARIABLES.fullmatch(name)
+        ]
+        # Even inside a cache, as under uvx, what runs need must stay readable.
+        values = (value for name, value in inherited.items() if name not in self.variables)
+        self._needed = " ".join([str(cache), guard.__file__, sys.prefix, sys.base_prefix, *values])
+
+    def guarded(self, command: Sequence[str | Path], *, real_paths: bool) -> list[str]:
+        """The command, run so that it cannot change the user's home.
+
+        With `real_paths` it is slower, but writes that spell out the user's home work, and are not refused.
+        """
+        own, real, _ = self._mirrors[0]
+        paths = map(os.path.realpath, (self._log, own, real, *self._shared))
+        start = [
+            sys.executable,
+            "-IS",
+            "-Wignore",
+            guard.__file__,
+            "all" if real_paths else "writes",
+            *paths,
+            "--",
+        ]
+        return [*(start if can_guard() else ()), *map(str, command)]
+
+    def refused(self) -> list[str]:
+        """The paths at which the guard has refused a call since this was last asked."""
+        if not self._log.exists():
+            return []
+        paths = self._log.read_text(errors="replace").split("\0")[:-1]
+        self._log.unlink()
+        return paths
 
     @contextlib.contextmanager
     def lived_in(self, source: str = "") -> Iterator[None]:
@@ -68,8 +118,10 @@ class Home:
             shutil.copytree(self._saved, self._root, symlinks=True)
         for name in ("tmp", *self._caches):
             (self._root / name).mkdir(parents=True, exist_ok=True)
-        for mirror in self._mirrors:
-            _fill(*mirror, _JOINED.sub("/", source))
+        named = f"{_JOINED.sub('/', source)} {self._needed}"
+        links = [link for mirror in self._mirrors for link in _fill(*mirror, named)]
+        if not can_guard():
+            _copy_smallest(links)
         try:
             yield
         finally:
@@ -86,7 +138,7 @@ class Home:
     def _keep_downloads(self) -> None:
         """A first download had no folder to be linked to. It goes where the script meant to put it."""
         for own, real, usual in self._mirrors:
-            for path in (Path(each).relative_to(usual) for each in _DOWNLOADS if each.startswith(usual)):
+            for path in _downloads(usual):
                 if (own / path).is_dir() and (own / path).resolve() == own.resolve() / path:
                     arriving = real / path.with_name(f".{path.name}-{os.urandom(4).hex()}")
                     with contextlib.suppress(OSError):  # a read-only home, or a run beside us was first
@@ -97,9 +149,9 @@ class Home:
 
 
 @contextlib.contextmanager
-def new_home(folder: Path, inherited: Mapping[str, str]) -> Iterator[Home]:
-    home = Home(folder, inherited)
+def new_home(cache: Cache, inherited: Mapping[str, str]) -> Iterator[Home]:
     with contextlib.ExitStack() as held:
+        home = Home(held.enter_context(cache.scratch()), inherited, cache.root)
         if len(str(home.temp)) > _LONGEST_TEMP:
             short = Path(tempfile.gettempdir(), f"firstbad-{os.urandom(4).hex()}")
             short.symlink_to(home.temp)
@@ -108,7 +160,12 @@ def new_home(folder: Path, inherited: Mapping[str, str]) -> Iterator[Home]:
         yield home
 
 
-def _fill(own: Path, real: Path, usual: str, source: str) -> None:
+def _downloads(usual: str) -> list[Path]:
+    return [Path(path).relative_to(usual) for path in _DOWNLOADS if path.startswith(usual)]
+
+
+def _fill(own: Path, real: Path, usual: str, source: str) -> Iterator[Path]:
+    """Link to the entries of `real`, and yield the new links, but for those to downloads."""
     own.mkdir(parents=True, exist_ok=True)
     try:
         names = [entry.name for entry in real.iterdir()]
@@ -116,8 +173,33 @@ def _fill(own: Path, real: Path, usual: str, source: str) -> None:
         return
     for name in names:
         path = f"{usual}/{name}".lstrip("/")
-        if path in _SHARED or path in _CACHES or any(each.startswith(f"{path}/") for each in _DOWNLOADS):
-            _fill(own / name, real / name, path, source)
-        elif path in _DOWNLOADS or path in source or (usual in _SHARED and path not in _COMPILED):
-            with contextlib.suppress(FileExistsError):
+        with contextlib.suppress(FileExistsError):
+            if (
+                path in _LINKED
+                or path in _CACHES
+                or any(inner.startswith(f"{path}/") for inner in _DOWNLOADS)
+            ):
+                yield from _fill(own / name, real / name, path, source)
+            elif path in _DOWNLOADS:
                 (own / name).symlink_to(real / name)
+            elif path in source or (usual in _LINKED and path not in _COMPILED):
+                (own / name).symlink_to(f"{guard.MARK}{real.absolute() / name}")
+                yield own / name
+
+
+def _copy_smallest(links: list[Path]) -> None:
+    """Replace as many of the links by copies as a run can afford. Settings and most state are small."""
+    found = {
+        link: entries
+        for link in links
+        if (entries := within(link.resolve(), (), _COPIED_BYTES, _COPIED_FILES))
+    }
+    size, count = _COPIED_BYTES, _COPIED_FILES
+    for link, entries in sorted(found.items(), key=lambda pair: (len(pair[1]), size_of(pair[1]))):
+        if size_of(entries) <= size and len(entries) <= count and (link.is_file() or link.is_dir()):
+            size, count = size - size_of(entries), count - len(entries)
+            link.unlink()
+            for entry in entries:
+                copy = link / entry.path.relative_to(entries[0].path)
+                with contextlib.suppress(OSError):  # with its mode, as that of a key must stay private
+                    copy.mkdir(entry.mode | 0o700) if entry.is_folder else shutil.copy2(entry.path, copy)

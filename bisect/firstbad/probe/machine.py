@@ -146,6 +146,9 @@ class LocalMachine:
             )
             before = file_times(probe, folder)
             run = self._supervised(env, probe, scratch, folder)
+            if run is None:
+                held.close()
+                return self._run_in(env, probe)
             if (
                 not run.passed
                 and FULL_DISK.search(run.output)
@@ -159,7 +162,8 @@ class LocalMachine:
                 return replace(run, reads=reads, kept=kept, too_large=run.too_large + too_large)
         return self._run_in(env, probe)
 
-    def _supervised(self, env: Environment, probe: Probe, scratch: Path, folder: Path) -> Run:
+    def _supervised(self, env: Environment, probe: Probe, scratch: Path, folder: Path) -> Run | None:
+        """None if it must be repeated, since it wrote to the user's home by its real path."""
         python, extra = str(env.venv / "bin" / "python"), (*shared_variables(probe.ranks), *probe.env)
         command = [python, str(folder / probe.script)] if probe.script else list(probe.command)
         variables = script_variables(env, extra, folder) | processes.mark()
@@ -191,6 +195,13 @@ class LocalMachine:
                 "keep_printed": probe.keep_printed,
             }
             answer = supervisor.ask(job, probe.timeout + _GRACE_SECONDS)
+            if (refused := supervisor.home.refused()) and not supervisor.real_paths:
+                self._supervisors.real_paths = True
+                return None
+        if refused and (answer["code"] or answer["timed_out"]):
+            raise Untestable(
+                f"it failed after it was kept from using {refused[0]} (reach that through $HOME)"
+            )
         answer |= {name: redact(answer[name]) for name in ("output", "printed")}
         return replace(Run(**answer), too_large=tuple(answer["too_large"]), forked=bool(fork))
 

@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import os
 import selectors
+import signal
 import subprocess
 import sys
 import threading
@@ -25,14 +27,17 @@ _IDLE_MEMORY = 2**30  # bytes, for those that wait in case their environment com
 class Supervisor:
     """It carries no mark of ours, so that the guardian leaves it alive to clean up."""
 
-    def __init__(self, cache: Cache, extra: Mapping[str, str], venv: Path | None = None) -> None:
+    def __init__(
+        self, cache: Cache, extra: Mapping[str, str], venv: Path | None, *, real_paths: bool
+    ) -> None:
         # Not isolated, since forks must follow the case's own variables, such as PYTHONHASHSEED.
-        python = [venv / "bin" / "python"] if venv else [sys.executable, "-IS"]
+        python: list[str | Path] = [venv / "bin" / "python"] if venv else [sys.executable, "-IS"]
         self._held = contextlib.ExitStack()
         # All its jobs have their home at one path, since preloaded modules remember where it is.
-        self.home = self._held.enter_context(new_home(self._held.enter_context(cache.scratch()), inherited()))
+        self.home = self._held.enter_context(new_home(cache, inherited()))
+        self.real_paths = real_paths
         self._process = subprocess.Popen(
-            [*python, AGENT / "supervisor.py"],
+            self.home.guarded([*python, AGENT / "supervisor.py"], real_paths=real_paths),
             env=inherited() | self.home.variables | dict(extra),
             cwd="/",
             stdin=subprocess.PIPE,
@@ -81,7 +86,7 @@ class Supervisor:
         with contextlib.suppress(BrokenPipeError, subprocess.TimeoutExpired):
             self._process.communicate(timeout=2)
         if self._process.poll() is None:
-            self._process.kill()
+            os.killpg(self._process.pid, signal.SIGKILL)
             self._process.communicate()
         self._held.close()
 
@@ -95,10 +100,11 @@ class Supervisors:
         self._forking: dict[object, list[Supervisor]] = {}
         self._refused: set[object] = set()
         self._lock = threading.Lock()
+        self.real_paths = False  # see `Home.guarded`
 
     @contextlib.contextmanager
     def plain(self) -> Iterator[Supervisor]:
-        with self._lent(self._take(self._plain) or Supervisor(self._cache, {}), self._plain) as supervisor:
+        with self._lent(self._take(self._plain, {}, None), self._plain) as supervisor:
             yield supervisor
 
     @contextlib.contextmanager
@@ -116,7 +122,7 @@ class Supervisors:
         for other in others:
             if (held := held + sum(each.memory for each in other)) > _IDLE_MEMORY:
                 self._close(other)
-        with self._lent(self._take(idle) or Supervisor(self._cache, env, base), idle) as supervisor:
+        with self._lent(self._take(idle, env, base), idle) as supervisor:
             if supervisor.preload(modules):
                 yield supervisor
                 return
@@ -137,10 +143,17 @@ class Supervisors:
             raise
         idle.append(supervisor)
 
-    def _take(self, idle: list[Supervisor]) -> Supervisor | None:
+    def _take(self, idle: list[Supervisor], env: Mapping[str, str], base: Path | None) -> Supervisor:
+        while supervisor := self._pop(idle):
+            if supervisor.real_paths == self.real_paths:
+                return supervisor
+            supervisor.close()
+        return Supervisor(self._cache, env, base, real_paths=self.real_paths)
+
+    def _pop(self, idle: list[Supervisor]) -> Supervisor | None:
         with self._lock:
             return idle.pop() if idle else None
 
     def _close(self, idle: list[Supervisor]) -> None:
-        while supervisor := self._take(idle):
+        while supervisor := self._pop(idle):
             supervisor.close()

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from firstbad.cases.case import Case
 from firstbad.errors import InputError
-from firstbad.probe.copies import Copy, Entry, children, copy_file, size_of, walk
+from firstbad.probe.copies import Copy, Entry, children, copy_file, size_of, walk, within
 from firstbad.store.cache import digest
 
 # Beyond these, an entry of the folder is *large*: it is not read ahead, and its copy serves many runs.
@@ -62,7 +62,7 @@ class Workdir:
         """Those of the large entries that may be copied unasked, with the earlier ones preferred."""
         size, count, chosen = UNASKED_BYTES, UNASKED_FILES, []
         for name in names:
-            if (found := _within(self.large[name], self.ignored, size, count)) is not None:
+            if (found := within(self.large[name], self.ignored, size, count)) is not None:
                 size, count = size - size_of(found), count - len(found)
                 self._entries.setdefault(name, found)
                 chosen.append(name)
@@ -93,7 +93,7 @@ def snapshot(case: Case, ignored: Collection[Path] = ()) -> Workdir:
     for group, size, count in allowances:
         memory = UNNAMED_BYTES
         for top in (path for path in tops if path.name in group):
-            if (found := _within(top, ignored, size, count)) is None:
+            if (found := within(top, ignored, size, count)) is None:
                 large[top.name] = top
                 marks[top.name] = _mark_of(list(itertools.islice(walk(top, ignored), UNNAMED_FILES)))
                 continue
@@ -209,17 +209,6 @@ def _top_level(case: Case, name: str) -> str:
             f"files lists {name}, which is not in {case.folder}.", "List files beside the script."
         )
     return parts[0]
-
-
-def _within(path: Path, ignored: Collection[Path], size: int, count: int) -> list[Entry] | None:
-    """All that is in a path, unless that is more than so many bytes or files."""
-    found: list[Entry] = []
-    for entry in walk(path, ignored):
-        found.append(entry)
-        size -= 0 if entry.is_folder else entry.size
-        if size < 0 or len(found) > count:
-            return None
-    return found
 
 
 def _mark_of(entries: list[Entry]) -> str:

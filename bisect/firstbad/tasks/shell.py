@@ -17,6 +17,7 @@ from firstbad.events import Listener
 from firstbad.observe.observation import Candidate, Observation
 from firstbad.observe.shortcuts import Shortcut
 from firstbad.pinned import is_pinned_file
+from firstbad.probe.home import Home, new_home
 from firstbad.probe.machine import LocalMachine, check_command, script_variables
 from firstbad.probe.workdir import unpack
 from firstbad.system import processes
@@ -28,6 +29,7 @@ from firstbad.versions.moments import parse_moment
 class Workplace:
     folder: Path
     variables: dict[str, str]
+    home: Home
     seen: Observation  # what a probe shows here
 
 
@@ -50,12 +52,15 @@ def workplace(case: Case, end: str, program: str | None, listener: Listener | No
                 env = editable_copy(shared, held.enter_context(machine.cache.scratch()), seen.recipe.python)
             folder = held.enter_context(machine.cache.scratch()) / "work"
             unpack(session.world.workdir, folder, env.modules, case.script)
-            variables = script_variables(env, case.settings.env, folder) | processes.mark()
+            home = held.enter_context(new_home(machine.cache, processes.inherited()))
+            held.enter_context(home.lived_in(" ".join([case.source, *case.command])))
+            own = [f"{name}={value}" for name, value in home.variables.items()]
+            variables = script_variables(env, (*own, *case.settings.env), folder) | processes.mark()
             if program:
                 check_command(program, folder, variables["PATH"], env)
         except Untestable as failure:
             raise InputError(f"{seen.candidate.label} cannot be used: {failure.reason}") from None
-        yield Workplace(folder, variables, seen)
+        yield Workplace(folder, variables, home, seen)
 
 
 def _for_shell(case: Case, end: str) -> Case:

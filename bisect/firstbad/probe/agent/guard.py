@@ -1,0 +1,244 @@
+"""Runs a command, and gives it a private copy of whatever it is about to change in the user's home.
+
+    guard.py all|writes LOG OWN_HOME REAL_HOME SHARED... -- COMMAND...
+
+The command's home is made of *marked* links to the user's files. Before a call changes anything behind one,
+the link becomes a copy of the file, or a folder of further links. That serves every path through $HOME.
+
+A path that spells out the real home needs its reads redirected too, which is slower and done only with `all`.
+With `writes`, such a write is refused. Refused paths are added to LOG. This is for accidents, not attacks.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import stat
+import sys
+import threading
+
+if __name__ != "__main__":
+    from firstbad.probe.agent import seccomp
+else:
+    sys.path.append(os.path.dirname(__file__))
+    import seccomp  # type: ignore[import-not-found, no-redef]
+
+MARK = "/."  # before an absolute path, which it leaves as good as it was
+_MOST_LINKS = 40
+_LISTED_BYTES = 4 * 2**20
+_EXCHANGE = 2
+
+
+def available() -> bool:
+    """Whether the kernel lets us pause our children's calls, read their arguments and hand them files."""
+    listeners = []
+
+    def attempt() -> None:  # in a thread, since a filter cannot be taken off
+        try:
+            listeners.append(seccomp.listen(reads=False))
+            os.close(listeners[0])
+        except OSError:
+            pass
+
+    yama = "/proc/sys/kernel/yama/ptrace_scope"
+    if os.path.exists(yama):
+        with open(yama) as file:
+            if int(file.read()) > 1:
+                return False
+    thread = threading.Thread(target=attempt)
+    thread.start()
+    thread.join()
+    release = os.uname().release.replace("-", ".").split(".")
+    return bool(listeners) and (int(release[0]), int(release[1])) >= (5, 9)
+
+
+class Guard:
+    def __init__(self, calls: str, log: str, own: str, real: str, *shared: str) -> None:
+        self.sees_reads = calls == "all"
+        self._log, self._own, self._real = log, own, real
+        self._shared = tuple(f"{path}/" for path in shared)
+
+    def answer(self, call: seccomp.Call) -> None:
+        try:
+            given = {at: call.path(at) for at, letter in enumerate(call.letters) if letter in "WwRr"}
+        except OSError:  # a bad address or descriptor, which the kernel reports best
+            return call.proceed()
+        paths, is_moved = {}, False
+        for position, spelt in given.items():
+            use = _Use(call, call.letters[position])
+            paths[position] = path = found = self._resolve(spelt, use) if spelt else ""
+            if call.name.startswith("mkdir") and f"{path}/" in self._shared:  # a first download
+                os.makedirs(os.path.dirname(path), exist_ok=True)
+            if self._is_users(path) and (use.writes or self.sees_reads):
+                if use.writes and "/__pycache__/" in f"{path}/":  # of a Python that is installed in the home
+                    return call.fail(errno.EROFS)
+                found = self._resolve(self._own + path[len(self._real) :], use)
+                if found.rstrip("/") == MARK + path or (call.name == "chdir" and os.path.isdir(path)):
+                    continue
+                if self.sees_reads and "!" not in call.letters and not (use.writes and self._is_users(found)):
+                    paths[position], is_moved = found.rstrip("/"), True
+                elif use.writes or os.path.exists(found):
+                    return self._refuse(call, path)
+            if not use.writes and not use.follows and found.startswith(f"{MARK}/") and found.endswith("/"):
+                # The run must not learn that this is a link.
+                if "B" in call.letters:
+                    return call.fail(errno.EINVAL)
+                paths[position], is_moved = os.path.realpath(found), True
+            elif use.lists and found.startswith(f"{self._own}/"):
+                self._replace_entries(found)
+        return call.make(paths) if is_moved else call.proceed()
+
+    def _is_users(self, path: str) -> bool:
+        return f"{path}/".startswith(f"{self._real}/") and not f"{path}/".startswith(self._shared)
+
+    def _is_hidden(self, path: str) -> bool:
+        """Whether it is among settings and state, which are small, rather than among data."""
+        return path.startswith(f"{self._own}/.")
+
+    def _refuse(self, call: seccomp.Call, path: str) -> None:
+        with open(self._log, "ab") as log:
+            log.write(os.fsencode(path) + b"\0")
+        call.fail(errno.EROFS)
+
+    def _resolve(self, path: str, use: _Use) -> str:
+        """Follow the path's links, and replace the marked ones that this use needs as copies.
+
+        At another marked link, the answer is its target, a slash, and the rest of the path.
+        """
+        done, ahead, links = "", [name for name in path.split("/")[::-1] if name], 0
+        while ahead and done != "/proc" and links < _MOST_LINKS:
+            name = ahead.pop()
+            if name in ("", ".", ".."):
+                done = done.rpartition("/")[0] if name == ".." else done
+                continue
+            parent, done = done, f"{done}/{name}"
+            target = _target(done)
+            if not target.startswith(f"{MARK}/"):
+                if target and (ahead or use.follows):
+                    done, links = "" if target.startswith("/") else parent, links + 1
+                    ahead += target.split("/")[::-1]
+            elif not use.writes:
+                if not ((use.lists or not use.follows) and self._is_hidden(done) and _replace_folder(done)):
+                    return f"{target}/" + "/".join(ahead[::-1])
+            elif ahead or use.follows:
+                if not os.path.exists(target):  # a link of the user's that leads nowhere
+                    os.unlink(done)
+                elif not (_replace_folder(done) or _replace_file(done, empty=use.empties)):
+                    return "/".join([target, *ahead[::-1]])
+            elif use.needs_folder:
+                _replace_folder(done)
+        return "/".join([done, *ahead[::-1]]) or "/"
+
+    def _replace_entries(self, folder: str) -> None:
+        """A listing tells links from folders, and programs that walk a tree pass over links."""
+        room = _LISTED_BYTES if self._is_hidden(folder) else 0
+        with os.scandir(folder) as entries:
+            links = [entry.path for entry in entries if entry.is_symlink()]
+        for link in links:
+            with contextlib.suppress(OSError):
+                if _target(link).startswith(f"{MARK}/") and not _replace_folder(link):
+                    size = max(os.path.getsize(link), 4096)
+                    room -= size if size <= room and _replace_file(link, empty=False) else 0
+
+
+class _Use:
+    """What a call does with one of its paths."""
+
+    def __init__(self, call: seccomp.Call, letter: str) -> None:
+        opening, flags = call.flags("o"), call.flags("f")
+        self.writes = bool(opening & seccomp.WRITING) if "o" in call.letters else letter in "Ww"
+        self.empties = bool(opening & os.O_TRUNC) and not opening & os.O_EXCL
+        self.lists = bool(opening & os.O_DIRECTORY) and not opening & os.O_PATH and not self.writes
+        declines = flags & seccomp.AT_SYMLINK_NOFOLLOW or (opening & os.O_NOFOLLOW and not self.writes)
+        self.follows = letter.isupper() and not declines
+        self.needs_folder = call.name.startswith(("rmdir", "rename")) or bool(flags & seccomp.AT_REMOVEDIR)
+
+
+def _target(link: str) -> str:
+    try:
+        return os.readlink(link)
+    except OSError:
+        return ""
+
+
+def _replace_folder(link: str) -> bool:
+    """If the link leads to a folder, put a folder of links in its place."""
+    if not os.path.isdir(link):
+        return False
+    target, copy = os.readlink(link), _beside(link)
+    names = os.listdir(target)
+    os.mkdir(copy)
+    for name in names:
+        os.symlink(f"{target}/{name}", f"{copy}/{name}")
+    _swap(link, copy)
+    return True
+
+
+def _replace_file(link: str, *, empty: bool) -> bool:
+    """If the link leads to a plain file, put a copy in its place."""
+    if not os.path.isfile(link):
+        return False
+    with open(link, "rb") as source, open(_beside(link), "wb") as copy:
+        while not empty and os.sendfile(copy.fileno(), source.fileno(), None, 2**30):
+            pass
+    _swap(link, copy.name)
+    return True
+
+
+def _beside(link: str) -> str:
+    return f"{os.path.dirname(link)}/.firstbad-{os.urandom(4).hex()}"
+
+
+def _swap(link: str, copy: str) -> None:
+    status = os.stat(link)
+    os.chmod(copy, stat.S_IMODE(status.st_mode))
+    os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))
+    here, rename = seccomp.AT_FDCWD, seccomp.NUMBERS["renameat2"]
+    try:  # in one step, since other processes may be reading it
+        seccomp.syscall(rename, here, os.fsencode(copy), here, os.fsencode(link), _EXCHANGE)
+        os.unlink(copy)
+    except OSError:  # NFS cannot
+        os.unlink(link)
+        os.rename(copy, link)
+
+
+def main(guard: Guard, command: list[str]) -> None:
+    """One thread takes the filter and starts the command. This one stays free to answer."""
+    import signal
+
+    listeners, listening = [], threading.Event()
+
+    def run() -> None:
+        code = 127
+        try:
+            listeners.append(seccomp.listen(reads=guard.sees_reads))
+            listening.set()
+            child = os.fork()
+            if child == 0:
+                for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
+                    signal.signal(ignored, signal.SIG_DFL)
+                os.execvp(command[0], command)
+            status = os.waitpid(child, 0)[1]
+            code = 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+        finally:
+            os._exit(code)
+
+    for key in (signal.SIGINT, signal.SIGQUIT):  # the keyboard belongs to the command
+        signal.signal(key, lambda *_: None)
+    threading.Thread(target=run, daemon=True).start()
+    listening.wait()
+    while True:
+        try:
+            call = seccomp.Call(listeners[0])
+            try:
+                guard.answer(call)
+            except OSError as error:
+                call.fail(error.errno or errno.EIO)
+        except OSError:  # the caller was killed meanwhile
+            continue
+
+
+if __name__ == "__main__":
+    end = sys.argv.index("--")
+    main(Guard(*sys.argv[1:end]), sys.argv[end + 1 :])
