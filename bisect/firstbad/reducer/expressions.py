@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from firstbad.reducer.models import sizes_in
 from firstbad.reducer.script import Cut, Edit, Script, Span, called_name, names_read
-from firstbad.reducer.values import Ask, values_of
+from firstbad.reducer.values import Ask, public_values
 
 _COMPUTED = (ast.Attribute, ast.Subscript, ast.Call, ast.BinOp, ast.JoinedStr, ast.ListComp, ast.DictComp)
 _LADDER = 21  # what must be larger than a million is no size, but a seed or a mask
@@ -107,7 +107,7 @@ def _by_value(script: Script, kinds: tuple[type[ast.expr], ...], ask: Ask) -> It
     found = [node for node in script.nodes if isinstance(node, kinds) and node not in futile]
     read = [node for node in found if not isinstance(getattr(node, "ctx", None), ast.Store | ast.Del)]
     alike = defaultdict(list)
-    for node, value in values_of(script, read, ask).items():
+    for node, value in public_values(script, read, ask).items():
         if names_read(node) or len(value) < len(script.text(node)):  # `"w" * 40` is better as it is
             alike[script.text(node), value].append(Edit(script.span(node), value))
     yield from alike.values()
