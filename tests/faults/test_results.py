@@ -24,7 +24,7 @@ def test_a_folder_that_takes_nothing_is_refused_before_the_search(search, index,
 
 
 def test_an_answer_that_cannot_be_stored_is_printed(arguments, firstbad):
-    Path("results/results.md").mkdir(parents=True)
+    Path("results/.firstbad-checksums").mkdir(parents=True)
     done = firstbad(*arguments, "--stop-at=release")
     assert (done.code, done.json["changes"][0]["release"]["after"]) == (3, "1.1")
     assert "Cannot write to results" in done.err

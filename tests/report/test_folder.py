@@ -1,6 +1,7 @@
 import errno
 import json
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -21,13 +22,16 @@ from firstbad.result import Boundary, Result
 from report.samples import ALL, FIXED, HOSTILE, PLAIN, everywhere
 
 FORMAT_1 = Path(__file__).parent / "format1"
-DAMAGED = [b"", b'{"format": 1, "case": "pl', b"\xff\x00\xfe", b'{"format": 1}', b"[" * 100_000]
-DAMAGED += [b'{"format": 1, "case": "plain", "status": "maybe"}', b'{"case": "plain", "status": "\\udc80"}']
-NEWER = '{"format": 2, "name": "plain"}'
+CUT = '{"format": 1, "case": "pl'
+DAMAGED = [CUT, *(f'{CUT}ain", "changes": [], "status": "{status}"}}' for status in ("maybe", "\\udc80"))]
+NEWER = '{"format": 2, "case": "plain", "status": "found", "changes": []}'
+FOREIGN = [b"", b"\xff\x00\xfe", b"[" * 100_000, b"[1]", b'{"loss": 1}\n{"loss": 2}\n', b'{"format": 1}']
+FOREIGN += [b'{"format": 2, "name": "plain"}', b'{"case": "plain", "status": "found"}', b'{"loss": 0.']
+TABLES = ("results.md", "results.csv")
 
 
 def names(path):
-    return sorted(file.name for file in path.iterdir())
+    return sorted(file.name for file in path.iterdir() if file.name != ".firstbad-checksums")
 
 
 def test_results_come_back_as_they_were_saved(tmp_path):
@@ -82,24 +86,80 @@ def test_a_result_saved_by_an_editor_still_loads(tmp_path):
     assert folder.load(tmp_path, "plain") == PLAIN
 
 
-def test_other_files_are_ignored_and_never_overwritten(tmp_path):
-    others = {"plain.json": '{"name": "x", "format": "esm"}', "list.json": "[1]", "._plain.json": "\0"}
-    for name, text in others.items():
-        (tmp_path / name).write_text(text)
-    (tmp_path / "folder.json").mkdir()
-    assert folder.load_all(tmp_path) == []
-    with pytest.raises(InputError, match="not a result"):
-        folder.save(tmp_path, PLAIN)
-    assert (tmp_path / "plain.json").read_text() == others["plain.json"]
+@pytest.mark.parametrize("content", FOREIGN, ids=range(len(FOREIGN)))
+def test_the_users_json_is_ignored_and_kept_even_under_the_cases_name(world, script, content):
+    results, case = world / "results", load_case(script("pass", "plain.py"), (), {})
+    (results / "folder.json").mkdir(parents=True)
+    taken = [results / "plain.json"]
+    for _ in range(2):  # the user takes the spare name too
+        taken[-1].write_bytes(content)
+        assert folder.load_for(results, case) is None
+        saved = [folder.save_for(results, case, PLAIN) for _ in range(2)]
+        assert folder.load_all(results) == [folder.load_for(results, case)] == saved[:1] == saved[1:]
+        taken.append(results / f"{saved[0].case}.json")
+    assert folder.save(results, PLAIN) == folder.save(results, PLAIN) == results / "plain-2.json"
+    assert {path.read_bytes() for path in taken[:-1]} == {content}
+    assert "Left out" not in (results / "results.md").read_text()
+
+
+@pytest.mark.parametrize("name", TABLES)
+@pytest.mark.parametrize("checksums", [True, False])
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda _: b"",
+        lambda _: b"# Results\n\nrun,loss\n1,0.5\xff\n",
+        lambda table: table.replace(b".", b".9", 1),
+        lambda table: table + b"my own line\n",
+        lambda table: table.replace(b"plain", b"plane", 1),
+    ],
+)
+def test_a_table_with_the_users_text_is_kept(world, script, name, checksums, edit):
+    results, case = world / "results", load_case(script("pass"), (), {})
+    folder.save(results, PLAIN)
+    if not checksums:
+        (results / ".firstbad-checksums").unlink()
+    (results / name).write_bytes(theirs := edit((results / name).read_bytes()))
+    for _ in range(2):
+        assert f"firstbad-{name}" in folder.save_for(results, case, FIXED).notes[-1]
+    assert (results / name).read_bytes() == theirs
+    assert names(results) == sorted(["case.json", "plain.json", f"firstbad-{name}", *TABLES])
+    assert "plain" in (results / f"firstbad-{name}").read_text()
+
+
+def test_a_link_or_a_folder_in_a_tables_place_is_kept(tmp_path):
+    (tmp_path / "results.md").mkdir()
+    (tmp_path / "results.csv").symlink_to("unmounted/results.csv")
+    folder.save(tmp_path, PLAIN)
+    assert (tmp_path / "results.csv").is_symlink() and (tmp_path / "firstbad-results.md").is_file()
+
+
+@pytest.mark.parametrize("checksums", [True, False])
+def test_untouched_tables_follow_the_results(tmp_path, checksums):
+    (tmp_path / "cut.json").write_text(CUT)
+    for result in ALL:
+        folder.save(tmp_path, result)
+    (tmp_path / (f"{ALL[0].case}.json" if checksums else ".firstbad-checksums")).unlink()
+    (tmp_path / "copied.json").write_text(folder.to_json(replace(PLAIN, case="copied")))
+    for name in TABLES:  # as git may check them out
+        (tmp_path / name).write_text((tmp_path / name).read_text(), newline="\r\n")
+    assert folder.write_tables(tmp_path) == []
+    assert all("copied" in (tmp_path / name).read_text() for name in TABLES)
+
+
+def test_tables_of_the_first_release_are_known_without_checksums(tmp_path):
+    shutil.copytree(FORMAT_1.with_name("tables"), tmp_path, dirs_exist_ok=True)
+    folder.save(tmp_path, PLAIN)
+    assert all("plain" in (tmp_path / name).read_text() for name in TABLES)
 
 
 @pytest.mark.parametrize("content", DAMAGED, ids=range(len(DAMAGED)))
-def test_a_damaged_result_is_refused_until_a_new_one_replaces_it(tmp_path, content):
-    (tmp_path / "plain.json").write_bytes(content)
-    with pytest.raises(InputError, match=r"plain\.json is damaged"):
-        folder.load_all(tmp_path)
-    folder.save(tmp_path, PLAIN)
-    assert folder.load_all(tmp_path) == [PLAIN]
+def test_a_damaged_result_is_refused_and_kept(tmp_path, content):
+    (tmp_path / "plain.json").write_text(content)
+    for command in (folder.load_all, lambda path: folder.save(path, PLAIN)):
+        with pytest.raises(InputError, match=r"plain\.json is damaged"):
+            command(tmp_path)
+    assert (tmp_path / "plain.json").read_text() == content
 
 
 def test_a_newer_format_is_refused_and_kept(tmp_path):
@@ -112,14 +172,14 @@ def test_a_newer_format_is_refused_and_kept(tmp_path):
 
 
 def test_unreadable_neighbours_are_named_and_lose_nothing(tmp_path):
-    (tmp_path / "cut.json").write_text("{")
+    (tmp_path / "cut.json").write_text(CUT)
     (tmp_path / "newer.json").write_text(NEWER)
     (tmp_path / "dangling.json").symlink_to("nowhere")
     folder.save(tmp_path, PLAIN)
     assert folder.load(tmp_path, "plain") == PLAIN
     table = (tmp_path / "results.md").read_text()
     assert "| `plain` |" in table
-    assert "`cut.json`, `dangling.json`, `newer.json`" in table
+    assert "`cut.json`, `newer.json`" in table
 
 
 @pytest.mark.parametrize("case", ["", "../up", "nul\0", "x" * 300])
@@ -162,7 +222,7 @@ def test_a_result_follows_its_script_and_its_folder(world, script, tmp_path):
 def test_a_folder_that_takes_nothing_is_noticed_early_and_loses_no_answer(world, script, monkeypatch):
     folder.check_writable(world / "new" / "results")
     assert names(world) == []
-    (world / "results" / "results.md").mkdir(parents=True)
+    (world / "results" / ".firstbad-checksums").mkdir(parents=True)
     with pytest.raises(folder.UnsavedError) as raised:
         folder.save_for(world / "results", load_case(script("pass"), (), {}), PLAIN)
     assert raised.value.result.changes == PLAIN.changes
@@ -182,7 +242,7 @@ def test_a_damaged_result_stops_only_its_own_report(world, script, capsys):
 
     for path in ("one/repro.py", "two/repro.py"):
         folder.save_for(Path("results"), load_case(script("pass", path), (), {}), PLAIN)
-    Path("results/cut.json").write_text("{")
+    Path("results/cut.json").write_text(CUT)
     Path("results/newer.json").write_text(NEWER)
     out, err = main()
     assert "two-repro" in out and "cut.json is damaged" in err and "newer.json" in err

@@ -34,13 +34,17 @@ def test_a_red_night_is_searched_from_the_last_green_one(tmp_path, index, world)
     tip.commits(2)
     acme = Library(tmp_path / "acme", start=index.next_upload)
     test = f"import pytest, tip\n@pytest.mark.parametrize('x', [{HOSTILE!r}])\n"
-    test += "def test(x): assert tip.same(1) == 1"
+    test += "def test(x): import os; assert tip.same(1) == 1 or os.environ['API_TOKEN'] == 'a'"
     acme.commit({"test_it.py": test}, requires=["tip"])
     temp = tmp_path / "temp"
     (temp / "firstbad").mkdir(parents=True)
     (temp / "firstbad/venv").symlink_to(Path(sys.executable).parents[1])
     (step,) = [step for step in ACTION["runs"]["steps"] if step.get("id") == "firstbad"]
+    mine = [temp / "firstbad" / name for name in ("reply.md", "last.green.json")]
+    for path in mine:
+        path.write_text("my own")
     env = os.environ | {
+        "API_TOKEN": "Zq9xT41mWv07KpLs3RbN8cYd52HgJf6AeU0oXi7D",
         "RUNNER_TEMP": str(temp),
         "GITHUB_OUTPUT": str(temp / "output"),
         "GITHUB_STEP_SUMMARY": str(temp / "summary"),
@@ -70,3 +74,5 @@ def test_a_red_night_is_searched_from_the_last_green_one(tmp_path, index, world)
     assert outputs["status"] == "found" and f"tip broke at `{culprit[:10]}`" in reply
     assert (temp / "summary").read_text().startswith(reply)
     assert not list(tmp_path.rglob("pwned"))
+    assert "'***...***' == 'a'" in reply and "Zq9" not in reply
+    assert [path.read_text() for path in mine] == ["my own"] * 2

@@ -12,7 +12,8 @@ from firstbad.cases.header import read_header
 from firstbad.cases.settings import Settings, parse_options
 from firstbad.cases.text import read_source
 from firstbad.errors import InputError
-from firstbad.system.redact import is_secret, remember, remember_url
+from firstbad.system import credentials
+from firstbad.system.redact import redact, remember
 
 # Users name these relative to the header's folder in a header, and to their own folder elsewhere.
 _PATH_OPTIONS = ("repo", "patch", "good", "bad")
@@ -141,10 +142,11 @@ def _latest_wins(layers: Sequence[Sequence[str]]) -> tuple[str, ...]:
 
 def _hide_secrets(case: Case) -> Case:
     for name, _, value in (entry.partition("=") for entry in case.settings.env):
-        remember(value if is_secret(name) else None)
-    for url in re.findall(r"[\w+]+://\S+", " ".join([*case.dependencies, *case.settings.env, *case.command])):
-        remember_url(url)
-    return case
+        remember(*credentials.in_variable(name, value))
+    remember(*credentials.in_text(" ".join([*case.dependencies, *case.command])))
+    remember(*credentials.TOKEN.findall(case.source), *credentials.near(case.folder))
+    remember(*credentials.in_files_named(" ".join([case.source, *case.command]), case.folder))
+    return replace(case, name=redact(case.name).replace("***", "secret")) if case.command else case
 
 
 def _checked(settings: Settings) -> Settings:

@@ -1,6 +1,7 @@
 """`firstbad ci`: all the logic of the GitHub Action, which suits any other CI as well."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -17,6 +18,7 @@ from firstbad.project.worktree import head_of
 from firstbad.report.escape import code_block, printable
 from firstbad.report.groups import suite_comment, suite_summary
 from firstbad.suite.junit import State, read_junit
+from firstbad.system.files import own_path, write_own
 from firstbad.system.redact import redact
 
 
@@ -32,7 +34,8 @@ def main(arguments: Namespace) -> int:
 
 
 def _remember_or_search(arguments: Namespace) -> str:
-    record, prefix = arguments.state / f"last{SUFFIX}", _environment(arguments.environment)
+    record = own_path(arguments.state / f"last{SUFFIX}", _is_record)
+    prefix = _environment(arguments.environment)
     # pytest writes no report if it stops at a conftest.py. Then it is run again here.
     junit = arguments.junit if arguments.junit.is_file() else None
     report = read_junit(read_text(junit), str(junit), ()) if junit else {}
@@ -50,16 +53,25 @@ def _remember_or_search(arguments: Namespace) -> str:
     except ValueError as error:
         raise InputError(f"Cannot split the arguments: {error}.", "Quote them as for a shell.") from None
     suite = search(parse_arguments(["tests", *given, *more]))
-    details, reply = details_of(suite), arguments.state.absolute() / "reply.md"
+    details, reply = details_of(suite), own_path(arguments.state.absolute() / "reply.md", _is_reply)
     print(suite_summary(suite, details))
     reply.parent.mkdir(parents=True, exist_ok=True)
-    reply.write_text(comment := suite_comment(suite, details), "utf-8")
+    write_own(reply, comment := suite_comment(suite, details))
     to_paste = (
         f"<details><summary>As a reply to paste</summary>\n\n{code_block(comment, 'markdown')}\n\n</details>"
     )
     _append("GITHUB_STEP_SUMMARY", f"{comment}\n{to_paste}\n")
     _append("GITHUB_OUTPUT", f"reply={printable(str(reply))}\n")
     return suite.status.value
+
+
+def _is_record(text: str) -> bool:
+    """By its start, so that a damaged one is written again too."""
+    return re.match(r'\{\s*"commit": ?"[0-9a-f]{40}",\s*"python"', text) is not None
+
+
+def _is_reply(text: str) -> bool:
+    return re.fullmatch(r"(?s)### .*\n#### Searched with firstbad\n\n(?: *- [^\n]*\n)+", text) is not None
 
 
 def _environment(given: str | None) -> Path:

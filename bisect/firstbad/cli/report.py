@@ -33,7 +33,8 @@ def main(arguments: Namespace) -> int:
         print("\n".join(comment(result, load_details(result)) for result in results), end="")
     else:
         print(overview(results))
-        folder.write_tables(arguments.results)  # result files may have been copied in from other machines
+        for note in folder.write_tables(arguments.results):  # results may have been copied in from elsewhere
+            print(f"firstbad: {note}", file=sys.stderr)
     return 0
 
 

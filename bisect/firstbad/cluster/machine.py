@@ -22,11 +22,11 @@ from firstbad.envs.layers import Sharing
 from firstbad.envs.recipe import NO_BUILD, Recipe, Untestable
 from firstbad.errors import OutsideError
 from firstbad.probe.machine import Description
+from firstbad.probe.redacted import redacted
 from firstbad.probe.request import Probe, Run
 from firstbad.probe.workdir import Workdir
 from firstbad.store.cache import digest
 from firstbad.system.processes import POLL_SECONDS, Cancelled, check_cancelled
-from firstbad.system.redact import redact
 
 _MOST_LOSSES = 5
 # A batch system ends a worker together with its children, and a child's death may be reported first.
@@ -71,7 +71,7 @@ class ClusterMachine:
         key = digest(workdir.marks, sorted(workdir.executable))
         run = cast(Run, self._call(Job("run", replace(probe, workdir=_NO_FILES), workdir_key=key), workdir))
         # The worker does not know all of our secrets.
-        return replace(run, output=redact(run.output), printed=redact(run.printed))
+        return redacted(run)
 
     def close(self) -> None:
         with self._held:

@@ -13,7 +13,8 @@ from firstbad.observe.journal import storable
 from firstbad.outcome import Status
 from firstbad.result import Result
 from firstbad.store.details import save_script
-from firstbad.system.redact import is_secret, redact
+from firstbad.system.credentials import is_secret
+from firstbad.system.redact import redact
 
 # Options that say where or how fast, not what: they name this machine's paths and addresses, or its size.
 _LOCAL = ("index", "scheduler", "resource", "jobs", "offline", "max-download", "write-patch")
@@ -63,7 +64,7 @@ def _repeat(case: Case, python: str | None, seed: str | None) -> str:
             elif (
                 (each or each == 0.0)
                 and each is not False
-                and not (key == "env" and is_secret(each.partition("=")[0]))
+                and not (key == "env" and is_secret(*each.split("=", 1)))
             ):
                 text = _without_folders(each) if key in ("good", "bad", "patch") else each
                 words += [f"--{key}={text}"] if str(text).startswith("-") else [f"--{key}", str(text)]

@@ -28,7 +28,7 @@ class Journal:
     _noticed: set[str] = field(default_factory=set)
 
     def stage(self, text: str) -> None:
-        self.emit(events.Stage(text))
+        self.emit(events.Stage(redact(text)))
 
     def notice(self, text: str) -> None:
         if text not in self._noticed:

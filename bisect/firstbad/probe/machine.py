@@ -21,6 +21,7 @@ from firstbad.envs.venvs import HOOK_VARIABLE, site_of
 from firstbad.probe.folders import Folders
 from firstbad.probe.kept import file_times, kept_files
 from firstbad.probe.ranks import own_variables, shared_variables
+from firstbad.probe.redacted import redacted
 from firstbad.probe.reported import with_report, witness_code
 from firstbad.probe.request import Probe, Run
 from firstbad.probe.supervised import Supervisors
@@ -28,7 +29,8 @@ from firstbad.store.budget import Budget
 from firstbad.store.cache import Cache, digest
 from firstbad.store.disk import FULL_DISK, full_disk
 from firstbad.system import processes
-from firstbad.system.redact import is_secret, redact
+from firstbad.system.credentials import is_secret
+from firstbad.system.jobfiles import private_job_files
 
 _GRACE_SECONDS = 60
 _NEARLY_FULL = 2**20
@@ -82,7 +84,7 @@ class LocalMachine:
         variables = {
             name: os.fsencode(value)
             for name, value in processes.inherited().items()
-            if name.isascii() and not _INCIDENTAL.fullmatch(name) and not is_secret(name)
+            if name.isascii() and not _INCIDENTAL.fullmatch(name) and not is_secret(name, value)
         }
         hardware = _hardware()
         slots = min(max(1, (os.cpu_count() or 1) // 2), 4)
@@ -107,7 +109,7 @@ class LocalMachine:
     def run(self, probe: Probe) -> Run:
         with self.environment(probe.recipe, probe.sharing) as env:
             with self.cache.lock("busy", shared=not probe.timed):
-                run = self._run_in(env, probe)
+                run = redacted(self._run_in(env, probe))
             # Looking at every file of a base can take longer than a fork, which only proposes.
             damaged = env.tampered(but=env.base if run.forked else None)
             for folder in () if damaged else env.seals:
@@ -202,12 +204,12 @@ class LocalMachine:
             raise Untestable(
                 f"it failed after it was kept from using {refused[0]} (reach that through $HOME)"
             )
-        answer |= {name: redact(answer[name]) for name in ("output", "printed")}
         return replace(Run(**answer), too_large=tuple(answer["too_large"]), forked=bool(fork))
 
 
 def script_variables(env: Environment, extra: Sequence[str], folder: Path) -> dict[str, str]:
-    variables = processes.inherited() | {"PWD": str(folder)} | dict(line.split("=", 1) for line in extra)
+    variables = processes.inherited() | private_job_files(folder.parent) | {"PWD": str(folder)}
+    variables |= dict(line.split("=", 1) for line in extra)
     return variables | {"PATH": os.pathsep.join([str(env.venv / "bin"), *os.get_exec_path(variables)])}
 
 

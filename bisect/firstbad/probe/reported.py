@@ -16,7 +16,6 @@ from firstbad.probe.innermost import Error, innermost
 from firstbad.probe.request import Probe, Raised, Ran, Run
 from firstbad.probe.statements import statement_at
 from firstbad.probe.supervised import AGENT
-from firstbad.system.redact import redact
 
 LineReader = Callable[[str, int], str]
 _MOST_FRAMES = 30
@@ -123,7 +122,7 @@ def _raised(
     bodies = [file for file, _, name in frames[1:] if name == "<module>" and file.endswith(".py")]
     return Raised(
         kinds=tuple(error["kinds"]),
-        message=redact(error["message"].encode(errors="replace").decode()),
+        message=error["message"].encode(errors="replace").decode(),
         lines=tuple(line for file, line in beside if file == script)[:20],
         in_script=outer[-1:] == [str(script)],
         in_import="ImportError" in error["kinds"]

@@ -1,6 +1,7 @@
 """The results folder: one JSON file a case, and the tables of them all.
 
 Every file is replaced whole, so readers need no lock. Writers take turns on the folder itself.
+The folder may be the user's too, so only what firstbad wrote is ever replaced.
 """
 
 import dataclasses
@@ -23,26 +24,25 @@ from firstbad.cases.case import Case
 from firstbad.errors import FirstbadError, InputError, OutsideError
 from firstbad.groups import Suite
 from firstbad.report import table
-from firstbad.report.places import Place, place_of
+from firstbad.report.places import Place, free_name, place_of
 from firstbad.result import FORMAT, Cell, Result, Step
-from firstbad.system.files import write_whole
+from firstbad.system.files import own_path, write_own, write_whole
+from firstbad.system.redact import redact_json, redactor
 
 _WIDTH = 110
 _MAX_BYTES = 256 * 2**20  # a larger file is somebody's data set
 _ROWS: dict[str, type[Step | Cell]] = {"steps": Step, "cells": Cell}  # one a line, without their defaults
+_START = re.compile(rb'[^{]{0,200}\{\s*"format": \d+,\s*"case": "')  # of every result as it is written
+_TABLES = ("results.md", "results.csv")
 _WRONG_PATH = {errno.EACCES, errno.EPERM, errno.EROFS, errno.EEXIST, errno.EISDIR, errno.ENOTDIR}
 _WRONG_PATH |= {errno.ENOENT, errno.ENAMETOOLONG, errno.ELOOP}
 
 
 class _DamagedError(InputError):
-    """A result that cannot be read, so a new one may take its place."""
+    """A result that cannot be read."""
 
     def __init__(self, path: Path, reason: object) -> None:
         super().__init__(f"{path} is damaged: {reason}.", "Restore it, or delete it and run its case again.")
-
-
-class _NoResultError(InputError):
-    """Somebody else's JSON file."""
 
 
 class UnsavedError(OutsideError):
@@ -55,7 +55,10 @@ class UnsavedError(OutsideError):
 
 def to_json(result: Result | Suite) -> str:
     """The result as it is stored and printed, without a final newline."""
-    text = _layout(msgspec.to_builtins(result), "", "")
+    data = msgspec.to_builtins(result)
+    if isinstance(result, Suite):  # a test's id holds its parameters, and one may be a secret
+        data = redact_json(data, redactor())
+    text = _layout(data, "", "")
     # Lone surrogates, left by undecodable bytes, are not valid in JSON.
     text = text.encode(errors="replace").decode()
     # Spelt as escapes, no character can act on a terminal or a CI log.
@@ -65,9 +68,8 @@ def to_json(result: Result | Suite) -> str:
 def load(folder: Path, case: str) -> Result | None:
     """The stored result of a case, if there is one."""
     path = _path(folder, case)
-    with _explained("read", path), suppress(FileNotFoundError):
+    with _explained("read", path):
         return _read(path)
-    return None
 
 
 def load_for(folder: Path, case: Case) -> Result | None:
@@ -87,9 +89,10 @@ def save_for(folder: Path, case: Case, result: Result) -> Result:
     try:
         with _writing(folder):
             place = _place_of(folder, case)
-            notes = tuple(dict.fromkeys(filter(None, [*result.notes, place.note])))
+            tables = _table_paths(folder)
+            notes = tuple(dict.fromkeys(filter(None, [*result.notes, place.note, *_moved(tables)])))
             result = dataclasses.replace(result, case=place.name, source=place.source, notes=notes)
-            _store(folder, result)
+            _store(folder, result, tables)
     except FirstbadError as error:
         raise UnsavedError(error, result) from None
     return result
@@ -110,7 +113,8 @@ def load_all(folder: Path) -> list[Result]:
 
 def read_all(folder: Path) -> tuple[list[Result], dict[str, FirstbadError]]:
     """The results, and by file name the reason for each that cannot be read."""
-    results, unreadable = [], {}
+    results: list[Result] = []
+    unreadable = {}
     with _explained("read", folder):
         paths = sorted(folder.iterdir()) if folder.exists() else []
     for path in paths:
@@ -118,39 +122,59 @@ def read_all(folder: Path) -> tuple[list[Result], dict[str, FirstbadError]]:
         if not path.name.endswith(".json") or path.name.startswith("._"):
             continue
         try:
-            with _explained("read", path), suppress(_NoResultError):
-                results.append(_read(path))
+            with _explained("read", path):
+                results += filter(None, [_read(path)])
         except FirstbadError as error:
             unreadable[path.name] = error
     return sorted(results, key=lambda result: result.case), unreadable
 
 
 def save(folder: Path, result: Result) -> Path:
-    """Store the result, and bring the tables up to date."""
-    path = _path(folder, result.case)
+    """Store the result, under another name if its own is the user's, and bring the tables up to date."""
+    _path(folder, result.case)
     with _writing(folder):
-        # A newer firstbad's result, or a file that is no result, raises here and so is kept.
-        with suppress(_DamagedError):
-            load(folder, result.case)
-        _store(folder, result)
-    return path
+        name = free_name([result.case], folder, lambda name: load(folder, name) is not None)
+        _store(folder, dataclasses.replace(result, case=name), _table_paths(folder))
+    return _path(folder, name)
 
 
-def write_tables(folder: Path) -> None:
-    """Rewrite `results.md` and `results.csv`. The former names any result that could not be read."""
+def write_tables(folder: Path) -> list[str]:
+    """Rewrite `results.md` and `results.csv`. Returns a note for each that had to go elsewhere."""
     with _writing(folder):
-        _write_tables(folder)
+        tables = _table_paths(folder)
+        _write_tables(folder, tables)
+    return _moved(tables)
 
 
-def _store(folder: Path, result: Result) -> None:
+def _table_paths(folder: Path) -> dict[str, Path]:
+    """Where each table goes. One without a checksum is firstbad's if the stored results give its text."""
+
+    def follows_from_results(name: str, text: str) -> bool:
+        results, _ = read_all(folder)
+        listed = [result for result in results if table.lists(text, result.case)]
+        left_out = [file.name for file in sorted(folder.glob("*.json")) if table.leaves_out(text, file.name)]
+        return text == (table.csv(listed) if name.endswith(".csv") else table.markdown(listed, left_out))
+
+    return {name: own_path(folder / name, functools.partial(follows_from_results, name)) for name in _TABLES}
+
+
+def _moved(tables: dict[str, Path]) -> list[str]:
+    return [
+        f"The table is in {path.name}, since {name} holds text that firstbad did not write."
+        for name, path in tables.items()
+        if path.name != name
+    ]
+
+
+def _store(folder: Path, result: Result, tables: dict[str, Path]) -> None:
     write_whole(_path(folder, result.case), to_json(result) + "\n")
-    _write_tables(folder)
+    _write_tables(folder, tables)
 
 
-def _write_tables(folder: Path) -> None:
+def _write_tables(folder: Path, tables: dict[str, Path]) -> None:
     results, unreadable = read_all(folder)
-    write_whole(folder / "results.md", table.markdown(results, list(unreadable)))
-    write_whole(folder / "results.csv", table.csv(results))
+    write_own(tables["results.md"], table.markdown(results, list(unreadable)))
+    write_own(tables["results.csv"], table.csv(results))
 
 
 def _path(folder: Path, case: str) -> Path:
@@ -159,21 +183,27 @@ def _path(folder: Path, case: str) -> Path:
     return folder / f"{case}.json"
 
 
-def _read(path: Path) -> Result:
-    status = path.stat()
+def _read(path: Path) -> Result | None:
+    """None if there is no such file, or it is somebody else's."""
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return None
+    if not stat.S_ISREG(status.st_mode) or status.st_size > _MAX_BYTES or not os.access(path, os.R_OK):
+        return None
+    content = path.read_bytes()
     try:
         # Unlike msgspec's parser, this one takes a byte-order mark, and the NaN that a metric can be.
-        plausible = stat.S_ISREG(status.st_mode) and status.st_size <= _MAX_BYTES
-        data = json.loads(path.read_bytes()) if plausible else None
+        data = json.loads(content)
     except (ValueError, RecursionError) as error:
-        raise _DamagedError(path, error) from None
-    keys = data if isinstance(data, dict) else {}
-    number = keys.get("format")
-    if isinstance(number, int) and number > FORMAT:
+        if _START.match(content):
+            raise _DamagedError(path, error) from None
+        return None
+    if not (isinstance(data, dict) and {"format", "case", "status", "changes"} <= data.keys()):
+        return None
+    if isinstance(number := data["format"], int) and number > FORMAT:
         cause = f"{path} has format {number}, and this firstbad reads up to {FORMAT}."
         raise InputError(cause, "Upgrade firstbad.")
-    if number != FORMAT and not {"case", "status"} <= keys.keys():
-        raise _NoResultError(f"{path} is not a result.", "Move it, or choose another folder with --results.")
     try:
         return msgspec.convert(data, Result)
     except (msgspec.ValidationError, UnicodeError) as error:

@@ -7,6 +7,7 @@ from firstbad.outcome import Status
 from firstbad.report import comment, escape, facts, terminal, words
 from firstbad.report.phrase import Phrase, code, count, join, say, shorten, to_markdown, to_plain
 from firstbad.result import Details, Result
+from firstbad.system.redact import redact
 
 _LISTED = 8  # tests of a group; the JSON has them all
 _WITHOUT_A_CULPRIT = {
@@ -35,10 +36,10 @@ def suite_comment(suite: Suite, details: Details) -> str:
 def as_result(group: Group) -> Result:
     """So that a group is told in the words of any other answer."""
     return Result(
-        case=re.sub(r"[^\w.]+", "-", group.tests[0]).strip("-.")[:120] or "pytest",
+        case=re.sub(r"[^\w.]+", "-", redact(group.tests[0])).strip("-.")[:120] or "pytest",
         status=group.status,
         changes=group.changes,
-        notes=group.notes,
+        notes=tuple(map(redact, group.notes)),
         error=group.error,
         workaround=group.workaround,
     )
@@ -69,7 +70,7 @@ def _headline(group: Group) -> Phrase:
 
 def _facts(group: Group, details: Details) -> list[facts.Fact]:
     tests = [
-        code(shorten(test, 200)) if test != "." else say("all: pytest does not start")
+        code(shorten(redact(test), 200)) if test != "." else say("all: pytest does not start")
         for test in group.tests[:_LISTED]
     ]
     tests += [say(f"and {len(group.tests) - _LISTED:,} more")] * (len(group.tests) > _LISTED)

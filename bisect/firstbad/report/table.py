@@ -12,6 +12,7 @@ from firstbad.result import Boundary, Change, Newest, Result, Sweep
 
 _COLUMNS = ["Case", "Package", "State", "Began", "Ended", "Newest", "Issue"]
 _NOTHING = "\N{EN DASH}"
+_LEFT_OUT = "Left out, because damaged or written by a newer firstbad: "
 _CSV_COLUMNS = [
     *("case", "package", "status", "state", "versions"),
     *("began", "began_release", "began_commit", "ended", "ended_release", "ended_commit"),
@@ -31,7 +32,7 @@ def markdown(results: Sequence[Result], unreadable: Sequence[str] = ()) -> str:
         blocks.append("A **blind** case cannot tell whether the newest release has its bug.")
     if unreadable:
         names = to_markdown(join(", ", map(code, unreadable)))
-        blocks.append(f"Left out, because damaged or written by a newer firstbad: {names}.")
+        blocks.append(f"{_LEFT_OUT}{names}.")
     if results:
         blocks += ["## Cases", "\n".join(map(_explanation, results))]
     for result in results:
@@ -47,6 +48,22 @@ def csv(results: Sequence[Result]) -> str:
 
     rows = [[escape.csv_cell(cell) for cell in _csv_row(result)] for result in results]
     return pd.DataFrame(rows, columns=_CSV_COLUMNS).to_csv(index=False, lineterminator="\n")
+
+
+def lists(text: str, case: str) -> bool:
+    """Whether a table in either format has a row for the case."""
+    cell = escape.csv_cell(case)
+    starts = [
+        f"| {escape.markdown_cell(escape.code_span(case))} |",
+        f"{cell},",
+        '"' + cell.replace('"', '""'),
+    ]
+    return any(f"\n{start}" in text for start in starts)
+
+
+def leaves_out(text: str, file: str) -> bool:
+    """Whether a Markdown table names the file as one that could not be read."""
+    return to_markdown(code(file)) in text.partition(_LEFT_OUT)[2].partition("\n")[0]
 
 
 def sweep_markdown(sweep: Sweep) -> str:

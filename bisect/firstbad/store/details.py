@@ -6,7 +6,8 @@ from firstbad.cases.case import Case
 from firstbad.result import CommitInfo, Details, Result, Script
 from firstbad.store.cache import Cache, digest
 from firstbad.store.records import Records
-from firstbad.system.redact import is_secret, redact
+from firstbad.system.credentials import is_secret
+from firstbad.system.redact import redact
 
 
 def save_details(records: Records, details: Details) -> None:
@@ -23,7 +24,7 @@ def save_script(records: Records, case: Case, timeout: float) -> str:
     if not case.script:
         return ""
     settings = case.settings
-    env = tuple(redact(line) for line in settings.env if not is_secret(line.partition("=")[0]))
+    env = tuple(redact(line) for line in settings.env if not is_secret(*line.split("=", 1)))
     fails = not (settings.compare or settings.metric)
     script = Script(case.script, redact(case.source), fails, settings.ranks or 0, env, timeout)
     records.put("script", key := digest(script), script)
@@ -44,7 +45,9 @@ def load_details(result: Result) -> Details:
     with contextlib.closing(Records(Cache())) as records:
         return Details(
             commits={sha: info for sha in shas if sha and (info := records.get("commit", sha, CommitInfo))},
-            logs={step.log: log for step in result.steps if (log := records.get("log", step.log, str))},
+            logs={
+                step.log: redact(log) for step in result.steps if (log := records.get("log", step.log, str))
+            },
             diffs={key: diff for key in keys if (diff := records.get("diff", key, str))},
             script=records.get("script", result.script, Script),
         )

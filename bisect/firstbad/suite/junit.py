@@ -7,6 +7,7 @@ from enum import IntEnum
 from xml.etree import ElementTree
 
 from firstbad.errors import InputError
+from firstbad.system.redact import redact
 
 
 class State(IntEnum):
@@ -93,9 +94,8 @@ def _tested(case: ElementTree.Element) -> Tested:
     for child in case:
         if child.tag in ("failure", "error"):
             line = _PLACE.search(child.text or "")
-            return Tested(
-                State.FAILED, _error(child.get("message", ""), child.text or ""), line and int(line[1])
-            )
+            error = redact(_error(child.get("message", ""), child.text or ""))
+            return Tested(State.FAILED, error, line and int(line[1]))
     return Tested(State.PASSED if case.find("skipped") is None else State.SKIPPED)
 
 

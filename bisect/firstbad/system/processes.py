@@ -21,6 +21,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from firstbad.system.jobfiles import job_variables
+
 T = TypeVar("T")
 
 MARK = "FIRSTBAD_OWNER"
@@ -117,9 +119,13 @@ def mark() -> dict[str, str]:
 
 
 def inherited() -> dict[str, str]:
-    """This machine's environment, less what would steer Python or uv away from the environment under test."""
+    """This machine's environment, less what would steer Python or uv away from the environment under test.
+
+    What a program writes to a CI job's files is discarded.
+    """
     steering = ("PYTHON", "UV_", "VIRTUAL_ENV", "__PYVENV_LAUNCHER__", "GIT_DIR", "GIT_WORK_", "GIT_INDEX_")
-    return {name: value for name, value in os.environ.items() if not name.startswith(steering)}
+    variables = {name: value for name, value in os.environ.items() if not name.startswith(steering)}
+    return variables | dict.fromkeys(job_variables(), os.devnull)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,8 @@ from firstbad.git.addresses import is_remote
 from firstbad.outcome import Direction
 from firstbad.pinned import is_pinned_file
 from firstbad.result import Result
-from firstbad.system.redact import is_secret, redact
+from firstbad.system.credentials import is_secret
+from firstbad.system.redact import redact
 from firstbad.tasks.sides import Side
 from firstbad.versions.requirements import name_of, pinned, without
 
@@ -64,7 +65,7 @@ def _options(case: Case, folder: Path) -> Iterator[tuple[str, Any]]:
         if key in _LEFT_OUT or value == option.default:
             continue
         if key == "env":
-            value = tuple(entry for entry in value if not is_secret(entry.partition("=")[0]))
+            value = tuple(entry for entry in value if not is_secret(*entry.split("=", 1)))
         elif key == "patch":
             value = tuple(moved(key, path) for path in value)
         elif key in ("repo", "good", "bad") and _is_path(case, key, value):
