@@ -6,6 +6,7 @@ import pytest
 
 from firstbad.envs.recipe import Untestable
 from firstbad.probe import home as homes
+from firstbad.probe.agent import landlock
 from scenes import publish
 
 # A dependency that notes its folders when it is imported, which for a fork is before the run.
@@ -130,6 +131,14 @@ def test_without_a_guard_what_is_small_is_copied(home, probe, monkeypatch):
     monkeypatch.setattr(homes, "can_guard", lambda: False)
     runs = [probe(WRITES.format(home="os.environ['HOME']")) for _ in range(2)]
     assert [(run.output, run.passed) for run in runs] == [("", True)] * 2
+
+
+@pytest.mark.skipif(not landlock.available(), reason="needs Landlock")
+def test_without_a_guard_landlock_refuses_the_rest(home, probe, monkeypatch):
+    monkeypatch.setattr(homes, "can_guard", lambda: False)
+    monkeypatch.setattr(homes, "_COPIED_FILES", 0)
+    with pytest.raises(Untestable, match=r"kept from using .*/\.kitrc"):
+        probe("import os\nopen(os.path.expanduser('~/.kitrc'), 'w')")
 
 
 @guarded

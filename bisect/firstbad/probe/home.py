@@ -14,7 +14,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from firstbad.probe.agent import guard
+from firstbad.probe.agent import guard, landlock
 from firstbad.probe.copies import size_of, within
 from firstbad.store.cache import Cache, remove
 
@@ -91,20 +91,21 @@ class Home:
         With `real_paths` it is slower, but writes that spell out the user's home work, and are not refused.
         """
         own, real, _ = self._mirrors[0]
-        paths = map(os.path.realpath, (self._log, own, real, *self._shared))
-        start = [
-            sys.executable,
-            "-IS",
-            "-Wignore",
-            guard.__file__,
-            "all" if real_paths else "writes",
-            *paths,
-            "--",
-        ]
-        return [*(start if can_guard() else ()), *map(str, command)]
+        if can_guard():
+            paths = map(os.path.realpath, (self._log, own, real, *self._shared))
+            agent = [guard.__file__, "all" if real_paths else "writes", *paths]
+        elif landlock.available() and real.resolve().parents:
+            agent = [landlock.__file__, *map(str, (*_all_but(real), *self._shared))]
+        else:
+            return list(map(str, command))
+        return [sys.executable, "-IS", "-Wignore", *agent, "--", *map(str, command)]
 
-    def refused(self) -> list[str]:
-        """The paths at which the guard has refused a call since this was last asked."""
+    def refused(self, output: str) -> list[str]:
+        """The paths that the last run, which printed this, was kept from using."""
+        if not can_guard():  # Landlock keeps no log
+            homes = "|".join(re.escape(str(path)) for path in self._mirrors[0][:2])
+            lines = [line for line in output.splitlines() if "Permission denied" in line]
+            return re.findall(rf"(?:{homes})/[^\s'\":]+", "\n".join(lines))
         if not self._log.exists():
             return []
         paths = self._log.read_text(errors="replace").split("\0")[:-1]
@@ -158,6 +159,15 @@ def new_home(cache: Cache, inherited: Mapping[str, str]) -> Iterator[Home]:
             held.callback(short.unlink, missing_ok=True)
             home.variables["TMPDIR"] = str(short)
         yield home
+
+
+def _all_but(folder: Path) -> Iterator[Path]:
+    """What lies beside the folder and beside its parents, since Landlock can only allow."""
+    inner = folder.resolve()
+    for parent in inner.parents:
+        with contextlib.suppress(OSError):
+            yield from (path for path in parent.iterdir() if path != inner and not path.is_symlink())
+        inner = parent
 
 
 def _downloads(usual: str) -> list[Path]:

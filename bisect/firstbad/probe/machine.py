@@ -197,13 +197,11 @@ class LocalMachine:
                 "keep_printed": probe.keep_printed,
             }
             answer = supervisor.ask(job, probe.timeout + _GRACE_SECONDS)
-            if (refused := supervisor.home.refused()) and not supervisor.real_paths:
+            if (refused := supervisor.home.refused(answer["output"])) and not supervisor.real_paths:
                 self._supervisors.real_paths = True
                 return None
         if refused and (answer["code"] or answer["timed_out"]):
-            raise Untestable(
-                f"it failed after it was kept from using {refused[0]} (reach that through $HOME)"
-            )
+            raise Untestable(f"it failed after it was kept from using {refused[0]}, to protect your home")
         return replace(Run(**answer), too_large=tuple(answer["too_large"]), forked=bool(fork))
 
 

@@ -1,6 +1,7 @@
 """Limit where a process may write, through Linux's Landlock, which needs no privilege.
 
 Landlock does not cover a file's mode, owner and times, nor files that are open already.
+As a program, it runs a command so limited: `landlock.py PATH... -- COMMAND...`
 """
 
 from __future__ import annotations
@@ -66,3 +67,9 @@ def _call(*arguments: int | bytes) -> int:
     if result < 0:
         raise OSError(ctypes.get_errno(), f"Landlock: {os.strerror(ctypes.get_errno())}")
     return result
+
+
+if __name__ == "__main__":
+    end = sys.argv.index("--")
+    allow_writes_only(sys.argv[1:end])
+    os.execvp(sys.argv[end + 1], sys.argv[end + 1 :])
