@@ -86,6 +86,8 @@ shutil.rmtree(home / ".gone")
 (home / ".gone").mkdir()
 (home / ".config/kit/settings").resolve().write_text("reset")
 (home / ".linked").write_text("reset")
+os.chdir(home / ".config")
+pathlib.Path("kit/new").touch(exist_ok=False)
 sqlite3.connect(home / ".kit_x/db").executescript("create table t (a)")
 """
 FILES = (".kitrc", ".kit_x/cache", ".old/deep/file", ".gone/deep/file", ".config/kit/settings", "dotfile")

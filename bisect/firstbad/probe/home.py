@@ -133,6 +133,7 @@ class Home:
         """Start later runs from here: the modules that forks find imported may have made folders."""
         self._keep_downloads()
         remove(self._saved)
+        remove(self._root / guard.COUNTING)
         with contextlib.suppress(shutil.Error):  # a socket cannot be copied, and the rest still is
             shutil.copytree(self._root, self._saved, symlinks=True)
 

@@ -75,7 +75,7 @@ class Supervisor:
                 check_cancelled()
                 if waiting.select(POLL_SECONDS):
                     line = answers.readline() or b"?"
-        if not line.endswith(b"\n"):
+        if not line.endswith(b"\n") or self._process.poll() is not None:  # without its guard, any write fails
             raise OutsideError(
                 "The process that watches the script was killed.", "Run the same command to continue."
             )

@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import itertools
 import os
 import stat
 import sys
@@ -25,8 +26,9 @@ else:
     import seccomp  # type: ignore[import-not-found, no-redef]
 
 MARK = "/."  # before an absolute path, which it leaves as good as it was
+COUNTING = "counting"  # made beside the run's home; when it is gone, a new run has begun
 _MOST_LINKS = 40
-_LISTED_BYTES = 4 * 2**20
+_LINKS_PER_RUN, _FILE_COST, _SMALL_BYTES = 4000, 5, 2**16  # a cost is counted in links
 _EXCHANGE = 2
 
 
@@ -58,11 +60,13 @@ class Guard:
         self.sees_reads = calls == "all"
         self._log, self._own, self._real = log, own, real
         self._shared = tuple(f"{path}/" for path in shared)
+        self._spent = 0
+        self._crowded: set[str] = set()
 
     def answer(self, call: seccomp.Call) -> None:
         try:
             given = {at: call.path(at) for at, letter in enumerate(call.letters) if letter in "WwRr"}
-        except OSError:  # a bad address or descriptor, which the kernel reports best
+        except (OSError, OverflowError):  # a bad address or descriptor, which the kernel reports best
             return call.proceed()
         paths, is_moved = {}, False
         for position, spelt in given.items():
@@ -73,8 +77,10 @@ class Guard:
             if self._is_users(path) and (use.writes or self.sees_reads):
                 if use.writes and "/__pycache__/" in f"{path}/":  # of a Python that is installed in the home
                     return call.fail(errno.EROFS)
-                found = self._resolve(self._own + path[len(self._real) :], use)
-                if found.rstrip("/") == MARK + path or (call.name == "chdir" and os.path.isdir(path)):
+                found = self._redirect(path, use)
+                if found.rstrip("/") == MARK + path or (
+                    "!" in call.letters and not use.writes and _alike(path, found)
+                ):
                     continue
                 if self.sees_reads and "!" not in call.letters and not (use.writes and self._is_users(found)):
                     paths[position], is_moved = found.rstrip("/"), True
@@ -92,9 +98,12 @@ class Guard:
     def _is_users(self, path: str) -> bool:
         return f"{path}/".startswith(f"{self._real}/") and not f"{path}/".startswith(self._shared)
 
-    def _is_hidden(self, path: str) -> bool:
-        """Whether it is among settings and state, which are small, rather than among data."""
-        return path.startswith(f"{self._own}/.")
+    def _redirect(self, path: str, use: _Use) -> str:
+        """The run's own counterpart of a path in the user's home."""
+        for _ in range(_MOST_LINKS):  # the run's own links may lead there again
+            if self._is_users(path):
+                path = self._resolve(self._own + path[len(self._real) :], use)
+        return path
 
     def _refuse(self, call: seccomp.Call, path: str) -> None:
         with open(self._log, "ab") as log:
@@ -119,7 +128,7 @@ class Guard:
                     done, links = "" if target.startswith("/") else parent, links + 1
                     ahead += target.split("/")[::-1]
             elif not use.writes:
-                if not ((use.lists or not use.follows) and self._is_hidden(done) and _replace_folder(done)):
+                if not (use.looks and self._replace_if_cheap(done)):
                     return f"{target}/" + "/".join(ahead[::-1])
             elif ahead or use.follows:
                 if not os.path.exists(target):  # a link of the user's that leads nowhere
@@ -131,15 +140,35 @@ class Guard:
         return "/".join([done, *ahead[::-1]]) or "/"
 
     def _replace_entries(self, folder: str) -> None:
-        """A listing tells links from folders, and programs that walk a tree pass over links."""
-        room = _LISTED_BYTES if self._is_hidden(folder) else 0
-        with os.scandir(folder) as entries:
-            links = [entry.path for entry in entries if entry.is_symlink()]
-        for link in links:
-            with contextlib.suppress(OSError):
-                if _target(link).startswith(f"{MARK}/") and not _replace_folder(link):
-                    size = max(os.path.getsize(link), 4096)
-                    room -= size if size <= room and _replace_file(link, empty=False) else 0
+        """A listing tells links from the rest, and programs that walk a tree pass over links."""
+        with contextlib.suppress(OSError), os.scandir(folder) as entries:
+            for link in [entry.path for entry in entries if entry.is_symlink()]:
+                with contextlib.suppress(OSError):
+                    if _target(link).startswith(f"{MARK}/") and not _replace_folder(link):
+                        size = os.path.getsize(link)
+                        if size <= _SMALL_BYTES and self._afford(_FILE_COST + size // 4096):
+                            _replace_file(link, empty=False)
+
+    def _replace_if_cheap(self, link: str) -> bool:
+        """Replace a link to a folder before the run sees it, since tools that walk a tree note its inode."""
+        target = _target(link)
+        with contextlib.suppress(OSError):
+            if target not in self._crowded and os.path.isdir(link):
+                with os.scandir(link) as entries:
+                    count = len(list(itertools.islice(entries, _LINKS_PER_RUN // 4 + 1)))
+                if count <= _LINKS_PER_RUN // 4:
+                    return self._afford(count + _FILE_COST) and _replace_folder(link)
+                self._crowded.add(target)
+        return False
+
+    def _afford(self, links: int) -> bool:
+        """Count work that no write has asked for, and say whether this run's share covers it."""
+        sign = f"{os.path.dirname(self._own)}/{COUNTING}"
+        if not os.path.exists(sign):
+            os.mkdir(sign)
+            self._spent = 0
+        self._spent += links
+        return self._spent <= _LINKS_PER_RUN
 
 
 class _Use:
@@ -152,7 +181,17 @@ class _Use:
         self.lists = bool(opening & os.O_DIRECTORY) and not opening & os.O_PATH and not self.writes
         declines = flags & seccomp.AT_SYMLINK_NOFOLLOW or (opening & os.O_NOFOLLOW and not self.writes)
         self.follows = letter.isupper() and not declines
+        self.looks = self.lists or not self.follows or call.name == "chdir"
         self.needs_folder = call.name.startswith(("rmdir", "rename")) or bool(flags & seccomp.AT_REMOVEDIR)
+
+
+def _alike(real: str, own: str) -> bool:
+    """Whether both are folders, or one is a copy of the other that has not been changed."""
+    try:
+        ours, theirs = os.stat(own), os.stat(real)
+    except OSError:
+        return False
+    return os.path.isdir(real) or (ours.st_size, ours.st_mtime_ns) == (theirs.st_size, theirs.st_mtime_ns)
 
 
 def _target(link: str) -> str:
@@ -192,7 +231,7 @@ def _beside(link: str) -> str:
 
 def _swap(link: str, copy: str) -> None:
     status = os.stat(link)
-    os.chmod(copy, stat.S_IMODE(status.st_mode))
+    os.chmod(copy, stat.S_IMODE(status.st_mode) | (stat.S_IRWXU if stat.S_ISDIR(status.st_mode) else 0))
     os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))
     here, rename = seccomp.AT_FDCWD, seccomp.NUMBERS["renameat2"]
     try:  # in one step, since other processes may be reading it

@@ -23,6 +23,7 @@ CALLS = {
     "mkdirat": (258, 34, "dw-"),
     "mknod": (133, None, "w!"),
     "mknodat": (259, 33, "dw!"),
+    "bind": (49, 200, "-w-!"),
     "rmdir": (84, None, "w"),
     "unlink": (87, None, "w"),
     "unlinkat": (263, 35, "dwf"),
@@ -62,6 +63,7 @@ _MACHINES = {"x86_64": (0, 0xC000003E, 317), "aarch64": (1, 0xC00000B7, 277)}  #
 _COLUMN, _ARCHITECTURE, _SECCOMP = _MACHINES.get(os.uname().machine, (0, 0, 0))
 NUMBERS = {name: number for name, row in CALLS.items() for number in [row[:2][_COLUMN]] if number}
 _NAMES = {number: name for name, number in NUMBERS.items()}
+_UNIX_SOCKET = struct.pack("H", 1)  # how its address starts
 _OPENAT2 = 437  # a filter cannot see its flags, and its callers fall back on openat
 _LOAD, _IF_EQUAL, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x45, 0x06
 _ALLOW, _PAUSE, _FAIL = 0x7FFF0000, 0x7FC00000, 0x50000
@@ -86,7 +88,7 @@ def listen(*, reads: bool) -> int:
     steps = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, _ARCHITECTURE), (_RETURN, 0, 0, _ALLOW), (_LOAD, 0, 0, 0)]
     steps += [(_IF_EQUAL, 0, 1, _OPENAT2), (_RETURN, 0, 0, _FAIL | errno.ENOSYS)]
     for name, number in NUMBERS.items():
-        verdict = _verdict(CALLS[name][2], reads)
+        verdict = _verdict(CALLS[name][2], reads or name == "chdir")
         steps += [(_IF_EQUAL, 0, len(verdict), number), *verdict]
     steps.append((_RETURN, 0, 0, _ALLOW))
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
@@ -126,7 +128,10 @@ class Call:
 
     def path(self, position: int) -> str:
         """The argument as an absolute path, or nothing if the call is about an open file."""
-        path = os.fsdecode(self._read(position, 4096).partition(b"\0")[0]) if self._words[position] else ""
+        text = self._read(position, 4096) if self._words[position] else b""
+        if self.name == "bind":
+            text = text[2 : self._words[position + 1]] if text.startswith(_UNIX_SOCKET) else b""
+        path = os.fsdecode(text.partition(b"\0")[0])
         if not path or path.startswith("/"):
             return path
         has_start = self.letters[:position].endswith("d")
