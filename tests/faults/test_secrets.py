@@ -36,6 +36,8 @@ JOB_FILES = [
 ]
 SETTINGS = [
     "DEBUG=true",
+    "HEAD=Wav2Vec2ForCTC",
+    "ORG=sentencetransformers",
     "LANG=en_US.UTF-8",
     "MODEL=meta-llama/Llama-3.1-8B-Instruct",
     "ENGINE=claude-3-5-sonnet-20241022",

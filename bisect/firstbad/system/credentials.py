@@ -40,7 +40,7 @@ _SETTING_NAME = re.compile(
     r"(^|_)(max|min|num|use|pad|eos|bos|unk|sep|cls|mask|sort|primary|foreign|partition|cache|public|config)_"
     r"(new_)?(keys?|tokens?|auth)$"
     r"|(^|_)(file|path|dir|name|type|mode|method|provider|backend|algorithm|user|username|host|region|length"
-    r"|model|version|sha|commit|rev|revision|ref|digest|checksum|url|uri|endpoint)$"
+    r"|model(_id)?|version|sha|commit|rev|revision|ref|digest|checksum|url|uri|endpoint)$"
 )
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _SETTING = re.compile(r"(?i)true|false|yes|no|on|off|none|null|(en|dis)abled|required|[01]|<.*>|\$\{.*\}|")
@@ -212,9 +212,9 @@ def _looks_random(text: str) -> bool:
     """Whether digits, capitals and small letters take turns more often, or less, than in any name."""
     if len(re.findall(r"(?i)[a-z](?=\d)|\d(?=[a-z])", text)) >= 8:
         return True
-    return any(
-        3 * len(_WORD.findall(run)) > len(run)
-        or len(re.findall(r"\d+", run)) >= 3
-        or re.search("[a-z]{16}", run)
-        for run in re.findall(r"[A-Za-z0-9]{12,}", text)
-    )
+    for run in re.findall(r"[A-Za-z0-9]{12,}", text):
+        is_name = len(run) < 20 and 2 * len("".join(re.findall("[A-Z][a-z]{2,}", run))) > len(run)
+        is_choppy = 3 * len(_WORD.findall(run)) > len(run) or len(re.findall(r"\d+", run)) >= 3
+        if (is_choppy and not is_name) or re.search("[a-z]{24}", run):
+            return True
+    return False
