@@ -12,7 +12,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from firstbad.errors import InputError
 from firstbad.reducer.reduce import Draft, reduce
 from firstbad.reducer.script import Script
 
@@ -187,19 +186,6 @@ def test_a_seed_stays_while_the_script_draws():
     source = "import acme, random\nrandom.seed(1)\nacme.total(random.sample([1, 1, 1], 3), exact=True)\n"
     with mock.patch("firstbad.reducer.expressions.computations", lambda script, ask: ()):
         assert "seed" in shrunk(source)
-
-
-@pytest.mark.parametrize(
-    "call", ["disk.rmtree(home + '/out')", "disk.run(['rm', '-f', '-r', home + '/out'])"]
-)
-def test_no_changed_script_deletes_a_folder(call):
-    deleted = []
-    disk = SimpleNamespace(rmtree=deleted.append, run=lambda words: deleted.append(words[-1]))
-    source = f"import acme, disk\nhome = 'home'\n{{}}{call}\nacme.total([1, 1, 1], exact={{}})\n"
-    assert "disk" not in shrunk(source.format("", True), disk=disk)
-    with pytest.raises(InputError, match="could delete more"):
-        shrunk(source.format("gone = ", "gone is None"), disk=disk)
-    assert set(deleted) == {"home/out"}
 
 
 class Transformers:

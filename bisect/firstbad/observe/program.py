@@ -1,11 +1,11 @@
 """What is run, whatever environment it is run in."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 from firstbad.cases.case import Case
 from firstbad.envs.recipe import Recipe
-from firstbad.probe.request import Probe
+from firstbad.probe.request import Changes, Probe
 from firstbad.probe.workdir import Workdir
 
 DEFAULT_TIMEOUT = 300.0
@@ -18,6 +18,7 @@ class Program:
     workdir: Workdir
     watch: str | None = None  # lines that match are kept, however much is printed
     warmed: bool = False  # a first run in each environment compiles the bytecode, and does not count
+    changes: Changes | None = None
 
     @property
     def timeout(self) -> float:
@@ -30,7 +31,8 @@ class Program:
         what = case.script, case.source, case.command, self.workdir.named
         # Only where they are used, so that runs stored without them still count.
         ways = [(settings.compare, settings.ranks)] if settings.compare or settings.ranks else []
-        return what, (settings.env, settings.match, settings.metric, self.timeout, *ways)
+        limits = [astuple(self.changes)] if self.changes else []
+        return what, (settings.env, settings.match, settings.metric, self.timeout, *ways, *limits)
 
     def probe(self, recipe: Recipe) -> Probe:
         case, compare = self.case, self.case.settings.compare
@@ -47,4 +49,5 @@ class Program:
             keep=_COMPARED if compare else (),
             keep_printed=compare,
             ranks=case.settings.ranks or 0,
+            changes=self.changes,
         )

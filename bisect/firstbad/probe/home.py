@@ -60,6 +60,7 @@ can_guard = functools.cache(guard.available)
 class Home:
     def __init__(self, folder: Path, inherited: Mapping[str, str], cache: Path) -> None:
         self._root, self._saved, self._log = folder / "own", folder / "saved", folder / "refused"
+        self.limits = folder / "limits"  # where the guard looks for them
         self.temp = self._root / "tmp"
         home = Path(inherited.get("HOME") or os.path.expanduser("~"))  # noqa: PTH111 - it never raises
         # Each of our folders, the user's that it stands for, and its usual path from the home.
@@ -84,6 +85,15 @@ class Home:
         # Even inside a cache, as under uvx, what runs need must stay readable.
         values = (value for name, value in inherited.items() if name not in self.variables)
         self._needed = " ".join([str(cache), guard.__file__, sys.prefix, sys.base_prefix, *values])
+
+    @property
+    def folders(self) -> list[tuple[Path, str, str]]:
+        """Each of ours, a name for it that is the same in every run, and the user's that it stands for."""
+        return [
+            (self.temp, "$TMPDIR", tempfile.gettempdir()),
+            *((self._root / name, "$TMPDIR", "") for name in self._caches),
+            *((own, f"~/{usual}".rstrip("/"), str(real)) for own, real, usual in self._mirrors),
+        ]
 
     def guarded(self, command: Sequence[str | Path], *, real_paths: bool) -> list[str]:
         """The command, run so that it cannot change the user's home.

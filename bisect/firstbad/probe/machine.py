@@ -7,6 +7,7 @@ import re
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -18,6 +19,7 @@ from firstbad.envs.recipe import Recipe, Untestable
 from firstbad.envs.resolve import resolve
 from firstbad.envs.uv import Uv
 from firstbad.envs.venvs import HOOK_VARIABLE, site_of
+from firstbad.probe.changes import limited
 from firstbad.probe.folders import Folders
 from firstbad.probe.kept import file_times, kept_files
 from firstbad.probe.ranks import own_variables, shared_variables
@@ -174,7 +176,8 @@ class LocalMachine:
         with contextlib.ExitStack() as held:
             fork, supervisor = None, None
             arguments = python_arguments(command, folder, env) if probe.preload else None
-            if arguments and env.base:
+            records = probe.changes and probe.changes.allowed is None
+            if arguments and env.base and not records:
                 parent = chosen | {"PWD": "/", "PATH": os.environ.get("PATH", "")}
                 supervisor = held.enter_context(self._supervisors.forking(env.base, probe.preload, parent))
             if supervisor:
@@ -182,7 +185,9 @@ class LocalMachine:
                 fork = {"base": str(env.base), "venv": str(env.venv), "witness": witness}
             else:
                 variables[HOOK_VARIABLE] = witness
-                supervisor = held.enter_context(self._supervisors.plain())
+                supervisor = held.enter_context(
+                    self._supervisors.seeing_reads() if records else self._supervisors.plain()
+                )
             source = probe.workdir.files.get(probe.script or "")
             source_text = source.decode(errors="replace") if isinstance(source, bytes) else ""
             held.enter_context(supervisor.home.lived_in(" ".join([source_text, *probe.command])))
@@ -196,7 +201,8 @@ class LocalMachine:
                 "watch": probe.watch,
                 "keep_printed": probe.keep_printed,
             }
-            answer = supervisor.ask(job, probe.timeout + _GRACE_SECONDS)
+            ask = partial(supervisor.ask, job, probe.timeout + _GRACE_SECONDS)
+            answer = limited(ask, probe.changes, env, folder, supervisor.home)
             if (refused := supervisor.home.refused(answer["output"])) and not supervisor.real_paths:
                 self._supervisors.real_paths = True
                 return None

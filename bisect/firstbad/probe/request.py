@@ -10,6 +10,17 @@ from firstbad.probe.workdir import Workdir
 UNTESTABLE_CODE = 125
 
 
+Change = tuple[str, str]  # such as ("delete", "~/.kitrc")
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What a run may do to files, besides making new ones in its working folder and its temp folder."""
+
+    folder: str  # the user's, for which the working folder stands
+    allowed: tuple[Change, ...] | None = None  # None allows all, and records it
+
+
 @dataclass(frozen=True)
 class Probe:
     recipe: Recipe  # exact
@@ -27,6 +38,7 @@ class Probe:
     keep_bytes: int = 64 * 2**20  # of all those files together
     keep_printed: bool = False  # bring back standard output apart, and far more of it
     ranks: int = 0  # run so many processes, as torchrun would
+    changes: Changes | None = None
 
 
 @dataclass(frozen=True)
@@ -79,6 +91,8 @@ class Run:
     kept: dict[str, bytes] = field(default_factory=dict)  # by path in the working folder
     printed: str = ""  # standard output alone, if the probe asks for it
     too_large: tuple[str, ...] = ()  # files to keep that did not fit, or `standard output`
+    changes: tuple[Change, ...] = ()  # if the probe records them
+    refused: str = ""  # the first change that the probe did not allow
 
     @property
     def thread_error(self) -> str:

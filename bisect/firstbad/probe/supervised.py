@@ -107,6 +107,10 @@ class Supervisors:
         with self._lent(self._take(self._plain, {}, None), self._plain) as supervisor:
             yield supervisor
 
+    def seeing_reads(self) -> contextlib.AbstractContextManager[Supervisor]:
+        """One for a single job, whose guard is shown the files that are only read too."""
+        return contextlib.closing(Supervisor(self._cache, {}, None, real_paths=True))
+
     @contextlib.contextmanager
     def forking(
         self, base: Path, modules: Sequence[str], env: Mapping[str, str]

@@ -4,7 +4,6 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 
-from firstbad.errors import InputError
 from firstbad.reducer import expressions, models, statements
 from firstbad.reducer.layout import tidied
 from firstbad.reducer.script import Cut, Script, parsed
@@ -39,7 +38,6 @@ def reduce(start: Draft, holds: Callable[[Draft], bool], ask: Ask) -> Iterator[D
         partial(expressions.variables, ask=ask),
         statements.assignments,
     ]
-    yield from reducer.drop_deletions()
     yield from reducer.sweep(partial(models.tiny_models, ask=ask))
     while True:
         before, thorough = reducer.script, not reducer.refused
@@ -83,19 +81,6 @@ class _Reducer:
             if script and len(batch) == 1:
                 self.refused.add(self._key(batch[0]))
             place, stride = (place, stride // 2) if stride > 1 else (place + 1, 1)
-
-    def drop_deletions(self) -> Iterator[Draft]:
-        """No changed script ever runs with them."""
-        if not (found := statements.deletions(self.script)):
-            return
-        script = parsed(self.script.edited([self.script.replaced(node, "pass")] for node in found))
-        if not (script and self._holds(Draft(script.source, self.requirements))):
-            raise InputError(
-                f"The script needs {self.script.text(found[-1])}, which could delete more after a cut.",
-                "Make it work without deleting a folder: each run starts in a fresh one anyway.",
-            )
-        self.script = script
-        yield self.draft()
 
     def drop_requirements(self) -> Iterator[Draft]:
         for dropped in self.requirements:

@@ -10,7 +10,6 @@ from firstbad.reducer.script import Cut, Edit, Script, blocks_in, called_name, n
 _LEAVES_ITS_PLACE = (ast.Return, ast.Yield, ast.YieldFrom, ast.Global, ast.Nonlocal)
 _SEEDS = re.compile(r"\w*seed\w*")
 _DRAWS = re.compile(r"rand\w*|shuffle|choices?|sample|uniform|normal|gauss")
-_DELETES = re.compile(r"""\brmtree\b|\brm[\s"',]+(-\w+[\s"',]+)*-(\w*[rR]|-recursive)""")
 
 
 def unused(script: Script) -> Iterator[Cut]:
@@ -72,12 +71,6 @@ def wrappers(script: Script) -> Iterator[Cut]:
                 yield [Edit((script.span(blocks[-2][-1])[1], script.span(node)[1]))]
         elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
             yield from ([script.removed([script.decorator_span(each)], 0)] for each in node.decorator_list)
-
-
-def deletions(script: Script) -> list[ast.stmt]:
-    """The statements that delete whole folders. After a cut, they might delete others."""
-    simple = (node for node in script.nodes if isinstance(node, ast.stmt) and not any(blocks_in(node)))
-    return [node for node in simple if _DELETES.search(script.text(node))]
 
 
 def _calls(node: ast.AST, names: re.Pattern[str]) -> bool:

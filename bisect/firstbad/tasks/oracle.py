@@ -1,5 +1,7 @@
-"""Whether a changed script still shows its bug: every side must keep its outcome."""
+"""Whether a changed script still shows its bug: every side must keep its outcome, and no file be harmed."""
 
+import posixpath
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -12,7 +14,7 @@ from firstbad.envs.recipe import Recipe
 from firstbad.observe.criterion import Failure
 from firstbad.observe.shortcuts import REAL, Shortcut, Shortcuts
 from firstbad.outcome import Outcome
-from firstbad.probe.request import Run
+from firstbad.probe.request import Change, Changes, Run
 from firstbad.probe.signature import TIMEOUT, Signature, signature_of
 from firstbad.reducer.reduce import Draft
 from firstbad.search import Judgement
@@ -23,6 +25,7 @@ _QUICK = frozenset({Shortcut.STORED, Shortcut.FORKED})
 _PATIENCE = (
     5  # a cut can make a loop endless: a run gets this many times the first ones' seconds, or this many
 )
+_TIMESTAMP = re.compile(r"(\d[-_:.T ]?){10}[^/]*$")
 
 
 @dataclass(frozen=True)
@@ -54,11 +57,13 @@ class Oracle:
     signature: Signature | None = None
     shortcuts: Shortcuts = _QUICK
     reads: set[str] = field(default_factory=set)  # the files beside the script that its last real runs read
+    refusal: str = ""  # of the last cut that was rejected for what it did to a file
     _seconds: float = 0
+    _changes: tuple[Change, ...] | None = None  # to files, by the script as it came; a cut may make no others
 
     def learn(self, draft: Draft) -> bool:
         """Take the failure from the script as it came, and say whether the sides are what they were."""
-        session = self._asking(draft.source)
+        session, changes = self._asking(draft.source), set[Change]()
         # A pass shows how long to wait for a hang.
         for side in sorted(
             self.sides, key=lambda side: self.signature == TIMEOUT and side.outcome != Outcome.PASS
@@ -70,7 +75,19 @@ class Oracle:
                 self.signature = signature_of(seen.run, draft.source)
                 session = self._asking(draft.source)
             self._seconds = max(self._seconds, 0 if seen.run.timed_out else seen.run.seconds)
+            changes |= {change for each in seen.evidence for change in each.run.changes}
+            changes |= self._varying_names(session, seen.recipe, seen.run)
+        self._changes = tuple(sorted(changes))
         return True
+
+    def _varying_names(self, session: Session, recipe: Recipe, run: Run) -> set[Change]:
+        """Where the script names new files by chance or by the clock, a cut may create any."""
+        if not (created := {name for verb, name in run.changes if verb == "create"}):
+            return set()
+        again = session.prober.run(recipe, REAL, self._timeout(2 * _PATIENCE), None)[1]
+        varying = {name for verb, name in again.changes if verb == "create"} - {n for _, n in run.changes}
+        varying |= set(filter(_TIMESTAMP.search, created))
+        return {*again.changes, *(("create", f"{posixpath.dirname(name)}/*") for name in varying)}
 
     def holds(self, draft: Draft) -> bool:
         return self._holds(draft, self._allowed, self._timeout(_PATIENCE), 0)
@@ -98,13 +115,15 @@ class Oracle:
             if (recipe := self._recipe(side, draft)) is None:
                 return False
             if session.settings.flaky:
-                outcome = session.certainty.decide(prober, side.candidate.using(recipe), "search").outcome
+                seen = session.certainty.decide(prober, side.candidate.using(recipe), "search")
+                outcome, runs = seen.outcome, [each.run for each in seen.evidence]
             else:
                 with session.journal.busy(side.candidate.label):
                     run = prober.run(recipe, allowed, timeout, sample)[1]
-                outcome = prober.criterion.judge([run]).outcome
+                outcome, runs = prober.criterion.judge([run]).outcome, [run]
                 self.reads |= run.reads.keys()
-            if outcome != side.outcome:
+            if outcome != side.outcome or any(run.refused for run in runs):
+                self.refusal = next((run.refused for run in runs if run.refused), self.refusal)
                 return False
         return True
 
@@ -130,7 +149,8 @@ class Oracle:
         assert case.script
         workdir = replace(workdir, files=workdir.files | {case.script: source.encode()})
         criterion = _Anywhere(source, case.settings.match, self.signature)
-        return self.session.asking(replace(program, case=case, workdir=workdir), criterion)
+        changes = Changes(str(case.folder.resolve()), self._changes)
+        return self.session.asking(replace(program, case=case, workdir=workdir, changes=changes), criterion)
 
 
 def _any_version(line: str) -> str:

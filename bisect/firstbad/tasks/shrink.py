@@ -132,6 +132,9 @@ def shrink_case(session: Session, result: Result, output: Path) -> Shrunk | None
 
     smallest = _smallest(oracle, start, write)
     assert oracle.signature
+    notes = list(_needs(smallest, oracle.reads - {case.script}))
+    if oracle.refusal:
+        notes.append(f"Cuts that could harm a file were rejected: one tried to {oracle.refusal}.")
     return Shrunk(
         output=str(output),
         source=write(smallest),
@@ -141,7 +144,7 @@ def shrink_case(session: Session, result: Result, output: Path) -> Shrunk | None
         fails=bad,
         passes=good,
         runs=session.runner.runs,
-        notes=tuple(_needs(smallest, oracle.reads - {case.script})),
+        notes=tuple(notes),
     )
 
 

@@ -7,6 +7,8 @@ the link becomes a copy of the file, or a folder of further links. That serves e
 
 A path that spells out the real home needs its reads redirected too, which is slower and done only with `all`.
 With `writes`, such a write is refused. Refused paths are added to LOG. This is for accidents, not attacks.
+
+While a link named `limits` lies beside LOG, calls must first pass the `Limits` in the file that it leads to.
 """
 
 from __future__ import annotations
@@ -20,9 +22,10 @@ import sys
 import threading
 
 if __name__ != "__main__":
-    from firstbad.probe.agent import seccomp
+    from firstbad.probe.agent import limits, seccomp
 else:
     sys.path.append(os.path.dirname(__file__))
+    import limits  # type: ignore[import-not-found, no-redef]
     import seccomp  # type: ignore[import-not-found, no-redef]
 
 MARK = "/."  # before an absolute path, which it leaves as good as it was
@@ -62,8 +65,11 @@ class Guard:
         self._shared = tuple(f"{path}/" for path in shared)
         self._spent = 0
         self._crowded: set[str] = set()
+        self._limits: limits.Limits | None = None
 
     def answer(self, call: seccomp.Call) -> None:
+        if not self._is_within_limits(call):
+            return call.fail(errno.EACCES)
         try:
             given = {at: call.path(at) for at, letter in enumerate(call.letters) if letter in "WwRr"}
         except (OSError, OverflowError):  # a bad address or descriptor, which the kernel reports best
@@ -94,6 +100,14 @@ class Guard:
             elif use.lists and found.startswith(f"{self._own}/"):
                 self._replace_entries(found)
         return call.make(paths) if is_moved else call.proceed()
+
+    def _is_within_limits(self, call: seccomp.Call) -> bool:
+        file = _target(f"{os.path.dirname(self._log)}/limits")
+        if not file:
+            return True
+        if not (self._limits and self._limits.file == file):
+            self._limits = limits.Limits(file)
+        return self._limits.permit(call)
 
     def _is_users(self, path: str) -> bool:
         return f"{path}/".startswith(f"{self._real}/") and not f"{path}/".startswith(self._shared)
