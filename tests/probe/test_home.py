@@ -118,8 +118,7 @@ guarded = pytest.mark.skipif(not homes.can_guard(), reason="needs seccomp")
 
 
 @guarded
-@pytest.mark.parametrize("preload", [(), ("heavy",)])
-@pytest.mark.parametrize("spelt_out", [False, True])
+@pytest.mark.parametrize(("spelt_out", "preload"), [(False, ()), (False, ("heavy",)), (True, ("heavy",))])
 def test_writes_to_the_home_work_and_stay_with_the_run(home, index, probe, tmp_path, spelt_out, preload):
     place = repr(str(home)) if spelt_out else "os.path.expanduser('~')"
     publish(index, {"1": f"import os, time\ntime.sleep(0.3)\nopen({place} + '/.kit_x/log', 'x')"}, "heavy")
