@@ -134,9 +134,10 @@ def test_a_locked_commit(lock):
     assert locked_repositories(files({"x": lock}), "x") == {"base": "@ git+https://x.org/b@abc"}
 
 
-def test_what_no_index_can_supply_is_named():
+def test_paths_are_kept_and_a_missing_file_is_named():
     found = needs({"requirements.txt": "../sibling\n-r gone.txt\nx @ ./x\na-1-py3-none-any.whl"})
-    assert (len(found.skipped), found.requirements) == (4, ("pytest",))
+    assert (found.skipped, found.requirements) == (("gone.txt in requirements.txt",), ("pytest",))
+    assert [line.path for line in found.paths] == ["../sibling", "./x", "a-1-py3-none-any.whl"]
 
 
 @pytest.mark.parametrize(

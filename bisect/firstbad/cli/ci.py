@@ -43,7 +43,8 @@ def _remember_or_search(arguments: Namespace) -> str:
     if State.PASSED in states and State.FAILED not in states:
         installed = read_environment(prefix)
         assert installed.python
-        write_green(record, Green(head_of(Path.cwd()), installed.python, installed.pins))
+        local = {name: path and os.path.relpath(path) for name, path in installed.local.items()}
+        write_green(record, Green(head_of(Path.cwd()), installed.python, installed.pins, local=local))
         print(f"No test fails. Remembered the commit and {len(installed.pins):,} installed versions.")
         return "green"
     given = [f"--bad={prefix}", *[f"--good={record}"] * _is_usable(record)]

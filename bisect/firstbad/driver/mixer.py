@@ -17,7 +17,9 @@ class Mixer:
     ) -> None:
         self.prober, self.purpose = prober, purpose
         self.good, self.bad = passing.recipe.versions, failing.recipe.versions
-        self.empty = Recipe(failing.recipe.python, failing.recipe.indexes, exact=True, others=failing.commits)
+        withheld = {*failing.recipe.indexes.withheld, *passing.recipe.indexes.withheld}
+        indexes = replace(failing.recipe.indexes, withheld=tuple(sorted(withheld)))
+        self.empty = Recipe(failing.recipe.python, indexes, exact=True, others=failing.commits)
         # A swap test's environments break constraints on purpose, and resolving would undo that.
         self.resolving = failing.recipe.package is None
         self._seen = {self._key(self.good): passing, self._key(self.bad): failing}

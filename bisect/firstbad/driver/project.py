@@ -1,12 +1,12 @@
 """What is known of a package, whatever environment it is put in: its releases and its history."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from firstbad.driver.session import Session
 from firstbad.envs.installed import Contents, blob_hash
-from firstbad.envs.recipe import Recipe, Release, Untestable
+from firstbad.envs.recipe import Commit, Recipe, Release, Untestable
 from firstbad.errors import OutsideError, UnreachableError
 from firstbad.git.addresses import is_remote, repository_among, web_address
 from firstbad.git.placing import made_from, tag_version
@@ -30,6 +30,8 @@ class Project:
         self.by_version = {release.version: release for release in releases}
         self.repository: Repository | None = None  # once one is open
         self.address: str | None = None  # its public web address
+        # Given a commit and a Python, adds what the project takes from elsewhere than an index.
+        self.with_sources: Callable[[Commit, str], Commit] = lambda commit, python: commit
         self._links: tuple[tuple[str, str], ...] = ()
 
     @classmethod

@@ -114,6 +114,7 @@ class Subject:
                 build_with=self.held.pins if settings.build else {},
                 patches=self._patches,
             )
+        commit = self.project.with_sources(commit, self.held.python)
         return replace(self._dated(sha, replace(self.held, source=commit)), level="commit")
 
     def _dated(self, name: str, recipe: Recipe) -> Candidate:

@@ -7,7 +7,7 @@ import shutil
 import tomllib
 import zipfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from email.parser import HeaderParser
 from pathlib import Path
 from typing import Any
@@ -49,10 +49,14 @@ def built(recipe: Recipe, commit: Commit, uv: Uv, *, share: bool) -> Iterator[Bu
     """Hold the commit's build. With `share`, commits with the same build requirements use one environment."""
     package = recipe.package
     assert package
+    alone = replace(commit, local={}, urls={}, requires=())  # those have no part in its wheel
 
     def make(data: Path) -> None:
         check_out(commit, data / "tree")
         project = project_folder(data / "tree", package, commit.subdirectory)
+        if project.is_file():
+            _from_archive(recipe.python, project, data, uv)
+            return remove(data / "tree")
         if not project.is_dir():
             raise Untestable(f"{NO_FOLDER} {commit.subdirectory}")
         with uv.cache.entry("compiler", digest(package), lambda empty: None) as kept:
@@ -73,9 +77,17 @@ def built(recipe: Recipe, commit: Commit, uv: Uv, *, share: bool) -> Iterator[Bu
             (data / "import").symlink_to(_import_root(project))
         return None
 
-    with uv.cache.entry("builds", digest(recipe.python, package, commit.key, share), make) as data:
+    with uv.cache.entry("builds", digest(recipe.python, package, alone.key, share), make) as data:
         wheel = next(data.glob("*.whl"), None)
         yield Built(wheel, None if wheel else (data / "import").resolve())
+
+
+def _from_archive(python: str, archive: Path, out: Path, uv: Uv) -> None:
+    """Leave a wheel in `out`, given a wheel or a source distribution."""
+    if archive.suffix == ".whl":
+        shutil.copy(archive, out)
+    else:
+        uv("build", "--wheel", "--no-sources", "--out-dir", out, "--python", find_python(python, uv), archive)
 
 
 def _build_wheel(

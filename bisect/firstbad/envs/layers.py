@@ -17,7 +17,7 @@ from firstbad.envs.bytecode import Bytecode
 from firstbad.envs.commits import builds_of_exact
 from firstbad.envs.installed import code_files
 from firstbad.envs.laying import lay
-from firstbad.envs.recipe import Laid, PutBack, Recipe, Release
+from firstbad.envs.recipe import Commit, Laid, PutBack, Recipe, Release
 from firstbad.envs.uv import Uv
 from firstbad.envs.venvs import copy_tree, link_tree, make_venv, site_of
 from firstbad.envs.wheelcache import take_from_user
@@ -106,7 +106,10 @@ def _copied(
 def _install(
     recipe: Recipe, sharing: Sharing, uv: Uv, bytecode: Bytecode, held: contextlib.ExitStack
 ) -> Environment:
-    builds = held.enter_context(builds_of_exact(recipe, uv, share=sharing != Sharing.FLAT)).by_package
+    made = held.enter_context(builds_of_exact(recipe, uv, share=sharing != Sharing.FLAT))
+    builds = made.by_package
+    # Pins may have come from another commit, which took from an index what this one has itself.
+    recipe = replace(recipe, pins={name: at for name, at in recipe.pins.items() if name not in made.local})
     package, seals = [str(build.wheel) for build in builds.values() if build.wheel], {}
     trees = {name: build.tree for name, build in builds.items() if build.tree}
     tree = trees.pop(recipe.package or "", None)
@@ -162,8 +165,12 @@ def _install(
         key = digest(recipe.key, *folders) if tree or trees else recipe.key
         venv = shared(key, lambda venv: fill(venv, everything))
     site = site_of(venv, recipe.python)
-    files = _tree_files(tree) if tree else code_files(site, recipe.package or "")
-    return Environment(venv, site, tree or site, tuple(files), base, seals)
+    members = recipe.source.members if isinstance(recipe.source, Commit) else {}
+    installed = [path for name in (recipe.package or "", *members) for path in code_files(site, name)]
+    # The root of a workspace may have no code but its members'.
+    if tree and ((files := _tree_files(tree)) or not installed):
+        return Environment(venv, site, tree, tuple(files), base, seals)
+    return Environment(venv, site, site, tuple(installed), base, seals)
 
 
 def _link_base(base: Path, layer: Path, python: str) -> None:

@@ -40,10 +40,24 @@ class Commit:
     build: str | None = None
     build_with: Pins = field(default_factory=dict)  # what the `build` command finds installed
     patches: tuple[bytes, ...] = ()
+    # The packages that its project takes from elsewhere than an index, wherever they are required.
+    local: "dict[str, Commit | None]" = field(default_factory=dict)  # None: this commit lacks it
+    urls: dict[str, str] = field(default_factory=dict)
+    requires: tuple[str, ...] = ()  # besides what its wheel does
 
     @property
     def key(self) -> str:
-        return digest(self.sha, self.subdirectory, self.build, self.build_with, self.patches)
+        local = {name: commit and commit.key for name, commit in self.local.items()}
+        sources = [local, self.urls, self.requires] if local or self.urls or self.requires else []
+        return digest(self.sha, self.subdirectory, self.build, self.build_with, self.patches, *sources)
+
+    @property
+    def members(self) -> dict[str, "Commit"]:
+        """The local packages that lie in this very commit."""
+        own = ((name, commit) for name, commit in self.local.items() if commit and commit.sha == self.sha)
+        return {
+            name: replace(commit, repository=self.repository, patches=self.patches) for name, commit in own
+        }
 
 
 @dataclass(frozen=True)
@@ -99,7 +113,8 @@ class Recipe:
         installed = (self.python, self.indexes.key, self.package, source, self.pins, *self.other_keys)
         if self.exact:
             return digest(installed)
-        return digest(installed, self.requirements, self.extras, self.no_deps, self.as_of, self.keep_pins)
+        asked = (self.requirements, self.extras, self.no_deps, self.as_of, self.keep_pins)
+        return digest(installed, *asked, *self.indexes.withheld)
 
     @property
     def stands_in(self) -> bool:

@@ -25,7 +25,7 @@ from firstbad.versions.requirements import Pins, exact_version, name_of, pinned,
 class _Question:
     recipe: Recipe
     wanted: Sequence[str]
-    excluded: Sequence[str]  # installed from a commit, whatever others require of them
+    excluded: Sequence[str]  # no index supplies these, whatever others require of them
 
 
 def resolve(recipe: Recipe, uv: Uv, *, share: bool = True) -> Recipe:
@@ -55,7 +55,11 @@ def _resolve(recipe: Recipe, built: Builds, uv: Uv) -> Recipe:
         recipe = replace(recipe, keep_pins=True)  # a tree declares nothing, so it keeps all that is held
     # What is held beside the package under test has no say in its version.
     requires = without(built.requires, [recipe.package or ""])
-    wanted, excluded = [*without(recipe.requirements, built.by_package), *requires], [*built.by_package]
+    withheld = {*built.local, *(set(recipe.indexes.withheld) - {*map(name_of, recipe.requirements)})} - {
+        recipe.package
+    }
+    excluded = sorted({*built.by_package, *filter(None, withheld)})
+    wanted = list(without([*recipe.requirements, *requires], excluded))
     if recipe.package and isinstance(recipe.source, Release) and not recipe.no_deps:
         extras = f"[{','.join(recipe.extras)}]" if recipe.extras else ""
         wanted.append(f"{recipe.package}{extras}==={recipe.source.version}")  # == takes 2.2+cpu for 2.2

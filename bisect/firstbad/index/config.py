@@ -42,6 +42,7 @@ class Indexes:
     ignored: tuple[tuple[str, int], ...] = ()  # an index, and a status that means "look in the next one"
     insecure_hosts: tuple[str, ...] = ()
     system_certificates: bool = False
+    withheld: tuple[str, ...] = ()  # the user's local packages, whose names anyone may have registered
 
     @property
     def key(self) -> str:

@@ -29,6 +29,8 @@ class Pinned:
     """The interpreters that a lock file was resolved for."""
     constraints: dict[str, str] = field(default_factory=dict)
     """Pins from `-c` files for packages that nothing lists: they hold only if something needs the package."""
+    local: dict[str, str] = field(default_factory=dict)
+    """The packages that come from a folder or a file. Only an environment gives their paths."""
 
 
 class NothingPinned(InputError):
@@ -38,6 +40,7 @@ class NothingPinned(InputError):
 class Why(StrEnum):
     EDITABLE = "is an editable install"
     LOCAL = "comes from a local path"
+    CONDA_BUILD = "comes from a local path of conda's"
     URL = "comes from a URL or a repository"
     CONDA = "is not a Python distribution"
     UNPINNED = "is not pinned to one version"
@@ -58,6 +61,7 @@ class Entries:
         self._listed: set[str] = set()
         self._skipped: dict[tuple[str, Why], None] = {}
         self._verdicts: dict[str, bool] = {}
+        self._local: dict[str, str] = {}
 
     def pin(self, name: str, version: str, where: str, *, constraint: bool = False) -> None:
         name = canonicalize_name(name, validate=True)
@@ -88,6 +92,8 @@ class Entries:
 
     def skip(self, name: str, why: Why) -> None:
         self.leave_out(canonicalize_name(name, validate=True), why)
+        if why in (Why.EDITABLE, Why.LOCAL):
+            self._local[canonicalize_name(name)] = ""
 
     def leave_out(self, subject: str, why: Why) -> None:
         """For what has no package name."""
@@ -121,7 +127,7 @@ class Entries:
                 "Give a lock file, or the output of `pip list` in that environment.",
             )
         constraints = {name: version for name, version in versions.items() if name not in listed}
-        return Pinned(pins, skipped, self.python, self.requires_python, constraints)
+        return Pinned(pins, skipped, self.python, self.requires_python, constraints, self._local)
 
 
 def _member(kind: str, name: str) -> str:

@@ -50,6 +50,8 @@ _CONDA_CELLS = re.compile(r"([\w.+]*[\d_][\w.+]*|main|mkl|openblas|<pip>)(?:\s+(
 _CONDA_EXPORT = re.compile(r"(?:\S+::)?([\w.-]+)==?([\w.+!]+)=([\w.+<>]+)", re.A)
 _CONDA_URL = re.compile(r"\w+://\S*/([\w.-]+)-([^-/\s]+)-([^-/\s]+)\.(?:conda|tar\.bz2)(?:#\w+)?", re.A)
 _CONDA_SPECS = re.compile(r"^(# \$ conda create|python=\d[\d.]*$)", re.M)
+# conda's packages name the folder that they were built in.
+_CONDA_BUILD = re.compile(r"_\d{10,}/work\b|/(conda-bld|croot|feedstock_root)/")
 _BUILDLESS = re.compile(r"[\w.-]+=[\w.+!]+", re.A)
 
 
@@ -241,7 +243,7 @@ def read_listing(text: str, source: Source, entries: Entries) -> None:
 
 def _why_not(location: str) -> Why:
     remote = re.match(r"(?!(\w+\+)?file:)([\w+.-]+://|git\+)", location, re.I)
-    return Why.URL if remote else Why.LOCAL
+    return Why.URL if remote else Why.CONDA_BUILD if _CONDA_BUILD.search(location) else Why.LOCAL
 
 
 def _logical_lines(text: str) -> Iterator[tuple[int, str]]:

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from packaging.utils import canonicalize_name
@@ -48,6 +49,7 @@ def read_environment(prefix: Path) -> Pinned:
         )
     pins: dict[str, str] = {}
     skipped: dict[str, Why] = {}
+    local: dict[str, str] = {}
     for distribution in importlib.metadata.distributions(path=list(map(str, sites))):
         try:
             name = canonicalize_name(distribution.metadata.get_all("Name", [""])[0], validate=True)
@@ -56,10 +58,18 @@ def read_environment(prefix: Path) -> Pinned:
             continue  # what an interrupted install left behind
         if isinstance(version, Why):
             skipped.setdefault(name, version)
+            local.setdefault(name, str(_path_of(_origin(distribution)["url"])))
         elif name not in skipped:
             pins.setdefault(name, version)
     remarks = tuple(f"{name} {why}, so it was left out." for name, why in sorted(skipped.items()))
-    return Pinned(dict(sorted(pins.items())), remarks, python=re.findall(r"3\.\d+", sites[0].parent.name)[0])
+    python = re.findall(r"3\.\d+", sites[0].parent.name)[0]
+    return Pinned(dict(sorted(pins.items())), remarks, python, local=_egg_links(sites) | local)
+
+
+def _egg_links(sites: list[Path]) -> dict[str, str]:
+    """The editable installs of `setup.py develop`, which leave no metadata in the environment."""
+    links = (link for site in sites for link in site.glob("*.egg-link"))
+    return {canonicalize_name(link.stem): str(Path(*read_text(link).split("\n")[:2])) for link in links}
 
 
 def _sites(prefix: Path) -> Iterator[Path]:
@@ -74,14 +84,22 @@ def _sites(prefix: Path) -> Iterator[Path]:
         yield from (site for site in found if not site.parent.is_symlink())  # conda links 3.1 to 3.10
 
 
+def _origin(distribution: importlib.metadata.Distribution) -> Any:
+    return json.loads(distribution.read_text("direct_url.json") or "{}")
+
+
+def _path_of(url: str) -> Path:
+    return Path(unquote(urlsplit(url).path))
+
+
 def _pin(distribution: importlib.metadata.Distribution) -> str | Why:
-    match json.loads(distribution.read_text("direct_url.json") or "{}"):
+    match _origin(distribution):
         case {"url": str(url), "vcs_info": {"vcs": "git", "commit_id": str(commit)}} as origin:
             within = f"#subdirectory={origin['subdirectory']}" if origin.get("subdirectory") else ""
             return f"@ git+{without_login(url) if url.startswith('http') else url}@{commit}{within}"
-        case {"dir_info": {"editable": True}}:
+        case {"url": str(), "dir_info": {"editable": True}}:
             return Why.EDITABLE
         # conda's packages name the folder that they were built in, which is on no user's machine.
-        case {"url": str(url), "dir_info": _} if Path(unquote(urlsplit(url).path)).exists():
+        case {"url": str(url)} if url.startswith("file:") and _path_of(url).exists():
             return Why.LOCAL
     return str(distribution.metadata.get_all("Version", [])[0])

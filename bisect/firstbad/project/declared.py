@@ -2,11 +2,12 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from packaging.dependency_groups import resolve_dependency_groups
+from packaging.markers import Marker
 from packaging.utils import canonicalize_name
 
 from firstbad.cases.case import parse_source
@@ -24,7 +25,29 @@ class Declared:
     extras: dict[str, list[str]] = field(default_factory=dict)  # empty lists where only running would tell
     groups: dict[str, list[str]] = field(default_factory=dict)  # of every tool, by name
     tox: list[str] = field(default_factory=list)
-    sources: dict[str, str] = field(default_factory=dict)  # name -> the git address that replaces the index
+    build_requires: list[str] = field(default_factory=list)
+    # A name, the path or URL that replaces the index (empty for a workspace member), and when it does.
+    sources: list[tuple[str, str, Marker | None]] = field(default_factory=list)
+    members: list[str] = field(default_factory=list)  # the globs of a uv workspace
+    excluded: list[str] = field(default_factory=list)
+
+    def add_sources(self, table: Table) -> None:
+        """From uv's table of sources, or one of Poetry's tables of dependencies."""
+        for name, value in table.items():
+            for source in value if isinstance(value, list) else [value]:
+                if isinstance(source, dict) and (location := _location(source)) is not None:
+                    marker = source.get("marker") or source.get("markers")
+                    self.sources.append(
+                        (canonicalize_name(name), location, Marker(marker) if marker else None)
+                    )
+
+    def sources_for(self, markers: Mapping[str, str]) -> dict[str, str]:
+        environment = {**markers, "extra": ""}
+        return {
+            name: location
+            for name, location, marker in reversed(self.sources)
+            if not marker or marker.evaluate(environment)
+        }
 
     def add_group(self, name: str, lines: list[str]) -> None:
         self.groups.setdefault(canonicalize_name(name), []).extend(lines)
@@ -72,9 +95,10 @@ def _pyproject(pyproject: Table, declared: Declared) -> None:
         lines = [*_strings(env.get("dependencies", [])), *_strings(env.get("extra-dependencies", []))]
         lines += [f".[{extra}]" for extra in env.get("features", [])]
         declared.add_group({"default": "dev", "hatch-test": "test"}.get(name, name), lines)
-    for name, source in at(tool, "uv", "sources").items():
-        if isinstance(source, dict) and "git" in source:
-            declared.sources[canonicalize_name(name)] = _git_address(source)
+    declared.add_sources(at(tool, "uv", "sources"))
+    declared.members = _strings(at(tool, "uv", "workspace").get("members", []))
+    declared.excluded = _strings(at(tool, "uv", "workspace").get("exclude", []))
+    declared.build_requires = _strings(at(pyproject, "build-system").get("requires", []))
 
 
 def _poetry(poetry: Table, declared: Declared) -> None:
@@ -86,6 +110,9 @@ def _poetry(poetry: Table, declared: Declared) -> None:
     declared.add_group("dev", list(_poetry_lines(at(poetry, "dev-dependencies"))))
     for name, group in at(poetry, "group").items():
         declared.add_group(name, list(_poetry_lines(at(group, "dependencies"))))
+    groups = (at(group, "dependencies") for group in at(poetry, "group").values())
+    for table in (own, at(poetry, "dev-dependencies"), *groups):
+        declared.add_sources(table)
 
 
 def _poetry_lines(table: Table) -> Iterator[str]:
@@ -95,7 +122,7 @@ def _poetry_lines(table: Table) -> Iterator[str]:
             if about.get("optional"):
                 continue
             line = f"{name}[{','.join(about.get('extras', []))}]"
-            if address := _git_address(about) if "git" in about else about.get("url") or about.get("path"):
+            if address := _location(about):
                 line += f" @ {address} "
             else:
                 line += _poetry_versions(about.get("version", ""))
@@ -121,10 +148,25 @@ def _poetry_versions(constraint: str) -> str:
     return ",".join(clauses)
 
 
-def _git_address(source: Table) -> str:
+def _location(source: Table) -> str | None:
+    """The URL or path of a source. It is empty for a workspace member, and None for an index."""
+    if "git" in source:
+        return git_address(source)
+    if "url" in source:
+        return f"{source['url']}{_subdirectory(source)}"
+    path = source.get("path") or source.get("file")
+    return str(path) if path else "" if source.get("workspace") else None
+
+
+def git_address(source: Table) -> str:
+    """The URL for a requirement, given a table with `git` and perhaps `rev`, `tag` or `branch`."""
+    address = re.sub(r"^([\w.-]+@[\w.-]+):", r"ssh://\1/", source["git"].removeprefix("git+"))
     ref = next((f"@{source[key]}" for key in ("rev", "tag", "branch") if key in source), "")
-    within = f"#subdirectory={source['subdirectory']}" if "subdirectory" in source else ""
-    return f"git+{source['git'].removeprefix('git+')}{ref}{within}"
+    return f"git+{address}{ref}{_subdirectory(source)}"
+
+
+def _subdirectory(source: Table) -> str:
+    return f"#subdirectory={source['subdirectory']}" if "subdirectory" in source else ""
 
 
 def _setup_cfg(files: Files, declared: Declared) -> None:

@@ -24,6 +24,12 @@ class Files:
         path = posixpath.normpath(path)
         return self.read(path) if path in self.paths else ""
 
+    def within(self, folder: str) -> "Files":
+        """The files in one of its folders."""
+        prefix = "" if folder == "." else f"{folder}/"
+        paths = {path.removeprefix(prefix) for path in self.paths if path.startswith(prefix)}
+        return Files(paths, lambda path: self.read(prefix + path))
+
     def toml(self, path: str) -> Table:
         try:
             return tomllib.loads(self.text(path))

@@ -1,6 +1,6 @@
 """The record of a green run in CI: an end that names a commit and all that was installed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
@@ -23,6 +23,10 @@ class Green:
         Annotated[str, msgspec.Meta(pattern=r"^(@ git\+\S+|[\w.+!-]+)\Z")],
     ]
     format: Annotated[int, msgspec.Meta(le=FORMAT)] = FORMAT
+    local: dict[
+        Annotated[str, msgspec.Meta(pattern=rf"^{NAME}\Z")],
+        Annotated[str, msgspec.Meta(pattern=r"^[^\0]*\Z")],
+    ] = field(default_factory=dict)  # name -> its path from where the tests ran
 
 
 def read_green(path: Path) -> Green:

@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 
 from firstbad.project.declared import Declared, read_declared
 from firstbad.project.files import Files
-from firstbad.project.lines import Listed
+from firstbad.project.lines import Listed, PathLine, local_path
 from firstbad.versions.requirements import Pins, exact_version, markers_for
 
 LOCKS = ("uv.lock", "pylock.toml", "poetry.lock")
@@ -25,8 +25,9 @@ class Needs:
     extras: tuple[str, ...] = ()
     pins: Pins = field(default_factory=dict)  # from requirements files; a lock file has more
     lock: str | None = None
-    skipped: tuple[str, ...] = ()  # entries that no index can supply
+    skipped: tuple[str, ...] = ()  # entries that cannot be followed
     has_pytest: bool = True  # whether the project asks for it; it is among the requirements either way
+    paths: tuple[PathLine, ...] = ()  # the folders and files among the requirements
 
 
 def read_needs(files: Files, python: str, *, built: bool) -> Needs:
@@ -46,6 +47,7 @@ def read_needs(files: Files, python: str, *, built: bool) -> Needs:
     if not built or not _may_have_pytest(listed, declared):
         listed.requirements += main.requirements
         listed.extras += main.extras
+        listed.paths += main.paths
         listed.skipped += main.skipped
     _expand_extras(listed, declared, files)
     markers = markers_for(python) | {"extra": ""}
@@ -57,7 +59,8 @@ def read_needs(files: Files, python: str, *, built: bool) -> Needs:
     limits = applying([*main.constraints, *main.requirements, *listed.constraints])
     names = {*map(_name, wanted), *map(_name, Listed().add(declared.dependencies, "", files).requirements)}
     wanted += [each for each in applying(listed.constraints) if _name(each) in names]
-    lines = [*map(_loose, wanted), *(f"{n} @ {url}" for n, url in declared.sources.items() if n in names)]
+    urls = {name: url for name, url in declared.sources_for(markers).items() if local_path(url) is None}
+    lines = [*map(_loose, wanted), *(f"{name} @ {url}" for name, url in urls.items() if name in names)]
     return Needs(
         requirements=tuple(dict.fromkeys([*lines, "pytest"])),
         extras=tuple(sorted(set(listed.extras))) if built else (),
@@ -65,6 +68,7 @@ def read_needs(files: Files, python: str, *, built: bool) -> Needs:
         lock=next((path for path in LOCKS if path in files.paths), None),
         skipped=tuple(dict.fromkeys(listed.skipped)),
         has_pytest="pytest" in names or _may_have_pytest(listed, declared),
+        paths=tuple(listed.paths),
     )
 
 

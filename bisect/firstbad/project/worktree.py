@@ -57,9 +57,14 @@ def project_folder(start: Path) -> Path:
     )
 
 
-def commit_working_tree(folder: Path, repository: Path, ignored: Collection[Path] = ()) -> WorkingTree:
-    """Make the empty folder `repository` a git folder whose HEAD has what `git add -A` would take."""
-    clone = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
+def commit_working_tree(
+    folder: Path, repository: Path, ignored: Collection[Path] = (), *, alone: bool = False
+) -> WorkingTree:
+    """Make the empty folder `repository` a git folder whose HEAD has what `git add -A` would take.
+
+    A folder that stands `alone` is not taken for a part of the clone around it.
+    """
+    clone = None if alone else _clone_around(folder)
     root = clone or folder
     _git(repository, "init", "--quiet", "--bare", "--template=")
     ours = (f"--git-dir={repository}", f"--work-tree={root}")
@@ -95,6 +100,16 @@ def commit_working_tree(folder: Path, repository: Path, ignored: Collection[Path
     paths = {*listed("ls-files", "-z", "--recurse-submodules"), *untracked}
     own = (path.removeprefix(prefix) for path in paths if path.startswith(prefix) and (root / path).exists())
     return WorkingTree(root, subdirectory, repository, commit, head, tuple(sorted(own)))
+
+
+def is_ignored(folder: Path) -> bool:
+    """Whether the clone around a folder ignores it."""
+    clone = _clone_around(folder)
+    return bool(clone and clone != folder and _git(clone, "check-ignore", "--", str(folder), unless=1))
+
+
+def _clone_around(folder: Path) -> Path | None:
+    return next((above for above in (folder, *folder.parents) if (above / ".git").exists()), None)
 
 
 def head_of(folder: Path) -> str:

@@ -8,7 +8,6 @@ from dataclasses import replace
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
-from firstbad.cases.text import decode
 from firstbad.driver.ends.snapshots import Snapshot
 from firstbad.driver.from_git import wound_back
 from firstbad.driver.project import Project
@@ -23,6 +22,7 @@ from firstbad.pinned import read_pinned
 from firstbad.pinned.entries import NothingPinned
 from firstbad.project.declared import read_declared
 from firstbad.project.files import Files
+from firstbad.project.local import LocalPackages
 from firstbad.project.needs import LOCKS, Needs, locked_repositories, read_needs, stated_python
 from firstbad.project.worktree import WorkingTree
 from firstbad.versions.requirements import Pins, markers_for, name_of, without
@@ -36,6 +36,9 @@ class History:
         """A project that is not `built` is imported from its tree."""
         self.session, self.tree = session, tree
         self.repository = session.world.repositories.open(str(tree.repository))
+        settings = session.settings
+        chosen = [*map(name_of, settings.with_)]
+        self.local = LocalPackages(tree, self.repository, settings.good or "", settings.bad or "", chosen)
         self.files = functools.cache(self._files)
         self.locked = functools.cache(self._locked)
         declared = read_declared(self.files(tree.commit))
@@ -61,7 +64,7 @@ class History:
 
     def subject(self, session: Session, held: Recipe) -> Subject:
         project = Project(self.own(session), self.name, ())
-        project.repository = self.repository
+        project.repository, project.with_sources = self.repository, self.local.completed
         return Subject(project, replace(held, package=self.name, source=None, exact=False))
 
     def needs(self, sha: str, python: str) -> Needs:
@@ -80,13 +83,15 @@ class History:
     def candidate(self, sha: str, python: str, as_of: str | None, given: Snapshot | None = None) -> Candidate:
         """What the commit locks is held, unless `given` pins it. The rest is resolved `as_of` a moment."""
         runner, today = self.session.runner, self.needs(self.tree.commit, python)
+        self.local.check(python)
         try:
             needs, pins = self.needs(sha, python), self.locked(sha, python)
         except InputError as error:
             if sha == self.tree.commit:
                 raise
             return replace(self.holding(sha, Recipe(python, self.session.world.indexes)), unfit=error.cause)
-        pins = {name: v for name, v in (pins | (given.pins if given else {})).items() if name != self.name}
+        pins = self.local.held(pins | (given.pins if given else {}), sha, python)
+        pins.pop(self.name, None)
         # Today's tests may need more than that day's did.
         lacking = without(today.requirements, map(name_of, needs.requirements))
         asked = self.session.settings.with_
@@ -101,14 +106,17 @@ class History:
             as_of=as_of and max(as_of, self._newest_upload(pins)),
         )
         if given and given.python and given.file and "pytest" in given.pins:  # a whole environment
-            whole = {name: version for name, version in given.pins.items() if name != self.name}
+            whole = {name: pins[name] for name in given.pins if name in pins}
             return self.holding(sha, replace(recipe, pins=whole, exact=True))
-        # Resolved with a tree, a recipe would keep all that is locked, for the docs too.
-        recipe = wound_back(self.session, self.holding(sha, recipe).recipe if self.built else recipe)
+        held = self.holding(sha, recipe).recipe
+        recipe = wound_back(self.session, held if self.built or self.local.has_any(sha, python) else recipe)
         if exact := runner.resolved(recipe):
-            held = from_git | (given.pins if given else {})  # even where the project rules them out
-            moved = {name: at for name, at in held.items() if name in exact.pins}
-            recipe = replace(exact, pins=exact.pins | moved)
+            # These hold even where the project rules them out.
+            forced = {*from_git, *(given.pins if given else ())}
+            moved = {name: pins[name] for name in forced if name in exact.pins and name in pins}
+            # Resolved with a tree, a recipe keeps all that is locked, for the docs too.
+            needed = {name: at for name, at in (exact.pins | moved).items() if name in exact.required_by}
+            recipe = replace(exact, pins=needed)
         return self.holding(sha, recipe)
 
     def holding(self, sha: str, recipe: Recipe) -> Candidate:
@@ -118,9 +126,9 @@ class History:
 
     def declaring_commits(self, old: str, new: str) -> list[str]:
         """Those in a range that may have moved a dependency, oldest first."""
-        files = {*self.files(old).paths, *self.files(new).paths}
-        paths = [path for path in files if path in _DECLARING or path.endswith((".txt", ".lock"))]
-        paths = [posixpath.join(self.tree.subdirectory, path) for path in sorted(paths)]
+        files = {*self.blobs(old), *self.blobs(new)}
+        paths = [p for p in files if posixpath.basename(p) in _DECLARING or p.endswith((".txt", ".lock"))]
+        paths = [posixpath.normpath(posixpath.join(self.tree.subdirectory, path)) for path in sorted(paths)]
         asked = ("rev-list", "--topo-order", "--reverse", "--stdin", new, "--not", old)
         return self.repository.git(*asked, lines=["--", *paths]).split()
 
@@ -129,28 +137,27 @@ class History:
         return self.repository.git("rev-list", "-1", self.tree.commit, "--", within)
 
     def blobs(self, sha: str) -> Tree:
-        prefix = f"{self.tree.subdirectory}/".lstrip("/")
-        listed = self.repository.tree(sha).items()
-        return {path.removeprefix(prefix): blob for path, blob in listed if path.startswith(prefix)}
+        """The files of the project and of its local packages, by their paths from the project's folder."""
+        return self.local.blobs(sha)
 
     def _build_with(self, recipe: Recipe) -> Pins:
         return recipe.pins if self.session.settings.build and recipe.exact else {}
 
     def _files(self, sha: str) -> Files:
-        blobs = self.blobs(sha)
-
-        @functools.cache
-        def read(path: str) -> str:
-            return decode(self.repository.blobs([blobs[path]]).get(blobs[path], b""), path)
-
-        return Files(blobs, read)
+        return self.local.layout(sha).folder(self.tree.subdirectory or ".")
 
     def _locked(self, sha: str, python: str) -> Pins:
         needs = self.needs(sha, python)
-        if needs.lock is None:
+        layout, folder = self.local.layout(sha), self.tree.repository
+        workspace = layout.workspace_of(self.tree.subdirectory or ".")
+        path = (
+            layout.path(self.tree.subdirectory, needs.lock)
+            if needs.lock
+            else layout.path(workspace, "uv.lock")
+        )
+        if path not in layout.files.paths:
             return needs.pins
-        path, folder = posixpath.join(self.tree.subdirectory, needs.lock), self.tree.repository
-        from_git = locked_repositories(self.files(sha), needs.lock)
+        from_git = locked_repositories(layout.files, path)
         try:
             return needs.pins | read_pinned(f"{sha}:{path}", folder, markers_for(python)).pins | from_git
         except NothingPinned:

@@ -14,7 +14,6 @@ from firstbad.driver.session import Session, real_session
 from firstbad.envs.recipe import NO_BUILD, Untestable
 from firstbad.errors import InputError
 from firstbad.events import Listener
-from firstbad.git.layout import learn_layout
 from firstbad.groups import Group, Suite, merged, status_of
 from firstbad.observe.observation import Candidate
 from firstbad.probe.workdir import snapshot
@@ -26,7 +25,7 @@ from firstbad.suite.following import Follower
 from firstbad.suite.history import History
 from firstbad.suite.junit import failed, read_junit
 from firstbad.suite.red import BadEnd, Red
-from firstbad.suite.today import PROJECT, SCRIPT, Selection, Today, code_of_a_tree, copy_tests
+from firstbad.suite.today import PROJECT, SCRIPT, Selection, Today, copy_tests, installed_code
 
 
 @contextlib.contextmanager
@@ -93,15 +92,16 @@ def _installed(history: History) -> tuple[History, Candidate]:
     if not needs.has_pytest:
         session.journal.note(f"{history.name} does not list pytest among its requirements, so it was added.")
     if needs.skipped:
-        session.journal.note(f"No index can supply these, so they were left out: {'; '.join(needs.skipped)}.")
+        session.journal.note(
+            f"These lines cannot be followed, so they were left out: {'; '.join(needs.skipped)}."
+        )
     return history, bad
 
 
 def _code(history: History, bad: Candidate) -> set[str]:
     """The project's top-level packages and modules, as paths in its folder."""
-    installed = history.session.runner.contents(bad.recipe).files if history.built else {}
-    prefixes = learn_layout(installed, history.blobs(history.tree.commit)).prefixes
-    return {prefix + top for top, prefix in prefixes.items()} or code_of_a_tree(history.tree.paths)
+    tree, runner = history.tree, history.session.runner
+    return installed_code(tree, history.blobs(tree.commit), bad.recipe, runner.contents, built=history.built)
 
 
 def _program(history: History, bad: Candidate, today: Today, selection: Selection) -> Pytest:

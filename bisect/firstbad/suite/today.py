@@ -4,11 +4,16 @@ import itertools
 import posixpath
 import re
 import shutil
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from firstbad.envs.installed import Contents
+from firstbad.envs.recipe import Commit, Recipe
+from firstbad.git.layout import learn_layout
+from firstbad.git.repository import Tree
 from firstbad.project.worktree import WorkingTree
+from firstbad.versions.requirements import name_of
 
 PROJECT, SCRIPT, REPORT, RUNNING = (
     "project",
@@ -80,6 +85,32 @@ def is_inert(path: str) -> bool:
     """Whether an old version of the file can have no part in a run: it is a test's, or only for reading."""
     parts = path.split("/")
     return any(map(_TEST.fullmatch, parts)) or bool(_FOR_READING.fullmatch(parts[0]))
+
+
+def installed_code(
+    tree: WorkingTree, blobs: Tree, recipe: Recipe, contents: Callable[[Recipe], Contents], *, built: bool
+) -> set[str]:
+    """The top-level packages and modules of the project and of the local packages within it, as paths."""
+    assert isinstance(recipe.source, Commit)
+    code, rest = set[str](), dict(blobs)
+
+    def found_in(installed: Recipe, files: Tree) -> set[str]:
+        return {
+            prefix + top for top, prefix in learn_layout(contents(installed).files, files).prefixes.items()
+        }
+
+    required = set(map(name_of, recipe.source.requires))
+    for name, member in recipe.source.members.items():
+        prefix = posixpath.relpath(f"/{member.subdirectory}", f"/{tree.subdirectory}") + "/"
+        if not prefix.startswith("../"):
+            files = {path: rest.pop(path) for path in list(rest) if path.startswith(prefix)}
+            if name in required:
+                code |= found_in(Recipe(recipe.python, recipe.indexes, (), name, member, exact=True), files)
+            else:  # it is not built just to ask
+                code |= {prefix + top for top in code_of_a_tree(path.removeprefix(prefix) for path in files)}
+    rest = {path: blob for path, blob in rest.items() if not path.startswith("../")}
+    own = (path for path in tree.paths if path in rest or path not in blobs)
+    return code | ((found_in(recipe, rest) if built else None) or code_of_a_tree(own))
 
 
 def code_of_a_tree(paths: Iterable[str]) -> set[str]:

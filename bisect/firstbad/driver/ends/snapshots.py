@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
 from firstbad.driver.from_git import wound_back
 from firstbad.driver.interpreter import choose_pythons, earliest_moment
 from firstbad.driver.session import Session
@@ -14,7 +16,7 @@ from firstbad.observe.observation import Candidate
 from firstbad.pinned import Pinned, is_pinned_file, read_pinned
 from firstbad.pinned.venvs import environment_named, interpreter_named, read_environment
 from firstbad.versions.moments import end_of_day, parse_moment
-from firstbad.versions.requirements import Pins, markers_for, pinned, without
+from firstbad.versions.requirements import Pins, markers_for, name_of, pinned, without
 
 TODAY = "today"
 
@@ -118,10 +120,17 @@ def snapshot_candidate(
         return Candidate(end.name, "date", replace(recipe, pins=held))
     if end.file is None:
         return Candidate(end.name, "date", wound_back(session, recipe))
+    local = tuple(sorted(end.file.local.keys() - map(name_of, session.settings.with_)))
+    recipe = replace(recipe, indexes=replace(recipe.indexes, withheld=local))
     if end.python:  # all is known, and what it lacks may be the very trouble
         return Candidate(end.name, "packages", replace(recipe, pins=end.pins, exact=True))
     # A file may list only some packages. The rest are resolved, and are the same at both ends.
     rest = without(requirements if session.case.dependencies else (), end.pins)
+    if asked := [line for line in rest if name_of(line) in local and not Requirement(line).url]:
+        raise InputError(
+            f"The script requires {asked[0]}, which {end.name} takes from a local path.",
+            f"No index's package is installed in its place. Give --with '{name_of(asked[0])} @ file:///PATH'.",
+        )
     recipe = replace(recipe, requirements=rest + pinned(end.pins), pins=held | dict(end.file.constraints))
     if not session.runner.resolved(recipe):
         session.journal.note(f"The pins in {end.name} conflict, so they were installed as listed.")

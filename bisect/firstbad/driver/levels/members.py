@@ -127,7 +127,7 @@ def _project(session: Session, name: str, above: Finding) -> Project:
 
 def _subject(session: Session, name: str, failing: Observation, above: Finding) -> Subject:
     pins = {other: version for other, version in failing.recipe.versions.items() if other != name}
-    held = Recipe(failing.recipe.python, session.world.indexes, (), name, pins=pins, keep_pins=True)
+    held = Recipe(failing.recipe.python, failing.recipe.indexes, (), name, pins=pins, keep_pins=True)
     bad = above.lineage[-1].pair.failing  # the chain shows the user's versions, not a mixture's
     known = bad if name in bad.recipe.required_by else above.pair.failing
     return Subject(

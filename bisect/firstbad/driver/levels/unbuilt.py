@@ -44,6 +44,8 @@ class Unbuilt:
 
     def recipe(self, commit: Commit) -> Recipe | None:
         """None if the commit needs a build."""
+        if commit.members:  # a template would bring its own commit's local packages
+            return None
         tree = self._repository.tree(commit.sha)
         native = native_sources(tree)
         with self._lock:
