@@ -2,6 +2,7 @@
 
 import pytest
 
+from firstbad.tasks.check import check_case
 from kit.fakes import FakeWorld
 
 PYTHONS = ("3.9", "3.10", "3.11", "3.12", "3.13")
@@ -69,3 +70,32 @@ def test_neither_is_blamed_where_they_cannot_be_changed_apart():
     files = ({"requires_python": "<3.12"}, *[{"requires_python": ">=3.12"}] * 2)
     answer, notes = search([UNTIL_3_11] * 3, files=files, good="python3.9", bad="python3.13")
     assert answer == "inconclusive" and "cannot run the same versions of acme" in notes
+
+
+def checked(world, stored, script=SCRIPT, **options):
+    with world.session(script, stop_at="release", **options) as session:
+        one = check_case(session, stored)
+        session.runner.finish()
+    return one, [f"{change.package} {change.direction} {change.release.after}" for change in one.changes]
+
+
+@pytest.mark.parametrize("mended", ["acme", "base"])
+@pytest.mark.parametrize("ends", [("python3.9", "python3.13"), ("python3.13", "python3.9")], ids=str)
+def test_a_check_follows_the_packages_on_the_python_that_failed(ends, mended):
+    world, (good, bad) = FakeWorld(PYTHONS), ends
+    world.release("base", "2.0", f"works = probe.recipe.python != {bad.removeprefix('python')!r}")
+    world.release("acme", "1.0", "from base import works", ["base"])
+    stored = world.search(SCRIPT, with_=["acme"], good=good, bad=bad)
+    assert [change.package for change in stored.changes] == ["python"]
+    assert checked(world, stored, with_=["acme"])[0].state == "unchanged"
+    world.release(mended, "3.0", "works = True")
+    one, changes = checked(world, stored, with_=["acme"])
+    assert (one.state, changes) == ("changed", [f"{mended} fixed 3.0"])
+    again, _ = checked(world, one.result, with_=["acme"])
+    assert (again.state, again.result.newest) == ("unchanged", one.result.newest)
+
+
+def test_a_check_of_the_interpreter_alone_is_skipped():
+    world, script = FakeWorld(PYTHONS), f"{UNTIL_3_11}\nassert works"
+    one, _ = checked(world, world.search(script, good="python3.9", bad="python3.13"), script)
+    assert (one.state, "requires no package" in one.reason) == ("skipped", True)

@@ -53,7 +53,11 @@ def _implied(stored: Result, package: str) -> Baseline:
         if change.package == package and boundary:
             outcome = Outcome.PASS if change.direction == Direction.FIXED else Outcome.FAILURE
             return Baseline(boundary.after or next(reversed(boundary.candidates), None), outcome)
-    if stored.status != Status.NOT_REPRODUCED:
-        return Baseline(stored.bad, Outcome.FAILURE)
-    ends = [step.outcome for step in stored.steps if step.outcome != Outcome.UNTESTABLE]
-    return Baseline(stored.bad, ends[-1] if ends else Outcome.PASS)
+    outcome = Outcome.FAILURE
+    if stored.status == Status.NOT_REPRODUCED:
+        ends = [step.outcome for step in stored.steps if step.outcome != Outcome.UNTESTABLE]
+        outcome = ends[-1] if ends else Outcome.PASS
+    if stored.package != package and as_version(version := stored.pins.get(package, "")):
+        # The bad end was a whole environment, such as an interpreter, with this release in it.
+        return _of_step(stored, Step(package, "release", version, outcome, python=stored.python))
+    return Baseline(stored.bad, outcome)

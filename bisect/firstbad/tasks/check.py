@@ -11,6 +11,7 @@ from firstbad.driver.ends.question import requirements_of
 from firstbad.driver.ends.versions import place_after, read_end, releases_with
 from firstbad.driver.findings import Between, Finding, Pair
 from firstbad.driver.interpreter import choose_pythons
+from firstbad.driver.levels.interpreter import PYTHON
 from firstbad.driver.session import Session
 from firstbad.driver.story import explain
 from firstbad.driver.subject import Subject
@@ -54,7 +55,7 @@ def check_case(session: Session, stored: Result) -> Checked:
     if settings.metric:
         return Checked(name, "skipped", "It measures a number, and one release has no outcome.", stored)
     if (package := _package(session, stored)) is None:
-        return Checked(name, "skipped", "It names no package.", stored)
+        return Checked(name, "skipped", "It requires no package whose version is free to move.", stored)
     if stored.flaky or stored.hash_seed:  # another release may fail with other seeds
         session.turn_flaky()
     project = project_of(session, package)
@@ -114,7 +115,10 @@ def _told(after: Observation, newest: Newest) -> str:
 
 
 def _package(session: Session, stored: Result) -> str | None:
-    named = [session.settings.package, stored.package, *(change.package for change in stored.changes)]
+    """The package that the last check ran, else one that is blamed, else one that the case does not pin."""
+    checked = (step.package for step in stored.steps if step.purpose == "newest")
+    blamed = (change.package for change in stored.changes if change.package != PYTHON)
+    named = [session.settings.package, stored.package, *checked, *blamed]
     free = (name_of(line) for line in requirements_of(session) if not exact_version(line))
     return next(filter(None, named), None) or next(free, None)
 
