@@ -135,10 +135,9 @@ def test_any_error_of_a_group_may_be_the_failure():
     assert outcome(raised("this"), like=group("this")) == "failure"
 
 
-def test_a_run_stored_with_only_its_wrapper_still_counts():
-    wrapper = Raised(("CalledProcessError",), "exit status 1", (2,))
+def test_the_wrapper_of_another_process_says_nothing():
+    wrapper = Raised(("CalledProcessError",), "exit status 1", (2,), helpers=())
     inner = Raised(("ValueError",), "this", helpers=(), elsewhere=True)
-    fresh = Run(code=1, raised=replace(wrapper, helpers=()))
+    fresh = Run(code=1, raised=wrapper)
     failure = replace(fresh, innermost=(inner,))
-    assert outcome(Run(code=1, raised=wrapper), like=failure) == "failure"
     assert outcome(fresh, like=failure) == "another-failure"

@@ -7,6 +7,7 @@ from firstbad.cases.case import Case
 from firstbad.envs.recipe import Recipe
 from firstbad.probe.request import Changes, Probe
 from firstbad.probe.workdir import Workdir
+from firstbad.store.cache import digest
 
 DEFAULT_TIMEOUT = 300.0
 _COMPARED = ("*.json", "*.npy", "*.safetensors")
@@ -25,14 +26,12 @@ class Program:
         return self.case.settings.timeout or DEFAULT_TIMEOUT
 
     @functools.cached_property
-    def key(self) -> tuple[tuple[object, ...], tuple[object, ...]]:
-        """All that a stored run depends on, besides the environment and the machine."""
+    def key(self) -> str:
+        """A digest of all that a stored run depends on, besides the environment and the machine."""
         case, settings = self.case, self.case.settings
         what = case.script, case.source, case.command, self.workdir.named
-        # Only where they are used, so that runs stored without them still count.
-        ways = [(settings.compare, settings.ranks)] if settings.compare or settings.ranks else []
-        limits = [astuple(self.changes)] if self.changes else []
-        return what, (settings.env, settings.match, settings.metric, self.timeout, *ways, *limits)
+        how = settings.env, settings.match, settings.metric, settings.compare, settings.ranks
+        return digest(what, how, self.timeout, self.changes and astuple(self.changes))
 
     def probe(self, recipe: Recipe) -> Probe:
         case, compare = self.case, self.case.settings.compare

@@ -63,8 +63,7 @@ class Runner:
         if recipe.exact:
             return recipe
         settled = recipe.as_of is not None and recipe.as_of < world.now()  # the past does not change
-        # Earlier releases stored days without what has been yanked since, under a shorter key.
-        key = digest(recipe.key, self.description.hardware, settled or self._token, "with yanked")
+        key = digest(self.description.hardware, recipe.key, settled or self._token)
         if known := world.records.get("resolution", key, _Resolution):
             return replace(recipe, pins=known.pins, required_by=known.required_by, exact=True)
         with self._only_once(recipe):
@@ -97,9 +96,9 @@ class Runner:
 
         Each `sample` is stored apart, so that a continued search gets them all back. None replaces the first.
         """
-        records, (what, how) = self._world.records, program.key
+        records = self._world.records
         laid = frozenset({Shortcut.LAID} if recipe.stands_in else ())
-        key = digest(digest(what, (*how, self.description.key)), installed(recipe), sample or 0)
+        key = digest(program.key, self.description.key, installed(recipe), sample or 0)
         stored = None if sample is None else records.get("run", key, _Stored)
         if stored and program.workdir.unchanged(stored.run.reads):
             taken = stored.shortcuts | laid | ({Shortcut.STORED} if stored.search != self._token else set())
@@ -158,8 +157,8 @@ class Runner:
 def installed(recipe: Recipe) -> object:
     """The same versions are the same environment, whichever of them is being searched."""
     source = recipe.source.key if isinstance(recipe.source, Commit | Laid) else None
-    put_back = [recipe.put_back.files] if recipe.put_back else []
-    return recipe.python, recipe.indexes.key, recipe.versions, source, *recipe.other_keys, *put_back
+    put_back = recipe.put_back and recipe.put_back.files
+    return recipe.python, recipe.indexes.key, recipe.versions, source, recipe.other_keys, put_back
 
 
 class _Company:

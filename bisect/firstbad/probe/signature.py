@@ -72,12 +72,11 @@ class Signature:
             return _test_shape(self.text) in other.tests
         if any(map(self._same_error, (other, *other.siblings))):
             return True
-        # One version may name a cause that another leaves out. But all processes fail in the same words,
-        # so there only a record that predates unwrapping is matched by them.
-        for bare, wrapped in ((self, other), (other, self)):
-            if not bare.wrapper and bare.text == wrapped.wrapper:
-                return not wrapped.elsewhere or bare.helpers is None
-        return False
+        # One version may name a cause that another leaves out. But all processes fail in the same words.
+        return any(
+            not bare.wrapper and bare.text == wrapped.wrapper and not wrapped.elsewhere
+            for bare, wrapped in ((self, other), (other, self))
+        )
 
     def reworded(self, other: "Signature") -> bool:
         """Whether `other` may be this bug with another error."""
