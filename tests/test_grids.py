@@ -110,13 +110,40 @@ def test_a_grids_advice_is_safe_and_names_wrong_bounds(grid_world):
     assert {probe.recipe.on_top for probe in grid_world.probes} == {("base", "lib")}
 
 
-def test_a_narrower_sweep_runs_nothing_again(grid_world):
-    whole = swept(grid_world)
+def reading(path, versions):
+    """A script that fails on the versions of base that a file outside its folder lists."""
+    path.write_text(" ".join(map(str, versions)))
+    return (
+        f"import base\nwith open({str(path)!r}) as file:\n    assert str(base.V) not in file.read().split()"
+    )
+
+
+def failing(sweep):
+    return [n for n, cell in enumerate(sweep.cells) if cell.outcome == Outcome.FAILURE]
+
+
+def interrupting(left):
+    def listener(event):
+        if isinstance(event, Remaining) and event.candidates == left:
+            raise KeyboardInterrupt
+
+    return listener
+
+
+def test_a_second_sweep_sees_that_a_file_has_changed(grid_world, tmp_path_factory):
+    path = tmp_path_factory.mktemp("elsewhere") / "data"
+    for versions in ([], [5], [5, 12], [20, 21, 22], []):
+        assert failing(swept(grid_world, ["base"], reading(path, versions))) == versions
+
+
+@pytest.mark.parametrize("first", [5, 8, 10, 23])
+def test_an_interrupted_sweep_continues_unless_a_file_has_changed(grid_world, tmp_path_factory, first):
+    path = tmp_path_factory.mktemp("elsewhere") / "data"
+    with pytest.raises(Interrupted):
+        swept(grid_world, ["base"], reading(path, range(8, 23)), listener=interrupting(3))
     grid_world.probes.clear()
-    assert set(swept(grid_world, ["lib<0.4", "base>=1.5,<1.20"]).cells) < set(whole.cells)
-    assert grid_world.probes == []
-    swept(grid_world, ["lib==0.1", "base==1.5"], no_shortcuts=True)
-    assert len(grid_world.probes) == 1
+    assert failing(swept(grid_world, ["base"], reading(path, range(first, 23)))) == [*range(first, 23)]
+    assert (len(grid_world.probes) < 15) == (first == 8)
 
 
 def test_a_walk_gives_the_same_advice_and_marks_what_it_inferred(grid_world):
@@ -133,12 +160,8 @@ def test_forks_that_a_fresh_process_contradicts_are_dropped(grid_world):
 
 
 def test_an_interrupted_sweep_shows_what_it_has(grid_world):
-    def listener(event):
-        if isinstance(event, Remaining) and event.candidates == 92 - 9:
-            raise KeyboardInterrupt
-
     with pytest.raises(Interrupted) as caught:
-        swept(grid_world, listener=listener)
+        swept(grid_world, listener=interrupting(92 - 9))
     (sweep,) = caught.value.result.sweeps
     shown = sweep_summary("case", sweep)
     assert (len(sweep.cells), shown.count("  pass")) == (9, 9) and "1.22" in shown and "9 of 92" in shown

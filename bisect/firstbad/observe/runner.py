@@ -44,11 +44,16 @@ class Runner:
         self.preload: tuple[str, ...] = ()  # what a fork finds imported
         self._world, self._question = world, question
         unfinished = world.records.get("search", question, str, max_age=_CONTINUABLE_SECONDS)
-        self._token = unfinished or secrets.token_hex(8)
-        world.records.put("search", question, self._token)
+        self.continued = bool(unfinished)
+        self.begin(unfinished)
         self._hopeless: dict[str, Untestable] = {}  # not stored: tomorrow's index or compiler may do better
         self._warm: set[str] = set()
         self._company = _Company()
+
+    def begin(self, token: str | None = None) -> None:
+        """Start a search. With no `token` of an earlier one, every run made so far counts as stored."""
+        self._token = token or secrets.token_hex(8)
+        self._world.records.put("search", self._question, self._token)
 
     def finish(self) -> None:
         """The next search of this question starts afresh, and runs its ends again."""

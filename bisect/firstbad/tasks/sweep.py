@@ -36,7 +36,9 @@ def sweep_case(session: Session) -> Result:
     """A result that holds one sweep and no search."""
     if session.settings.metric:
         raise InputError("A sweep shows outcomes, and this case measures a number.", "Use firstbad run.")
-    usable = {Shortcut.PARALLEL, Shortcut.FORKED, Shortcut.STORED}
+    # Nothing tells whether a file outside the script's folder has changed, so a new sweep runs every cell.
+    usable = {Shortcut.PARALLEL, Shortcut.FORKED, *[Shortcut.STORED] * session.runner.continued}
+    session.runner.begin()
     session.shortcuts.granted &= usable if session.certainty.steady else set()
     package = _varied_package(session)
     axes = read_axes(session, package)
