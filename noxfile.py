@@ -86,6 +86,12 @@ def rounds(session: nox.Session) -> None:
 
 
 @nox.session(default=False)
+def histories(session: nox.Session) -> None:
+    """Count how often each command is right on drawn histories, whose truth is known."""
+    benchmark(session, "histories")
+
+
+@nox.session(default=False)
 def reports(session: nox.Session) -> None:
     """Count how often the true release is named for public bug reports."""
     benchmark(session, "reports")

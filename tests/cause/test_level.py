@@ -107,7 +107,7 @@ def test_the_two_sides_are_traced_in_forks_unless_that_changes_the_outcome(
     tmp_path, monkeypatch, in_a_fork, unforked
 ):
     monkeypatch.chdir(tmp_path)
-    world = FakeWorld(seconds=1)
+    world = FakeWorld(seconds=1, traces=False)  # or the traces of the ends would do
     source = f"import dep\ndef price():\n    return {in_a_fork} if probe.preload and probe.trace else {{0}}\n"
     world.release("dep", "1")
     for version, price in (("1.0", 1), ("1.1", 2)):

@@ -101,9 +101,7 @@ SCENARIOS = {
         [releases("..")], unnamed(), "inconclusive", "", "itself is broken", "def (:"
     ),
     # Commits
-    "a commit": Scenario(
-        [commits(".|...xxxx|")], asked("1.0"), "found, acme broke 1.0..1.1 c3..c4", "c3 c5 c4"
-    ),
+    "a commit": Scenario([commits(".|...xxxx|")], asked("1.0"), "found, acme broke 1.0..1.1 c3..c4", "c4 c3"),
     "the fixing commit": Scenario(
         [commits("x|xxx...|")], asked("1.1", "1.0"), "found, acme fixed 1.0..1.1 c3..c4", "c3 c4"
     ),
@@ -124,7 +122,7 @@ SCENARIOS = {
         [commits("...xxx")],
         asked("c0", "c5", repo="https://x.invalid/acme"),
         "found, acme broke c2..c3",
-        "c2 c3",
+        "c3 c2",
     ),
     "no commit passes": Scenario(
         [commits("ooxxx")],
@@ -133,7 +131,7 @@ SCENARIOS = {
         "c3 c2 c0 c0 c1",
     ),
     "another failure hides the commit": Scenario(
-        [commits(".|.ooxx|")], asked("1.0"), "narrowed, acme broke 1.0..1.1 c1..c2|c3|c4", "c2 c2 c3 c4 c1"
+        [commits(".|.ooxx|")], asked("1.0"), "narrowed, acme broke 1.0..1.1 c1..c2|c3|c4", "c3 c3 c4 c2 c1"
     ),
     "the error changes between commits": Scenario(
         [commits(".|.rr|rxx|")],
@@ -151,7 +149,7 @@ SCENARIOS = {
         ],
         asked("1.0"),
         "found, acme broke 1.0..1.1 b0..b1",
-        "c2 b0 b1",
+        "b1 b0",
     ),
     "the failure is older than the merge base": Scenario(
         [
@@ -229,7 +227,7 @@ SCENARIOS = {
         [commits(".|..iiii|")],
         asked("1.0"),
         "found, acme broke 1.0..1.1 c2..c3",
-        "c3 c4 c5 c3 c1 c2",
+        "c3 c4 c5 c3 c2",
         "disagreed with a laid",
     ),
     "a fork misleads": Scenario(

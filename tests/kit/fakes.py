@@ -6,18 +6,14 @@
     world.release("acme", "1.1")
     result = world.search("import acme; assert acme.VALUE == 1", package="acme")
 
-A package is one module, whose source really runs. Besides the builtins, it and the script see `probe` (the
-`Probe` being run) and `chance` (a seeded generator). `raise Hang` stands for running out of time.
+A package is its `module` and any further `modules`, whose source really runs: see `kit.process`.
 """
 
-import builtins
 import functools
 import random
-import traceback
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from types import ModuleType, SimpleNamespace
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -30,43 +26,21 @@ from firstbad.envs.installed import Contents, blob_hash
 from firstbad.envs.recipe import NO_BUILD, Commit, Laid, Release, Untestable
 from firstbad.errors import InputError, UnreachableError
 from firstbad.git.checkouts import Checkout
-from firstbad.git.repository import FileChange, Repository
 from firstbad.index.config import Indexes
 from firstbad.index.releases import File, Published
 from firstbad.index.wheels import LISTING
 from firstbad.observe.world import World
 from firstbad.probe.machine import Description
-from firstbad.probe.request import Raised, Run
 from firstbad.probe.workdir import Workdir
 from firstbad.versions.moments import shifted
 from firstbad.versions.requirements import exact_version, name_of
+from kit.fakegit import Build, FakeRepository
+from kit.process import Process
 
 TODAY = "2025-06-01T00:00:00Z"
 UNBUILDABLE = "# does not build"
 _SCRIPT = "case.py"
-_compiled = functools.cache(lambda source, path: compile(source, path, "exec"))
 _requirement = functools.cache(Requirement)
-
-
-class Hang(BaseException):
-    pass
-
-
-@dataclass(frozen=True)
-class Build:
-    """A release or a commit."""
-
-    package: str
-    module: str
-    requires: tuple[str, ...]
-    date: str
-    stamp: str  # so that no two have the same files
-    parents: tuple[str, ...] = ()
-
-    @property
-    def files(self) -> dict[str, bytes]:
-        top = self.package.replace("-", "_")
-        return {f"{top}/__init__.py": self.module.encode(), f"{top}/stamp.txt": self.stamp.encode()}
 
 
 @dataclass
@@ -74,6 +48,7 @@ class FakeWorld:
     pythons: tuple[str, ...] = ("3.11",)
     seed: int = 0
     seconds: float = 0.1  # that a run claims to have taken
+    traces: bool = True  # else a traced run brings back no trace
     checkout: str | None = None  # the project that the working folder is of
     probes: list = field(default_factory=list)  # all that were run
 
@@ -89,10 +64,14 @@ class FakeWorld:
         seed = f"{self.seed} {sorted(files.items())}"
         return self.generators.setdefault(seed, random.Random(seed))
 
-    def commit(self, package, sha, module=None, requires=None, parents=None) -> str:
-        """On `main`, unless `parents` are given. What is left out is as in the first parent."""
+    def commit(self, package, sha, module=None, requires=None, parents=None, on_main=None, **more) -> str:
+        """On `main`, unless other `parents` are given. `more` is for its `Build`.
+
+        What is left out is as in the first parent.
+        """
         history = self.histories.setdefault(package, FakeRepository(package))
-        on_main = parents is None or history.refs.get("main") in parents[:1]
+        if on_main is None:
+            on_main = parents is None or history.refs.get("main") in parents[:1]
         parents = tuple(filter(None, [history.refs.get("main")]) if parents is None else parents)
         last = history.commits[parents[0]] if parents else Build(package, "", (), "", "")
         self.clock = shifted(self.clock, minutes=1)
@@ -100,7 +79,9 @@ class FakeWorld:
             last.module if module is None else module,
             last.requires if requires is None else requires,
         )
-        history.commits[sha] = Build(package, module, tuple(requires), self.clock, sha, parents)
+        history.commits[sha] = replace(
+            last, module=module, requires=tuple(requires), date=self.clock, stamp=sha, parents=parents, **more
+        )
         if on_main:
             history.refs |= {"main": sha, "HEAD": sha}
         return sha
@@ -218,74 +199,6 @@ class FakeRepositories:
         return name and Checkout(name, Path.cwd(), frozenset({name}))
 
 
-class FakeRepository(Repository):
-    def __init__(self, package):
-        self.commits: dict[str, Build] = {}  # oldest first
-        self.refs: dict[str, str] = {}
-        self.git = _Git(
-            path=Path(package), partial=False, address=None, maybe=lambda *_: None, fetch_blobs=list
-        )
-
-    def resolve(self, ref):
-        return ref if ref in self.commits else self.refs.get(ref)
-
-    def is_branch(self, ref):
-        return ref in ("main", "HEAD")
-
-    def tags(self):
-        return {name: sha for name, sha in self.refs.items() if not self.is_branch(name)}
-
-    def date(self, sha):
-        return self.commits[sha].date
-
-    def tree(self, sha):
-        return {path: blob_hash(data) for path, data in self.commits[sha].files.items()}
-
-    def blobs(self, wanted):
-        every = {blob_hash(data): data for build in self.commits.values() for data in build.files.values()}
-        return {name: every[name] for name in wanted}
-
-    def describe(self, shas):
-        return {}
-
-    def is_ancestor(self, older, newer):
-        return older in self._ancestors([newer])
-
-    def merge_bases(self, one, other):
-        common = self._ancestors([one]) & self._ancestors([other])
-        return sorted(common - self._ancestors(p for sha in common for p in self.commits[sha].parents))
-
-    def first_parents(self, sha):
-        return [sha, *(self.first_parents(parents[0]) if (parents := self.commits[sha].parents) else ())]
-
-    def graph(self, tip, floor):
-        inside = self._ancestors([tip]) - self._ancestors(floor)
-        return {sha: build.parents for sha, build in self.commits.items() if sha in inside}
-
-    def changes(self, *revisions, merges=False) -> Iterable[tuple[str, list[FileChange]]]:
-        return ()
-
-    def diffs(self, *revisions, paths):
-        return ()
-
-    def origin(self, sha, graph):
-        return None
-
-    def picked_from(self, sha, mainline):
-        return None
-
-    def _ancestors(self, shas):
-        found = set(shas)
-        for sha in reversed(self.commits):
-            found.update(self.commits[sha].parents if sha in found else ())
-        return found
-
-
-class _Git(SimpleNamespace):
-    def __call__(self, *arguments, lines=None):
-        return ""
-
-
 @dataclass(frozen=True)
 class FakeMachine:
     world: FakeWorld
@@ -295,9 +208,12 @@ class FakeMachine:
 
     def resolve(self, recipe, sharing):
         """Held pins if they fit, else the newest of their day; a choice that is ruled out is made again."""
-        own = self._build(recipe.package, recipe.source) if recipe.source else None
+        source = recipe.source.template if isinstance(recipe.source, Laid) else recipe.source
+        own = self._build(recipe.package, source) if source else None
         asked = [(None, line) for line in recipe.requirements]
         asked += [(recipe.package, line) for line in own.requires] if own and not recipe.no_deps else []
+        for name, commit in recipe.others.items():
+            asked += [(name, line) for line in self._build(name, commit).requires]
         pins = {}
         for _ in range(20):
             needs = asked + [
@@ -305,7 +221,7 @@ class FakeMachine:
                 for name, version in pins.items()
                 for line in self._released(name, version).requires
             ]
-            names = {name_of(line) for _, line in needs} - {recipe.package}
+            names = {name_of(line) for _, line in needs} - {recipe.package, *recipe.others}
             lines = {name: [line for _, line in needs if name_of(line) == name] for name in names}
             pins, last = {name: self._chosen(name, lines[name], recipe) for name in sorted(names)}, pins
             if pins == last:
@@ -324,53 +240,20 @@ class FakeMachine:
         self._installed(recipe)
 
     def contents(self, recipe, sharing):
-        files = {path: blob_hash(data) for path, data in self._files(recipe.package, recipe.source).items()}
+        files = {path: blob_hash(data) for path, data in self._own_files(recipe).items()}
         return Contents(files, (("Source", f"https://github.com/fake/{recipe.package}"),))
 
     def read(self, recipe, sharing, paths):
-        files = self._files(recipe.package, recipe.source)
+        files = self._own_files(recipe)
         return {path: files[path] for path in paths if path in files}
 
     def run(self, probe):
         files = self._installed(probe.recipe)
         probe = replace(probe, preload=probe.preload if probe.recipe.pins else ())
         self.world.probes.append(probe)
-        printed, modules = [], {}
-
-        def load(name, *rest):
-            path = f"{name}/__init__.py"
-            if path not in files:
-                return builtins.__import__(name, *rest) if name in _STANDARD else _missing(name)
-            if name not in modules:
-                modules[name] = ModuleType(name)
-                vars(modules[name])["__builtins__"] = names
-                exec(_compiled(files[path], path), vars(modules[name]))
-            return modules[name]
-
-        names = vars(builtins) | {
-            "__import__": load,
-            "probe": probe,
-            "chance": self.world.chance_for(files),
-            "Hang": Hang,
-        }
-        names["print"] = lambda *words: printed.append(" ".join(map(str, words)) + "\n")
-        run = Run(seconds=self.world.seconds, forked=bool(probe.preload))
-        try:
-            exec(_compiled(probe.workdir.files[probe.script], _SCRIPT), {"__builtins__": names})
-        except Hang:
-            run = replace(run, code=-9, timed_out=True, seconds=probe.timeout)
-        except SystemExit as leaving:
-            run = replace(run, code=leaving.code or 0)
-        except Exception as error:
-            run = replace(run, code=1, raised=_raised(error))
-        own = f"{probe.recipe.package}/__init__.py"
-        return replace(
-            run,
-            output="".join(printed),
-            printed="".join(printed) if probe.keep_printed else "",
-            imported=(own,) if probe.recipe.package in modules else (),
-            dependencies=tuple(name for name in modules if name != probe.recipe.package),
-        )
+        process = Process(probe, files, self._own_files(probe.recipe), self.world.chance_for(files))
+        run = process.run(self.world.seconds)
+        return run if self.world.traces else replace(run, trace=(), executed={})
 
     def close(self):
         pass
@@ -400,44 +283,28 @@ class FakeMachine:
             return self._released(package, source.version)
         assert isinstance(source, Commit)
         build = self.world.histories[package].commits[source.sha]
-        if UNBUILDABLE in build.module:
+        if UNBUILDABLE in build.module + build.besides.get("pyproject.toml", ""):
             raise Untestable(f"{NO_BUILD}: no compiler")
         return build
 
     def _files(self, package, source) -> dict[str, bytes]:
-        if not isinstance(source, Laid):
-            return self._build(package, source).files
-        files = self._files(package, source.template) | {
-            path: source.blobs.get(b) for path, b in source.files.items()
-        }
-        return {path: data for path, data in files.items() if data is not None}
+        if isinstance(source, Laid):
+            return _laid(source, self._files(package, source.template))
+        return self._build(package, source).files
+
+    def _own_files(self, recipe) -> dict[str, bytes]:
+        files = self._files(recipe.package, recipe.source) if recipe.source else {}
+        return _laid(recipe.put_back, files) if recipe.put_back else files
 
     def _installed(self, recipe) -> Mapping[str, bytes]:
-        files = self._files(recipe.package, recipe.source) if recipe.source else {}
-        if back := recipe.put_back:
-            files = files | {path: back.blobs[name] for path, name in back.files.items() if name}
+        files = self._own_files(recipe)
+        for name, commit in recipe.others.items():
+            files = self._files(name, commit) | files
         for name, version in recipe.pins.items():
             files = self._released(name, version).files | files
         return files
 
 
-_STANDARD = ("os", "sys", "math")
-
-
-def _missing(name):
-    raise ModuleNotFoundError(f"No module named {name!r}")
-
-
-def _raised(error):
-    frames = [
-        (f.f_code.co_filename, line, f.f_code.co_name) for f, line in traceback.walk_tb(error.__traceback__)
-    ]
-    frames = [frame for frame in frames if frame[0] != __file__] or [(_SCRIPT, error.lineno, "<module>")]
-    return Raised(
-        kinds=tuple(kind.__name__ for kind in type(error).__mro__),
-        message=str(error),
-        lines=tuple(line for file, line, _ in frames if file == _SCRIPT),
-        in_script=frames[-1][0] == _SCRIPT,
-        in_import=isinstance(error, ImportError)
-        or any(f != _SCRIPT and name == "<module>" for f, _, name in frames),
-    )
+def _laid(laid, files) -> dict[str, bytes]:
+    files = files | {path: laid.blobs.get(blob) for path, blob in laid.files.items()}
+    return {path: data for path, data in files.items() if data is not None}

@@ -57,7 +57,7 @@ def weigh(repository: Repository, tip: str, floor: Iterable[str], clues: Clues) 
                 blobs.update(_blobs(change))
             elif installed:
                 weight = max(weight, IN_THE_PACKAGE)
-        weights[header[:40]] = weight
+        weights[header.split()[0]] = weight
     if read:
         repository.git.fetch_blobs(blobs)
         score = _Score(clues, read)

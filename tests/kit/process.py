@@ -1,0 +1,224 @@
+"""A probe's Python process, played inside this one. The script and the installed files really run.
+
+Besides the builtins, they see `probe` (the `Probe` being run) and `chance` (a seeded generator). `raise Hang`
+stands for running out of time. The launcher of `firstbad tests` is not run: a little pytest stands in for it.
+"""
+
+import ast
+import builtins
+import contextlib
+import functools
+import inspect
+import sys
+import traceback
+from dataclasses import replace
+from pathlib import PurePosixPath
+from types import ModuleType
+from xml.etree import ElementTree
+
+from firstbad.probe.request import Raised, Ran, Run
+from firstbad.versions.pythons import minor
+
+_STANDARD = ("os", "sys", "math")
+_LAUNCHER, _PROJECT, _REPORT = "firstbad_launcher.py", "project/", "junit.xml"
+_compiled = functools.lru_cache(maxsize=4096)(lambda source, path: compile(source, path, "exec"))
+
+
+class Hang(BaseException):
+    pass
+
+
+class Process:
+    def __init__(self, probe, installed, own, chance):
+        """`own` are those of the `installed` files that belong to the package under test."""
+        self.probe, self.installed, self.own = probe, installed, own
+        self.sources = {**probe.workdir.files, **installed}
+        self.modules: dict[str, ModuleType] = {}
+        self.loaded: dict[str, str] = {}  # path -> module, for each import that ran to its end
+        self.printed: list[str] = []
+        self.trace: dict[tuple[str, str], Ran] = {}
+        self.entries = self.importing = 0
+        self.builtins = vars(builtins) | {
+            "__import__": self._import,
+            "print": lambda *words: self.printed.append(" ".join(map(str, words)) + "\n"),
+            "probe": probe,
+            "chance": chance,
+            "Hang": Hang,
+        }
+
+    def run(self, seconds) -> Run:
+        run = Run(seconds=seconds, forked=bool(self.probe.preload))
+        try:
+            with self._tracing():
+                if self.probe.script == _LAUNCHER:
+                    run = replace(run, **self._pytest())
+                else:
+                    self._execute(self.probe.script, {"__name__": "__main__"})
+        except Hang:
+            run = replace(run, code=-9, timed_out=True, seconds=self.probe.timeout)
+        except SystemExit as leaving:
+            run = replace(run, code=leaving.code or 0)
+        except Exception as error:
+            run = replace(run, code=1, raised=self._raised(error), output=self._traceback(error))
+        executed = {}
+        for ran in self.trace.values():
+            if ran.lines and not ran.is_body:
+                lines = tuple(self._line(ran.file, number) for number in ran.lines)
+                executed.setdefault(ran.file, {})[ran.name.rpartition(".")[2]] = lines
+        return replace(
+            run,
+            output="".join(self.printed) + run.output,
+            printed="".join(self.printed) if self.probe.keep_printed else "",
+            imported=tuple(path for path in self.loaded if path in self.own),
+            dependencies=tuple(name for path, name in self.loaded.items() if path not in self.own),
+            trace=tuple(self.trace.values()),
+            executed=executed,
+        )
+
+    def _execute(self, path, names):
+        names["__builtins__"] = self.builtins
+        exec(_compiled(self.sources[path], path), names)
+        return names
+
+    def _path_of(self, name):
+        stem = name.replace(".", "/")
+        return next((path for path in (f"{stem}/__init__.py", f"{stem}.py") if path in self.installed), None)
+
+    def _import(self, name, importer=None, local_names=None, wanted=(), level=0):
+        if level:
+            name = ".".join(filter(None, [importer["__package__"].rsplit(".", level - 1)[0], name]))
+        module = self._load(name)
+        for child in wanted or ():
+            if not hasattr(module, child) and self._path_of(f"{name}.{child}"):
+                self._load(f"{name}.{child}")
+        return module if wanted else self._load(name.partition(".")[0])
+
+    def _load(self, name):
+        parent, _, child = name.rpartition(".")
+        above = self._load(parent) if parent else None
+        if name in self.modules:
+            return self.modules[name]
+        if not (path := self._path_of(name)):
+            return self._standard(name)
+        module = self.modules[name] = ModuleType(name)
+        module.__package__ = name if path.endswith("/__init__.py") else parent
+        self.importing += 1
+        try:
+            self._execute(path, vars(module))
+        except BaseException:
+            del self.modules[name]
+            raise
+        finally:
+            self.importing -= 1
+        self.loaded[path] = name
+        if above:
+            setattr(above, child, module)
+        return module
+
+    def _standard(self, name):
+        if name in _STANDARD:
+            return builtins.__import__(name)
+        if name != "locale":
+            raise ModuleNotFoundError(f"No module named {name!r}")
+        locale = ModuleType(name)
+        if minor(self.probe.recipe.python) < 12:
+            locale.format = str.__mod__
+        return locale
+
+    @contextlib.contextmanager
+    def _tracing(self):
+        before = sys.gettrace()
+        sys.settrace(self._record if self.probe.trace else before)
+        try:
+            yield
+        finally:
+            sys.settrace(before)
+
+    def _record(self, frame, event, argument):
+        code = frame.f_code
+        if code.co_filename not in self.own:
+            return None
+        key = code.co_filename, code.co_qualname
+        ran = self.trace.get(key) or Ran(
+            *key, is_body=not code.co_flags & inspect.CO_NEWLOCALS, in_import=True
+        )
+        self.entries += 1
+        if event == "call":
+            ran = replace(ran, last=self.entries, in_import=ran.in_import and bool(self.importing))
+        elif event == "line" and frame.f_lineno not in ran.lines:
+            ran = replace(ran, lines=(*ran.lines, frame.f_lineno), last=self.entries)
+        self.trace[key] = ran
+        return self._record
+
+    def _line(self, path, number):
+        return b"".join(self.sources[path].splitlines()[number - 1 : number]).decode().strip()
+
+    def _frames(self, error):
+        places = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+        frames = [(code.co_filename, line, code.co_name) for code, line in places]
+        if isinstance(error, SyntaxError):
+            frames.append((error.filename, error.lineno, "<module>"))
+        return [frame for frame in frames if frame[0] in self.sources]
+
+    def _raised(self, error):
+        frames, script = self._frames(error), self.probe.script
+        return Raised(
+            kinds=tuple(kind.__name__ for kind in type(error).__mro__),
+            message=str(error),
+            lines=tuple(line for path, line, _ in frames if path == script),
+            in_script=frames[-1][0] == script,
+            in_import=isinstance(error, ImportError)
+            or any(path != script and name == "<module>" for path, _, name in frames),
+            frames=tuple(
+                (path, name, self._line(path, line)) for path, line, name in frames if path in self.own
+            ),
+        )
+
+    def _traceback(self, error):
+        frames = (
+            f'  File "{path}", line {line}, in {name}\n    {self._line(path, line)}\n'
+            for path, line, name in self._frames(error)
+        )
+        return f"Traceback (most recent call last):\n{''.join(frames)}{_told(error)}\n"
+
+    def _pytest(self):
+        """Run the chosen `test_` functions, and write their JUnit report."""
+        call = self.sources[_LAUNCHER].decode().rpartition("\nlaunch")[2]
+        only, without = ast.literal_eval(call)[2:4]
+        suite = ElementTree.Element("testsuite")
+        for path in self.probe.workdir.files:
+            file = path.removeprefix(_PROJECT)
+            chosen = not only or any(test.partition("::")[0] == file for test in only)
+            if not (PurePosixPath(file).match("test_*.py") and chosen) or file in without:
+                continue
+            dotted = file.removesuffix(".py").replace("/", ".")
+            try:
+                names = self._execute(path, {})
+            except Exception as error:
+                case = ElementTree.SubElement(suite, "testcase", classname="", name=dotted)
+                self._report(case, "error", "collection failure", error)
+                continue
+            for name in (name for name in names if name.startswith("test_")):
+                if f"{file}::{name}" not in without and (not only or f"{file}::{name}" in only):
+                    case = ElementTree.SubElement(suite, "testcase", classname=dotted, name=name)
+                    try:
+                        names[name]()
+                    except Exception as error:
+                        self._report(case, "failure", _told(error), error)
+        code = 1 if any(map(len, suite)) else 0 if len(suite) else 5
+        return {"code": code, "kept": {_REPORT: ElementTree.tostring(suite)}}
+
+    def _report(self, case, tag, message, error):
+        frames = (
+            f"{path.removeprefix(_PROJECT) if path.startswith(_PROJECT) else f'/site-packages/{path}'}"
+            f":{line}: in {name}\n    {self._line(path, line)}\n"
+            for path, line, name in self._frames(error)
+        )
+        text = ElementTree.SubElement(case, tag, message=message).text = (
+            f"{''.join(frames)}E   {_told(error)}"
+        )
+        self.printed.append(f"{text}\n")
+
+
+def _told(error):
+    return f"{type(error).__name__}: {error}".removesuffix(": ")
