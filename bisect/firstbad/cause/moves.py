@@ -1,0 +1,180 @@
+"""Where a function went between two versions, and what its variables are called there."""
+
+import difflib
+import functools
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence, Set
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from firstbad.cause.comparison import Install
+from firstbad.cause.source import Line, Match, Scope, Source, Words, names_in, source_of
+
+_MOST_FILES = 200  # to read in search of a function
+_SAME_SHAPE = 0.6  # the share of its lines that a renamed function keeps
+
+
+@dataclass(frozen=True)
+class Place:
+    """A function, a class or a module in one version."""
+
+    file: str
+    scope: Scope
+    source: Source
+
+    @property
+    def numbers(self) -> list[int]:
+        return self.source.scopes[self.scope]
+
+    @property
+    def lines(self) -> list[Line]:
+        return self.source.lines_of(self.scope)
+
+    @property
+    def text(self) -> list[str]:
+        return [line.text for line in self.lines]
+
+    @property
+    def indent(self) -> int:
+        return len(self.source.lines[self.numbers[0]].indent) if self.scope else 0
+
+    @property
+    def name(self) -> str:
+        return self.scope[-1] if self.scope else PurePosixPath(self.file).name
+
+    @functools.cached_property
+    def kind(self) -> str:
+        if not self.scope:
+            return "module"
+        first = next(line for line in self.lines if line.is_header)
+        return "class" if first.text.split()[0] == "class" else "def"
+
+    def outline(self, is_wanted: Callable[[Line], bool]) -> list[int]:
+        """The numbers of its wanted lines of code, and of the first line of each def or class in it."""
+        lines, scopes = self.source.lines, self.source.scopes
+        return [
+            at
+            for at, line in zip(self.numbers, self.lines, strict=True)
+            if line.is_code
+            and (is_wanted(line) or (line.scope[:-1] == self.scope and scopes[lines[at].scope][0] == at))
+        ]
+
+
+class Moves:
+    def __init__(self, old: Install, new: Install) -> None:
+        self._old, self._new = old, new
+        self._found: dict[Place, Place | None] = {}
+
+    def follow(self, place: Place) -> Place | None:
+        """The same function in the new version. That is never another that the old version had too."""
+        if (data := self._new.get(place.file)) is not None:
+            source = source_of(place.file, data)
+            if place.scope in source.scopes:
+                return Place(place.file, place.scope, source)
+        if place not in self._found:
+            self._found[place] = self._search(place) if place.file.endswith(".py") else None
+        return self._found[place]
+
+    def _search(self, place: Place) -> Place | None:
+        came, left = self._came_and_left
+        alike = [
+            other
+            for other in came
+            if other.kind == place.kind
+            and (other.name == place.name or _same_shape(place, other) >= _SAME_SHAPE)
+        ]
+        rivals = [
+            other
+            for other in left
+            if other.kind == place.kind and (other.file, other.scope) != (place.file, place.scope)
+        ]
+        for other in sorted(alike, key=lambda other: _likeness(place, other), reverse=True)[:5]:
+            likeness = _likeness(place, other)
+            if not any(
+                _likeness(rival, other) >= likeness
+                for rival in rivals
+                if rival.name == other.name or _same_shape(rival, other) >= _SAME_SHAPE
+            ):
+                return other
+        return None
+
+    @functools.cached_property
+    def _came_and_left(self) -> tuple[list[Place], list[Place]]:
+        old, new = self._old, self._new
+        changed = {path for path, _ in old.hashes.items() ^ new.hashes.items() if path.endswith(".py")}
+        paths = sorted(changed, key=lambda path: (path in old.hashes and path in new.hashes, path))
+        for side in (old, new):
+            side.load(paths[:_MOST_FILES])
+        return [*_only_in(new, old, paths[:_MOST_FILES])], [*_only_in(old, new, paths[:_MOST_FILES])]
+
+
+@functools.lru_cache(maxsize=256)
+def _local_renames(old: Place, new: Place) -> dict[str, str]:
+    def is_local(name: str, place: Place) -> bool:
+        binders = place.source.bound.get(name, ()) if name.isidentifier() else ()
+        return any(scope and place.scope[: len(scope)] == scope for scope in binders)
+
+    pairs = _swapped_names(old.lines, new.lines) if old.scope else {}
+    return {was: now for was, now in pairs.items() if is_local(was, old) and is_local(now, new)}
+
+
+@functools.lru_cache(maxsize=64)
+def _global_renames(old: Source, new: Source) -> dict[str, str]:
+    pairs = _swapped_names(old.lines, new.lines)
+    return {was: now for was, now in pairs.items() if was in old.bound and now in new.bound}
+
+
+def renames(old: Place, new: Place, also: Set[str]) -> dict[str, str]:
+    """The new name of each of a function's variables that was renamed, and of those in `also`."""
+    names = _local_renames(old, new)
+    if old.source.lost_to(new.source, (names_in(old.lines) | also) - names.keys()):
+        names = _global_renames(old.source, new.source) | names
+    return names | ({old.name: new.name} if old.scope and old.name != new.name else {})
+
+
+def _swapped_names(old: Sequence[Line], new: Sequence[Line]) -> dict[str, str]:
+    """For each name that is gone, the new one in its place in lines that are otherwise the same."""
+    gone, came = names_in(old) - names_in(new), names_in(new) - names_in(old)
+    ours, theirs = (
+        [line.keys[Match.MESSAGE] for line in lines if line.is_python and line.names & names]
+        for lines, names in ((old, gone), (new, came))
+    )
+
+    def masked(lines: list[Words], names: Set[str]) -> list[Words]:
+        return [tuple("" if word in names else word for word in words) for words in lines]
+
+    matcher = difflib.SequenceMatcher(None, masked(ours, gone), masked(theirs, came))
+    votes = Counter(
+        pair
+        for a, b, size in matcher.get_matching_blocks()
+        for step in range(size)
+        for pair in zip(ours[a + step], theirs[b + step], strict=True)
+        if pair[0] != pair[1]
+    )
+    names: dict[str, str] = {}
+    for (was, now), _ in votes.most_common():
+        if was not in names and now not in names.values():
+            names[was] = now
+    return names
+
+
+def _only_in(side: Install, other: Install, paths: Sequence[str]) -> Iterator[Place]:
+    for path in paths:
+        if (data := side.get(path)) is not None:
+            source, theirs = source_of(path, data), other.get(path)
+            known = () if theirs is None else source_of(path, theirs).scopes
+            yield from (Place(path, scope, source) for scope in source.scopes if scope not in known)
+
+
+def _likeness(old: Place, new: Place) -> tuple[float, ...]:
+    same_text = _share({line.text.strip() for line in old.lines}, {line.text.strip() for line in new.lines})
+    same_name = old.name == new.name
+    return same_name, old.scope == new.scope, _same_shape(old, new), same_text, old.file == new.file
+
+
+def _same_shape(old: Place, new: Place) -> float:
+    return _share(old.source.shape(old.scope), new.source.shape(new.scope))
+
+
+def _share(ours: Set[object], theirs: Set[object]) -> float:
+    return 2 * len(ours & theirs) / (len(ours) + len(theirs) or 1)
