@@ -229,7 +229,7 @@ def test_steps_in_several_packages(shares, noise):
     assert found == pytest.approx(dict(zip(names, shares, strict=True)), abs=0.15)
 
 
-def test_a_drift_within_the_noise_is_refused():
+def test_a_drift_within_the_noise_is_only_narrowed():
     world = history([n / 64 for n in range(65)], each=1)
     result = world.search(MEASURE.format(0.05), **ENDS, metric="loss", stop_at="release")
-    assert (result.status, noted(result, "it drifts")) == ("inconclusive", True)
+    assert (result.status, noted(result, "it drifts")) == ("narrowed", True)

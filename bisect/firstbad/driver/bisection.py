@@ -11,20 +11,16 @@ from firstbad.driver.lookahead import Lookahead
 from firstbad.driver.session import Session
 from firstbad.driver.space import Space
 from firstbad.envs.recipe import Recipe
-from firstbad.observe.criterion import Metric
-from firstbad.observe.measured import Measured
-from firstbad.observe.observation import Contradiction, Observation, Undecided
+from firstbad.observe.observation import Contradiction, Observation
 from firstbad.observe.shortcuts import Misled, Shortcut, Shortcuts
 from firstbad.outcome import Direction, Outcome, Status
 from firstbad.result import Boundary, Change
 from firstbad.search import Answer, Graph, Judgement, Search
-from firstbad.search.shift import compare
 from firstbad.search.terms import sides
 
 # Runs with these were made in this search, in real installs. That will do where a deeper level is confirmed.
 NEARLY_REAL = frozenset({Shortcut.TRACED, Shortcut.PARALLEL, Shortcut.FORKED})
 _STRAGGLERS = 0.25
-_PLATEAUS = 3  # that a metric's search may land on, before the shift is taken for a drift
 
 T = TypeVar("T")
 
@@ -61,35 +57,6 @@ class Bisection:
 
     def run(self, *, trusting: Shortcuts | None = None) -> Pair | None:
         """The confirmed boundary; None if there is no fix. Runs with only `trusting` shortcuts stand."""
-        if isinstance(certainty := self._session.certainty, Measured):
-            return self._step(certainty, trusting, _PLATEAUS)
-        return self._pair(trusting)
-
-    def _step(self, certainty: Measured, trusting: Shortcuts | None, plateaus: int) -> Pair | None:
-        """Between two steps, a metric may lie midway between the ends. Then noise decides each side."""
-        session, notes = self._session, list(self._session.journal.notes)
-        pair = self._pair(trusting)
-        if pair and pair.direction == Direction.APPEARED:
-            name = certainty.metric.name
-            raise Undecided(f"Nothing older that was tried has a better {name}. Name one with --good.")
-        if not (pair and pair.neighbours and pair.passing):
-            return pair
-        differ, passing, failing = certainty.contrast(session.prober, pair.passing, pair.failing)
-        if differ:
-            return replace(pair, failing=failing, other=passing)
-        session.journal.notes[:] = notes
-        ends = session.prober.criterion
-        assert isinstance(ends, Metric)
-        if not (plateaus and ends.good and compare(ends.good, certainty.values(failing), ends.confidence)):
-            raise certainty.undecided()
-        nearer = replace(ends, bad=certainty.values(failing))
-        again = Bisection(session.judging(nearer), self._space)
-        for name, judgement in self._assumed.items():
-            again.assume(name, judgement)
-        again.know(*(each.judged_by(nearer) for each in (*self._observed.values(), passing, failing)))
-        return again._step(certainty, trusting, plateaus - 1)
-
-    def _pair(self, trusting: Shortcuts | None) -> Pair | None:
         self._recall()
         try:
             answer = self._answer(trusting)

@@ -5,12 +5,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from statistics import median
 
+from firstbad.driver.bisection import confirmed
 from firstbad.driver.findings import Between, Finding, Pair
 from firstbad.driver.session import Session
 from firstbad.observe.criterion import Metric
-from firstbad.observe.measured import Measured
-from firstbad.observe.observation import Undecided
+from firstbad.observe.measured import InTurns, Measured
+from firstbad.observe.observation import Observation, Undecided
 from firstbad.observe.runner import installed
+from firstbad.outcome import Direction
+from firstbad.result import Boundary
 
 Level = Callable[[Session, Finding], Iterator[Finding]]
 
@@ -23,9 +26,10 @@ _DIVISIBLE = (Between.DAYS, Between.PACKAGES, Between.RELEASES, Between.COMMITS)
 def in_steps(level: Level) -> Level:
     @functools.wraps(level)
     def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
-        if isinstance(session.certainty, Measured) and finding.pair.passing:
-            return _Steps(level, session, session.certainty).within(finding)
-        return level(session, finding)
+        if not isinstance(session.certainty, Measured):
+            return level(session, finding)
+        steps = _Steps(level, session, session.certainty)
+        return steps.within(finding) if finding.pair.passing else steps.measured(session, finding)
 
     return narrow
 
@@ -37,20 +41,34 @@ class _Steps:
         assert isinstance(ends, Metric)
         self._name, self._whole = ends.name, median(ends.bad) - median(ends.good) if ends.good else None
 
+    def measured(self, session: Session, finding: Finding) -> Iterator[Finding]:
+        """What the level finds. A new pair stands only if its sides differ when measured in turns."""
+        for step in self._level(session, finding):
+            pair = step.pair
+            if pair.direction == Direction.APPEARED and not pair.passing:
+                raise Undecided(
+                    f"Nothing older that was tried has a better {self._name}. Name one with --good."
+                )
+            is_new = pair.neighbours or pair.sides != finding.pair.sides
+            if is_new and pair.passing and not pair.failing.unclear:
+                (failing, passing), _ = self._certainty.repeat(session.prober, pair.failing, [pair.passing])
+                pair = replace(pair, failing=failing, other=passing)
+            yield self._with_share(replace(step, pair=pair))
+
     def within(self, finding: Finding) -> Iterator[Finding]:
         """Each pair is searched as if its sides were the ends: both may lie on one side of the true ones."""
-        passing, failing, certainty = finding.pair.passing, finding.pair.failing, self._certainty
+        passing, failing = finding.pair.passing, finding.pair.failing
         assert passing
-        if not certainty.differ(passing, failing):
-            (failing, passing), _ = certainty.repeat(self._session.prober, failing, [passing])
-            finding = replace(finding, pair=replace(finding.pair, failing=failing, other=passing))
-        steps: list[Finding] = []
-        try:
-            for step in self._level(self._session.judging(certainty.between(passing, failing)), finding):
-                steps.append(self._with_share(step))
-        except Undecided:
-            yield from steps
-            raise
+        session = self._session.judging(self._certainty.between(passing, failing))
+        notes = list(session.journal.notes)
+        steps, doubt = self._tried(session, finding)
+        if doubt:  # runs made minutes apart may not compare
+            session.journal.notes[:] = notes
+            prober = InTurns(**vars(session.prober), closest=[passing, failing])
+            steps, doubt = self._tried(replace(session, prober=prober), finding)
+            if doubt:
+                yield from steps or self._range(finding, *prober.closest)
+                raise doubt
         # Steps too small to follow up are a drift.
         if finding.between not in _DIVISIBLE or not steps or self._share(steps[-1].pair) < _LEAST:
             yield from steps
@@ -64,6 +82,26 @@ class _Steps:
         yield from steps
         yield from (step for pair in newer for step in self._rest(finding, pair, first))
 
+    def _tried(self, session: Session, finding: Finding) -> tuple[list[Finding], Undecided | None]:
+        """The steps that were found, and why there are no more."""
+        steps: list[Finding] = []
+        try:
+            steps.extend(self.measured(session, finding))
+        except Undecided as why:
+            return steps, why
+        return steps, None
+
+    def _range(self, whole: Finding, passing: Observation, failing: Observation) -> list[Finding]:
+        """Two releases that were told apart are an answer, even if nothing between them can be."""
+        pair = Pair(failing, passing, whole.pair.direction)
+        if not (whole.between == Between.RELEASES and whole.subject and pair.of_releases):
+            return []
+        before, *candidates = _stretch(whole.line, pair)
+        pair = replace(pair, boundary=Boundary(before, None, tuple(candidates)))
+        pair, change = confirmed(self._session, pair, whole.subject.name)
+        change = replace(change, release=pair.boundary, required_by=whole.subject.required_by or ())
+        return [Finding(pair, None, whole.subject, change=change)]
+
     def _rest(self, whole: Finding, pair: Pair, found: Finding) -> list[Finding]:
         assert pair.other
         share, (old, new), certainty = self._share(pair), pair.sides, self._certainty
@@ -71,13 +109,12 @@ class _Steps:
             return []
         if installed(old.recipe) == installed(new.recipe):
             return []
-        differ, passing, failing = certainty.contrast(self._session.prober, pair.other, pair.failing)
-        pair = Pair(failing, passing, pair.direction)
-        if not differ or self._share(pair) < _LEAST:
-            return []
-        line = whole.line and whole.line[whole.line.index(old.name) : whole.line.index(new.name) + 1]
         try:
-            steps = list(self.within(replace(whole, pair=pair, line=line)))
+            differ, passing, failing = certainty.contrast(self._session.prober, pair.other, pair.failing)
+            pair = Pair(failing, passing, pair.direction)
+            if not differ or self._share(pair) < _LEAST:
+                return []
+            steps = list(self.within(replace(whole, pair=pair, line=_stretch(whole.line, pair))))
         except Undecided:
             steps = []
         if whole.between == Between.COMMITS:
@@ -101,6 +138,12 @@ class _Steps:
             label = step.pair.sides[-1].candidate.label
             self._session.journal.note(f"{label} makes up {share:.0%} of the shift between the ends.")
         return replace(step, change=replace(change, shift=replace(change.shift, share=share)))
+
+
+def _stretch(line: tuple[str, ...], pair: Pair) -> tuple[str, ...]:
+    """The releases from one side to the other."""
+    old, new = pair.sides
+    return line and line[line.index(old.name) : line.index(new.name) + 1]
 
 
 def _beside(step: Finding, found: Finding) -> Finding:

@@ -1,7 +1,7 @@
 """Whether a metric moved, and on which side of the move a candidate lies, from as few runs as will do."""
 
 from collections.abc import Sequence
-from math import atan, cos, pi, sin, sqrt
+from math import atan, comb, cos, pi, sin, sqrt
 from statistics import fmean, median, variance
 from typing import Literal, NamedTuple
 
@@ -26,9 +26,23 @@ def compare(old: Sequence[float], new: Sequence[float], confidence: float) -> bo
     runs = min(len(old), len(new))
     if runs >= 2 and _exact(old, new):
         return old[0] != new[0]
-    if runs >= FEWEST and _differ(old, new, (1 - confidence) / LOOKS):
+    risk = (1 - confidence) / LOOKS
+    if runs >= FEWEST and (_differ(old, new, risk) or _differ_in_pairs(old, new, risk)):
         return True
     return False if runs >= MOST else None
+
+
+def side_in_turns(
+    values: Sequence[float], old: Sequence[float], new: Sequence[float], confidence: float
+) -> Literal["old", "new"] | None:
+    """The end that a candidate resembles, once it clearly differs from the other. All were run in turns."""
+    if not values:
+        return None
+    to_old, to_new = (median(abs(a - b) for a, b in zip(values, end, strict=True)) for end in (old, new))
+    # A search asks about many candidates, and one wrong side spoils it.
+    if compare(values, new if to_old <= to_new else old, 1 - (1 - confidence) / LOOKS):
+        return "old" if to_old <= to_new else "new"
+    return None
 
 
 def side(
@@ -93,6 +107,14 @@ def _differ(old: Sequence[float], new: Sequence[float], risk: float) -> bool:
         return one.mean != other.mean and min(one.runs, other.runs) >= 2 * FEWEST
     freedom = 1 / sum((sample.error / error) ** 2 / sample.freedom for sample in (one, other))
     return _tail(abs(one.mean - other.mean) / sqrt(error), round(freedom)) < risk
+
+
+def _differ_in_pairs(old: Sequence[float], new: Sequence[float], risk: float) -> bool:
+    """The sign test, for values taken in turns: a machine's load stretches both of a pair alike."""
+    rises = [b > a for a, b in zip(old, new, strict=False) if a != b]
+    exceptions = min(rises.count(True), rises.count(False))
+    # Whole counts pass the mark at few of the looks, so it may take twice the risk: one tail, not two.
+    return sum(comb(len(rises), n) for n in range(exceptions + 1)) / 2.0 ** len(rises) < risk
 
 
 def _unlike(values: Sequence[float], near: Sequence[float], far: Sequence[float], risk: float) -> bool:
