@@ -88,6 +88,9 @@ class Measured(Certainty):
         return earlier or prober.observe(candidate)
 
     def insist(self, prober: Prober, surprises: Sequence[Observation]) -> list[Observation]:
+        """A surprise is believed only if it was measured in turns: the load may have changed."""
+        if isinstance(ends := prober.criterion, Metric) and ends.good and not isinstance(prober, InTurns):
+            raise self.undecided()
         return list(surprises)
 
     def repeat(
