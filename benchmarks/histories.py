@@ -9,6 +9,7 @@ import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
+from kit import real
 from kit.histories import Commit, Verdict, draw
 from kit.searches import COMMANDS, search
 from kit.sources import write_modules
@@ -22,13 +23,13 @@ def measure(searching, command, seed):
     return searched.verdict, searched.runs
 
 
-def tabulate(searching, commands, seeds, jobs):
-    """Print a row for each command, and the seeds to look at. Returns whether there was no fault."""
+def tabulate(searching, commands, jobs):
+    """Search each command's seeds, and list those to look at. Returns whether there was no fault."""
     print("| Command | Histories |", *(f"{verdict.capitalize()} |" for verdict in Verdict), "Median runs |")
     print("|---" * (len(Verdict) + 3) + "|")
     listed = {}
     with ProcessPoolExecutor(jobs) as pool:
-        for command in commands:
+        for command, seeds in commands.items():
             rows = list(
                 pool.map(partial(measure, searching, command), seeds, chunksize=1 + len(seeds) // 100)
             )
@@ -71,7 +72,12 @@ def show_history(history):
     for entry, truth in history.truth.items():
         for culprit in truth:
             where = filter(None, [culprit.package, " or ".join(culprit.releases), short(culprit.commit)])
-            print(f"Truth of {entry}:", *where, culprit.about, "(reported)" * culprit.reported)
+            remarks = (
+                culprit.site,
+                "(reported)" * culprit.reported,
+                "(only let dep in)" * (not culprit.needed),
+            )
+            print(f"Truth of {entry}:", *where, *filter(None, remarks))
 
 
 def between(boundary):
@@ -118,20 +124,28 @@ def main():
     parser.add_argument(
         "--source", metavar="COMMIT", help="with --show, print the code at a commit, such as c07"
     )
+    parser.add_argument(
+        "--real",
+        type=int,
+        metavar="N",
+        help="send N histories in all, shared among the commands, through the real command, git and uv",
+    )
     options = parser.parse_args()
     commands = options.command or list(COMMANDS)
+    searching = real.search if options.real else search
     os.environ["UV_PYTHON_DOWNLOADS"] = "never"
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         if options.show is None:
-            seeds = range(options.first, options.first + options.count)
-            sys.exit(not tabulate(search, commands, seeds, options.jobs))
+            every = range(options.first, options.first + (options.real or options.count))
+            seeds = {c: every[n :: len(commands)] if options.real else every for n, c in enumerate(commands)}
+            sys.exit(not tabulate(searching, {c: own for c, own in seeds.items() if own}, options.jobs))
         history = draw(options.show)
         show_history(history)
         for commit in (c for c in history.commits if short(c.sha) == options.source):
             for path, text in write_modules(history.design, commit.state).items():
                 print(f"\n# {path}\n{text}", end="")
         for command in commands:
-            show_search(command, search(history, command))
+            show_search(command, searching(history, command))
 
 
 if __name__ == "__main__":

@@ -47,7 +47,7 @@ class Culprit:
     commit: str | None = None
     reported: bool = False  # it gives the error that the bad end shows
     needed: bool = True  # else it only let a broken dependency in, and may be named or not
-    about: str = ""
+    site: Site | None = None  # of a bug in acme's lines
 
 
 @dataclass(frozen=True)
@@ -65,15 +65,18 @@ class History:
     def releases(self) -> list[Release]:
         return _releases(self.events, "acme")
 
+    @property
+    def dependencies(self) -> list[Release]:
+        return _releases(self.events, "dep")
+
     def errors(self, release: Release, entry: str) -> list[str]:
         """What may be wrong with a release, at any time until the next. The first is what shows."""
         if release.commit.state.get(("absent", entry)):
             return ["AttributeError"]
         until = min((later.day for later in self.releases if later.day > release.day), default=date.max)
-        deps = [dep for dep in _releases(self.events, "dep") if dep.day < until]
-        current = [dep for dep in deps if dep.day < release.day][-1:] + [
-            d for d in deps if d.day > release.day
-        ]
+        deps = [dep for dep in self.dependencies if dep.day < until]
+        earlier = sum(dep.day < release.day for dep in deps)
+        current = deps[max(earlier - 1, 0) :]
         own = [site.error for site in self.design.sites_of(entry) if _brought(release.commit, site)]
         return own + [dep.error for dep in current if dep.error]
 
@@ -370,13 +373,13 @@ def _truth(design, events, entry) -> tuple[Culprit, ...]:
         seen = _first_of_the_last(releases, lambda release, site=site: _brought(release.commit, site))
         versions = tuple(dict.fromkeys([own.version, seen.version]))
         found.append(
-            (0 if site.stage == IMPORT else 2, site.error, Culprit("acme", versions, sha, about=str(site)))
+            (0 if site.stage == IMPORT else 2, site.error, Culprit("acme", versions, sha, site=site))
         )
     if design.needs_old_python:
         found.append((1, "AttributeError", Culprit("python", ("3.12",))))
     if deps and (error := deps[-1].error):
         first = _first_of_the_last(deps, lambda release: release.error)
-        found.append((1, error, Culprit("dep", (first.version,), about=error)))
+        found.append((1, error, Culprit("dep", (first.version,))))
     if not found:
         return ()
     shown = min(found, key=lambda row: (row[1] == WRONG_VALUE, row[0]))[1]
@@ -385,5 +388,6 @@ def _truth(design, events, entry) -> tuple[Culprit, ...]:
         key = "requires", "dep"
         lifted = next(event for event in events if isinstance(event, Commit) and "<" not in event.state[key])
         version = next(release.version for release in releases if "<" not in release.commit.state[key])
-        truth.append(Culprit("acme", (version,), lifted.sha, needed=False, about="lets dep in"))
+        reported = deps[-1].error == shown
+        truth.append(Culprit("acme", (version,), lifted.sha, reported, needed=False))
     return tuple(truth)

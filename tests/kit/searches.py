@@ -12,7 +12,7 @@ from pathlib import Path
 from firstbad.cases.case import load_case
 from firstbad.driver.session import open_session
 from firstbad.project.worktree import WorkingTree
-from firstbad.result import Change, Step
+from firstbad.result import Change, Result, Step
 from firstbad.suite.story import search_suite
 from firstbad.tasks.check import check_case
 from kit.fakes import UNBUILDABLE, FakeWorld
@@ -49,8 +49,13 @@ def search(history: History, command: str) -> Searched:
         world.clock = f"{START}T12:00:00Z"
         answers = COMMANDS[command](world, history, dict(options))
     except Exception:
-        return Searched(options, Verdict.CRASHED, {ENTRY: Answer("crashed", notes=(traceback.format_exc(),))})
+        return crashed(options)
     return Searched(options, verdict_on(history, answers), answers, len(world.probes))
+
+
+def crashed(options: Mapping[str, str]) -> Searched:
+    """With the exception that is being handled as its note."""
+    return Searched(options, Verdict.CRASHED, {ENTRY: Answer("crashed", notes=(traceback.format_exc(),))})
 
 
 def verdict_on(history: History, answers: Mapping[str, Answer]) -> Verdict:
@@ -146,11 +151,10 @@ def answers_of(history: History, groups: Iterable) -> dict[str, Answer]:
     return answers
 
 
-def news_of(checked) -> Answer:
+def news_of(state: str, reason: str, result: Result, added: tuple[Change, ...]) -> Answer:
     """What `check` added to the stored result."""
-    breaks = [change for change in checked.changes if change.direction != "fixed"]
-    status = checked.result.status if breaks else checked.state
-    return Answer(status, checked.changes, (checked.reason,), checked.result.steps)
+    broke = any(change.direction != "fixed" for change in added)
+    return Answer(result.status if broke else state, added, (reason,), result.steps)
 
 
 def plant(world: FakeWorld, history: History, events: Iterable[Commit | Release]) -> None:
@@ -187,7 +191,7 @@ def _check(world, history, options):
     with world.session(script_of(history), **options | {"good": None, "bad": None}) as session:
         checked = check_case(session, stored)
         session.runner.finish()
-    return {ENTRY: news_of(checked)}
+    return {ENTRY: news_of(checked.state, checked.reason, checked.result, checked.changes)}
 
 
 def _tests(world, history, options):

@@ -1,0 +1,82 @@
+"""Every command on drawn histories. To see one: `nox -s histories -- --show SEED`."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import pytest
+
+from firstbad.result import Boundary, Change
+from kit import searches
+from kit.fakes import FakeWorld
+from kit.histories import ENTRY, Culprit, Verdict, draw, judge
+from kit.sources import write_modules
+
+pytestmark = pytest.mark.usefixtures("nowhere")
+
+SEEDS = {"run": range(120), "check": range(120, 180), "tests": range(180, 240)}
+
+
+@pytest.mark.xfail(strict=False, reason="Answers are not yet proven at the bad end.")
+@pytest.mark.parametrize("command", SEEDS)
+def test_no_answer_is_wrong_and_nearly_all_are_found(command):
+    seeds = defaultdict(list)
+    for seed in SEEDS[command]:
+        seeds[searches.search(draw(seed), command).verdict].append(seed)
+    assert not seeds.keys() & {Verdict.WRONG, Verdict.OMITS, Verdict.CRASHED}, dict(seeds)
+    assert len(seeds[Verdict.UNDECIDED]) <= 0.05 * len(SEEDS[command]), seeds[Verdict.UNDECIDED]
+
+
+def error_with(history, kept):
+    """The class of the bad end's error, with every culprit undone but those that are kept."""
+    world, undone = FakeWorld(), [culprit for culprit in history.truth[ENTRY] if culprit not in kept]
+    mended = {("bug", culprit.site.number): None for culprit in undone if culprit.site}
+    modules = write_modules(history.design, history.releases[-1].commit.state | mended)
+    packages = {culprit.package for culprit in undone}
+    if history.dependencies:
+        world.release("dep", "1", history.dependencies[0 if "dep" in packages else -1].module)
+    world.commit(
+        "acme", "tip", modules.pop("__init__.py"), ["dep"] * history.design.uses_dep, modules=modules
+    )
+    world.release("acme", "1")
+    python = "3.11" if "python" in packages else "3.12"
+    result = world.search(searches.script_of(history), package="acme", python=python, stop_at="release")
+    return result.steps[0].error.partition(":")[0]
+
+
+def test_the_drawn_truth_is_what_the_bad_end_needs_undone():
+    for history in map(draw, range(40)):
+        truth = [culprit for culprit in history.truth[ENTRY] if culprit.needed]
+        shown = error_with(history, truth)
+        assert shown and not error_with(history, []), history.seed
+        for culprit in truth:
+            alone = error_with(history, [culprit])
+            assert alone and (alone == shown) == culprit.reported, history.seed
+
+
+FIRST = Culprit("acme", ("1.2", "1.1"), "c5", reported=True)
+HIDDEN = replace(FIRST, releases=("1.3",), commit="c8", reported=False)
+
+
+def broke(release, commit=None, *candidates):
+    return Change(
+        "acme", "broke", Boundary("", release), Boundary("", commit, candidates) if commit != "" else None
+    )
+
+
+@pytest.mark.parametrize(
+    ("status", "changes", "verdict"),
+    [
+        ("found", [broke("1.2", "c5"), broke("1.3", "c8")], Verdict.RIGHT),
+        ("found", [broke("1.1", ""), broke("1.3", "")], Verdict.RIGHT),
+        ("found", [broke("1.2", "c5")], Verdict.PARTLY),
+        ("found", [broke("1.3", "c8")], Verdict.WRONG),
+        ("found", [broke("1.2", "c5"), broke("1.3", "c7")], Verdict.WRONG),
+        ("found", [broke("1.1", "c5")], Verdict.WRONG),
+        ("found", [], Verdict.WRONG),
+        ("narrowed", [broke("1.2", None, "c4", "c5")], Verdict.UNDECIDED),
+        ("narrowed", [broke("1.2", None, "c3", "c4")], Verdict.OMITS),
+        ("inconclusive", [], Verdict.UNDECIDED),
+    ],
+)
+def test_the_judge(status, changes, verdict):
+    assert judge([FIRST, HIDDEN], status, changes) == verdict
