@@ -4,18 +4,16 @@ import pytest
 
 from firstbad.cause.comparison import Install
 from firstbad.cause.cure import Cure, Edit
-from firstbad.cause.hunks import carry, hunks_of, is_rewritten, words_of
+from firstbad.cause.hunks import carried_to, carry, hunks_of, is_rewritten, words_of
 from firstbad.cause.outline import compiles
 
 
 def install(files):
     files = {"a.py": files} if isinstance(files, str) else files
     data = {path: text.encode() for path, text in files.items() if text is not None}
-    return Install(files_hashes(data), lambda paths: {path: data[path] for path in paths})
-
-
-def files_hashes(data):
-    return {path: repr(text) for path, text in data.items()}
+    return Install(
+        {path: repr(text) for path, text in data.items()}, lambda paths: {path: data[path] for path in paths}
+    )
 
 
 def hunks(failing, cured):
@@ -127,6 +125,27 @@ def test_a_lone_raise_keeps_its_class():
     assert undone(hunks(failing, cured), failing.replace("Value", "Key")) is None
 
 
+def test_a_mended_raise_is_not_found_in_another_branch():
+    failing, cured = "def f():\n    raise ValueError('no')\n", "def f():\n    return 1\n"
+    version = "def f():\n    if x:\n        raise ValueError('other')\n    return 1\n"
+    assert undone(hunks(failing, cured), version) is None
+
+
+def test_a_deleted_function_comes_back_unless_one_has_its_name():
+    own = hunks(TOP + GOOD, TOP + OTHER + GOOD)
+    assert undone(own, TOP + BAD) == TOP + OTHER + BAD
+    assert undone(own, TOP + GOOD + BROKEN) is None
+
+
+def test_a_patch_is_carried_whole_or_not_at_all():
+    cure = Cure((Edit("a.py", (BAD + BROKEN).encode(), (GOOD + OTHER).encode()),))
+    version = (TOP + BAD + BROKEN).encode()
+    assert carried_to(cure, {"a.py": version}).edits == (
+        Edit("a.py", version, (TOP + GOOD + OTHER).encode()),
+    )
+    assert carried_to(cure, {"a.py": (BAD + OTHER).encode()}) is None
+
+
 def test_data_files_go_by_lines_and_other_files_whole():
     failing = {"t.txt": "a\nb\nc\n", "new.py": "x = 1\n", "lib.so": "\0a"}
     cured = {"t.txt": "a\nB\nc\n", "old.py": "y = 1\n", "lib.so": "\0b"}
@@ -156,6 +175,7 @@ UNLIKE = GOOD.replace("    return", "    validate(size)\n    return")
     ("version", "cured", "same_error_class", "expected"),
     [
         (GOOD + BROKEN, GOOD + OTHER, True, False),
+        (GOOD + BROKEN, None, True, False),
         (REWRITTEN + OTHER, GOOD + OTHER, False, True),
         (REWRITTEN + OTHER, None, False, True),
         (UNLIKE + OTHER, GOOD + OTHER, True, True),

@@ -5,18 +5,18 @@ A hunk is looked for in its own function alone, since two bugs often have the ve
 
 import difflib
 import functools
+import hashlib
 import itertools
-from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from firstbad.cause.alignment import Alignment, Changes
 from firstbad.cause.comparison import Files, Install
 from firstbad.cause.cure import Cure, Edit
-from firstbad.cause.moves import Moves, Place, renames
+from firstbad.cause.moves import Moves, Place
 from firstbad.cause.outline import compiles
-from firstbad.cause.source import Line, Match, Scope, Source, names_in, source_of
-
-Changes = dict[tuple[int, bool], str]  # by line number: text to put before it (False), or in its stead (True)
+from firstbad.cause.source import Line, Scope, Source, names_in, source_of
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,11 @@ class Hunk:
             return failing, cured
         return [failing[at] for at in self.lines], [cured[at] for at in self.cured_lines]
 
+    @property
+    def is_code(self) -> bool:
+        """Whether it is more than comments and blank lines, which fit only a function that is unchanged."""
+        return self.lines is None or any(line.is_code for side in self.sides for line in side)
+
 
 @dataclass(frozen=True)
 class Carried:
@@ -62,8 +67,8 @@ def hunks_of(cure: Cure, failing: Install) -> tuple[Hunk, ...]:
 def carry(hunks: Sequence[Hunk], version: Install) -> Carried:
     """Undo in a version those of the hunks that it still has."""
     version.load(hunk.file for hunk in hunks if hunk.lines is not None and not _is_untouched(hunk, version))
-    files: Files = {hunk.file: hunk.edit.cured for hunk in hunks if _fits_whole(hunk, version)}
-    applied = {hunk for hunk in hunks if _fits_whole(hunk, version)}
+    applied = {hunk for hunk in hunks if hunk.lines is None and _is_untouched(hunk, version)}
+    files: Files = {hunk.file: hunk.edit.cured for hunk in hunks if hunk in applied}
     by_file = defaultdict(list)
     for site in _sites((hunk for hunk in hunks if hunk.lines is not None), version):
         by_file[site.place.file].append(site)
@@ -74,6 +79,15 @@ def carry(hunks: Sequence[Hunk], version: Install) -> Carried:
     return Carried(frozenset(applied), files)
 
 
+def carried_to(cure: Cure, files: Mapping[str, bytes]) -> Cure | None:
+    """The same cure for another version's copies of its files; None unless all of its code fits."""
+    hunks = hunks_of(cure, _install({edit.file: edit.failing for edit in cure.edits}))
+    carried = carry(hunks, _install(files))
+    if any(hunk.is_code and hunk not in carried.applied for hunk in hunks):
+        return None
+    return Cure(tuple(Edit(path, files.get(path), data) for path, data in sorted(carried.files.items())))
+
+
 def is_rewritten(
     lost: Collection[Hunk], version: Install, new: Sequence[Hunk], *, same_error_class: bool
 ) -> bool:
@@ -81,12 +95,12 @@ def is_rewritten(
 
     The `lost` hunks fitted its parent. `new` is the cure between the cured parent and the version, if any.
     """
+    lost = [hunk for hunk in lost if hunk.is_code]
     sites = list(_sites(lost, version))
     nearby = [site for site in sites if any(map(site.holds, new))]
-    telling = [site for site in sites if any(line.is_code for side in site.hunk.sides for line in side)]
-    if telling and all(site.is_mended for site in telling) and new and not nearby:
+    if sites and not nearby and all(site.alignment.is_mended() for site in sites):
         return False
-    if any(site.has_remains for site in (nearby if new else sites)):
+    if any(site.alignment.has_remains() for site in (nearby if new else sites)):
         return True
     return same_error_class and (not new or bool(nearby) or len(sites) < len(lost))
 
@@ -98,6 +112,13 @@ def words_of(hunks: Iterable[Hunk]) -> set[str]:
         failing, cured = ({name.strip(".=") for name in names_in(side)} for side in hunk.sides)
         words |= failing ^ cured
     return words
+
+
+def _install(files: Mapping[str, bytes | None]) -> Install:
+    present = {path: data for path, data in files.items() if data is not None}
+    return Install(
+        {path: hashlib.sha256(data).hexdigest() for path, data in present.items()}, lambda _: present
+    )
 
 
 def _split(edit: Edit, boundary: Install) -> Iterator[Hunk]:
@@ -138,10 +159,6 @@ def _is_untouched(hunk: Hunk, version: Install) -> bool:
     return version.hashes.get(hunk.file) == hunk.boundary.hashes.get(hunk.file)
 
 
-def _fits_whole(hunk: Hunk, version: Install) -> bool:
-    return hunk.lines is None and _is_untouched(hunk, version)
-
-
 def _sites(hunks: Iterable[Hunk], version: Install) -> Iterator["_Site"]:
     """Each hunk in its function, if the version has that."""
     moves: dict[int, Moves] = {}
@@ -155,7 +172,7 @@ def _sites(hunks: Iterable[Hunk], version: Install) -> Iterator["_Site"]:
 
 
 class _Site:
-    """A hunk's function three ways: as it failed, with the hunk cured, and as a version has it."""
+    """A hunk, and the place where a version has its function."""
 
     def __init__(self, hunk: Hunk, place: Place) -> None:
         self.hunk, self.place = hunk, place
@@ -176,10 +193,7 @@ class _Site:
         """What undoes the hunk here; empty if it does not fit."""
         if self.is_literal:
             return self._literal_changes()
-        view = self._view
-        if not any(line.is_code for side in self.hunk.sides for line in side) or view.is_cured:
-            return {}
-        return view.replacement() if view.removed else view.insertion()
+        return self.alignment.changes() if self.hunk.is_code else {}
 
     def _literal_changes(self) -> Changes:
         """What undoes the hunk in a function that is to the letter the boundary's."""
@@ -190,150 +204,10 @@ class _Site:
         cured = "".join(line.text for line in self.hunk.sides[1])
         return {(self.run.start + shift, False): cured} | {(at + shift, True): "" for at in self.run}
 
-    @property
-    def is_mended(self) -> bool:
-        """Whether the place is back in its good form."""
-        view = self._view
-        start, stop = view.run.start, view.run.start + len(view.added)
-        wanted = view.cured[start:stop] or view.cured[max(start - 1, 0) : start + 1]
-        return view.is_cured or (not self.changes and bool(_occurrences(wanted, view.current)))
-
-    @property
-    def has_remains(self) -> bool:
-        """Whether some telling line that the culprit added is still there."""
-        view = self._view
-        return any(
-            at in view.aligned and view.failing[at] not in view.cured and len(line.names) > 0
-            for at, line in zip(view.run, view.removed, strict=True)
-        )
-
     @functools.cached_property
-    def _view(self) -> "_View":
-        return _View(self)
-
-
-class _View:
-    """The lines of a site that bear on its hunk, in the version's names, as keys to compare."""
-
-    def __init__(self, site: _Site) -> None:
-        origin, place, hunk = site.origin, site.place, site.hunk
-        self.lines, depth = place.source.lines, len(origin.scope)
-        names = renames(origin, place, names_in(hunk.sides[1]))
-        self.text = [line.renamed(names) for line in hunk.sides[1]]
-        self.added = [line for line in self.text if line.is_code]
-
-        def inner(line: Line) -> Scope:
-            return tuple(names.get(name, name) for name in line.scope[depth:])
-
-        touched = {(), *(inner(line) for side in hunk.sides for line in side)}
-        ours = origin.outline(lambda line: inner(line) in touched)
-        self.numbers = place.outline(lambda line: line.scope[len(place.scope) :] in touched)
-        self.old = [origin.source.lines[at].renamed(names) for at in ours]
-        self.run = range(*(sum(at < edge for at in ours) for edge in (site.run.start, site.run.stop)))
-        self.removed = self.old[self.run.start : self.run.stop]
-        match = _loosest_match(self.removed, self.added)
-
-        def key(line: Line, scope: Scope, home: Place) -> Hashable:
-            return scope, line.keys[match], len(line.indent) - home.indent if match is Match.EXACT else 0
-
-        self.failing = [key(line, inner(line), origin) for line in self.old]
-        self.cured = self.failing.copy()
-        self.cured[self.run.start : self.run.stop] = [key(line, inner(line), origin) for line in self.added]
-        self.current = [
-            key(self.lines[at], self.lines[at].scope[len(place.scope) :], place) for at in self.numbers
-        ]
-        whole = [line.renamed(names) for line in hunk.sources[1].lines_of(hunk.scope) if line.is_code]
-        self.wholly_cured = [key(line, inner(line), origin) for line in whole if inner(line) in touched]
-        blocks = difflib.SequenceMatcher(None, self.failing, self.current, False).get_matching_blocks()
-        self.aligned = {a + step: self.numbers[b + step] for a, b, size in blocks for step in range(size)}
-        # Lines that stand only once are the hunk's, wherever in the function they went.
-        own = self.failing[self.run.start : self.run.stop]
-        counts = [_occurrences(own, side) for side in (self.wholly_cured, self.failing, self.current)]
-        self.is_unique = list(map(len, counts)) == [0, 1, 1]
-        if self.is_unique:
-            self.aligned |= zip(self.run, self.numbers[counts[2][0] :], strict=False)
-
-    @functools.cached_property
-    def is_cured(self) -> bool:
-        """Whether the version has the new lines, or is no nearer to the failing side than to the cured."""
-        if self.is_unique:
-            return False
-        if self.wholly_cured == self.current:
-            return True
-        wanted, has = Counter(self.cured), Counter(self.current)
-        missing = wanted - Counter(self.failing)
-        if missing and not self.removed and all(has[key] >= wanted[key] for key in missing):
-            return True
-        return _distance(self.cured, self.current) <= _distance(self.failing, self.current)
-
-    def replacement(self) -> Changes:
-        if not all(at in self.aligned for at in self.run):
-            return {}
-        numbers = [self.aligned[at] for at in self.run]
-        if [line.indent for line in self.removed] == [line.indent for line in self.added]:
-            return {
-                (number, True): _indented([line], line, self.lines[number])
-                for number, line in zip(numbers, self.added, strict=True)
-            }
-        # What was put into a block of the hunk's goes with that block.
-        margin = min(len(self.lines[number].indent) for number in numbers)
-        inside = [at for at in range(numbers[0], numbers[-1]) if len(self.lines[at].indent) > margin]
-        text = _indented(self.text, self.removed[0], self.lines[numbers[0]])
-        return {(at, True): "" for at in (*numbers, *inside)} | {(numbers[0], False): text}
-
-    def insertion(self) -> Changes:
-        before, after = self.run.start - 1, self.run.start
-        if before in self.aligned:
-            anchor, number = before, self.aligned[before] + 1
-        elif after in self.aligned:
-            anchor, number = after, self.aligned[after]
-        else:
-            return {}
-        text = _indented(self.text, self.old[anchor], self.lines[self.aligned[anchor]])
-        margin = len(_indented(self.added[:1], self.old[anchor], self.lines[self.aligned[anchor]]))
-        margin -= len(self.added[0].text.lstrip(" \t"))
-        for at in range(number, len(self.lines)) if anchor == before else ():  # past the anchor's own block
-            if (line := self.lines[at]).is_code:
-                if len(line.indent) <= margin and line.continues <= self.added[0].continues:
-                    break
-                number = at + 1
-        return {(number, False): text}
-
-
-def _loosest_match(removed: Sequence[Line], added: Sequence[Line]) -> Match:
-    """The loosest way to compare lines that still tells a hunk's two sides apart."""
-    is_lone = all(line.keys[Match.ERROR_CLASS] == ("raise",) for line in removed)
-    for match in reversed(Match):
-        if [line.keys[match] for line in removed] != [line.keys[match] for line in added]:
-            return min(match, Match.MESSAGE) if is_lone else match
-    return Match.EXACT
-
-
-def _occurrences(run: list[Hashable], keys: list[Hashable]) -> list[int]:
-    return [at for at, key in enumerate(keys) if run and key == run[0] and keys[at : at + len(run)] == run]
-
-
-def _distance(ours: Sequence[Hashable], theirs: Sequence[Hashable]) -> int:
-    """The fewest lines to delete and insert, which difflib does not promise. A bit stands for a line."""
-    places: dict[Hashable, int] = defaultdict(int)
-    for at, key in enumerate(ours):
-        places[key] |= 1 << at
-    unmatched = everything = (1 << len(ours)) - 1
-    for key in theirs:
-        hits = unmatched & places[key]
-        unmatched = ((unmatched + hits) | (unmatched - hits)) & everything
-    return len(theirs) - len(ours) + 2 * unmatched.bit_count()
-
-
-def _indented(lines: Iterable[Line], old: Line, new: Line) -> str:
-    """Lines, shifted as far as another was."""
-    shift = len(new.indent) - len(old.indent)
-    return "".join(
-        new.indent[: max(shift, 0)] + line.text[min(max(-shift, 0), len(line.indent)) :]
-        if line.text.strip()
-        else line.text
-        for line in lines
-    )
+    def alignment(self) -> Alignment:
+        cured = replace(self.origin, source=self.hunk.sources[1])
+        return Alignment(self.origin, self.run, cured, self.hunk.sides[1], self.place)
 
 
 def _clear_fits(sites: Sequence[_Site]) -> list[_Site]:
@@ -375,6 +249,10 @@ def _is_garbled(sites: Sequence[_Site]) -> bool:
         return False
     is_literal = all(site.is_literal and site.origin.file == origin.file for site in sites)
     leans_outward = any("nonlocal" in line.text for site in sites for line in site.place.lines if line.scope)
-    if is_literal and not leans_outward and _compiles(_changed([_Site(s.hunk, s.origin) for s in sites])):
+    if (
+        is_literal
+        and not leans_outward
+        and _compiles(_changed([_Site(site.hunk, site.origin) for site in sites]))
+    ):
         return False
     return not _compiles(_changed(sites)) and _compiles(place.source.data)

@@ -26,7 +26,7 @@ class Place:
     def numbers(self) -> list[int]:
         return self.source.scopes[self.scope]
 
-    @property
+    @functools.cached_property
     def lines(self) -> list[Line]:
         return self.source.lines_of(self.scope)
 
@@ -34,7 +34,7 @@ class Place:
     def text(self) -> list[str]:
         return [line.text for line in self.lines]
 
-    @property
+    @functools.cached_property
     def indent(self) -> int:
         return len(self.source.lines[self.numbers[0]].indent) if self.scope else 0
 
@@ -51,16 +51,18 @@ class Place:
 
     def outline(self, is_wanted: Callable[[Line], bool]) -> list[int]:
         """The numbers of its wanted lines of code, and of the first line of each def or class in it."""
-        lines, scopes = self.source.lines, self.source.scopes
+        scopes = self.source.scopes
         return [
             at
             for at, line in zip(self.numbers, self.lines, strict=True)
             if line.is_code
-            and (is_wanted(line) or (line.scope[:-1] == self.scope and scopes[lines[at].scope][0] == at))
+            and (is_wanted(line) or (line.scope[:-1] == self.scope and scopes[line.scope][0] == at))
         ]
 
 
 class Moves:
+    """Follows functions from one version to another. Other files are read only once one is missing."""
+
     def __init__(self, old: Install, new: Install) -> None:
         self._old, self._new = old, new
         self._found: dict[Place, Place | None] = {}

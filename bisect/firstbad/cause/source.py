@@ -103,7 +103,12 @@ class Line:
         return Line(text, self.scope, self.is_python, self.continues)
 
 
+_line = functools.lru_cache(maxsize=2**17)(Line)  # versions share most lines, and the work of comparing them
+
+
 class Source:
+    """A file's lines and scopes. Defs of one name, such as a property and its setter, are one scope."""
+
     def __init__(self, data: bytes, is_python: bool) -> None:
         self.data = data
         text = data.decode(errors="surrogateescape")
@@ -141,7 +146,7 @@ class Source:
         return frozenset(line.shape for line in self.lines_of(scope) if line.is_code and not line.is_header)
 
 
-@functools.lru_cache(maxsize=512)
+@functools.lru_cache(maxsize=256)
 def source_of(path: str, data: bytes) -> Source:
     return Source(data, path.endswith(".py"))
 
@@ -172,7 +177,7 @@ def _python_lines(text: str) -> Iterator[Line]:
             around.append((len(line) - len(code), header[1]))
             scope += (header[1],)
         for at, (waiting, is_continued) in enumerate(held):
-            yield Line(waiting, outer if at < own else scope, continues=is_continued)
+            yield _line(waiting, outer if at < own else scope, continues=is_continued)
         held, decorators = [], None
     yield from (Line(waiting, continues=is_continued) for waiting, is_continued in held)
 
