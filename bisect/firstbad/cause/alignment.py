@@ -22,13 +22,10 @@ class Alignment:
         def inner(line: Line, home: Place) -> Scope:
             return tuple(names.get(name, name) for name in line.scope[len(home.scope) :])
 
-        # A def within counts by its first line alone, unless the hunk adds or removes it.
-        touched = {inner(line, origin) for line in (*text, *origin.source.lines[run.start : run.stop])}
-
-        def outline(home: Place) -> list[int]:
-            return home.outline(lambda line: line.scope == home.scope or inner(line, home) in touched)
-
-        ours, self._numbers, self._lines = outline(origin), outline(place), place.source.lines
+        own = (*text, *origin.source.lines[run.start : run.stop])
+        opened = {line.scope[len(origin.scope) :] for line in own}  # the defs that the hunk adds or removes
+        ours, theirs = origin.outline(opened), cured.outline(opened)
+        self._numbers, self._lines = place.outline(inner(line, origin) for line in own), place.source.lines
         self._old = [origin.source.lines[at].renamed(names) for at in ours]
         start, stop = (sum(at < edge for at in ours) for edge in (run.start, run.stop))
         self._run, self._removed = range(start, stop), self._old[start:stop]
@@ -38,13 +35,13 @@ class Alignment:
 
         def keys(lines: Iterable[Line], home: Place) -> list[Hashable]:
             return [
-                (inner(line, home), line.keys[match], match or len(line.indent) - home.indent)
+                (inner(line, home), line.keys[match], match is Match.EXACT and len(line.indent) - home.indent)
                 for line in lines
             ]
 
         self._failing = keys(self._old, origin)
         self._cured = self._failing[:start] + keys(self._added, origin) + self._failing[stop:]
-        self._all_cured = keys((cured.source.lines[at].renamed(names) for at in outline(cured)), cured)
+        self._all_cured = keys((cured.source.lines[at].renamed(names) for at in theirs), cured)
         self._current = keys((self._lines[at] for at in self._numbers), place)
         self._has_new_def = any(
             place.scope + scope in place.source.scopes

@@ -180,7 +180,7 @@ class _Site:
         self.run = range(len(hunk.sides[0])) if hunk.lines is None else hunk.lines
         self.is_literal = place.source is self.origin.source or (
             place.scope == hunk.scope
-            and place.text == self.origin.text
+            and place.source.text(hunk.scope) == self.origin.source.text(hunk.scope)
             and not self.origin.source.lost_to(place.source, names_in(hunk.sides[1]))
         )
 

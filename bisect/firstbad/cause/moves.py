@@ -3,7 +3,7 @@
 import difflib
 import functools
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -30,10 +30,6 @@ class Place:
     def lines(self) -> list[Line]:
         return self.source.lines_of(self.scope)
 
-    @property
-    def text(self) -> list[str]:
-        return [line.text for line in self.lines]
-
     @functools.cached_property
     def indent(self) -> int:
         return len(self.source.lines[self.numbers[0]].indent) if self.scope else 0
@@ -49,15 +45,10 @@ class Place:
         first = next(line for line in self.lines if line.is_header)
         return "class" if first.text.split()[0] == "class" else "def"
 
-    def outline(self, is_wanted: Callable[[Line], bool]) -> list[int]:
-        """The numbers of its wanted lines of code, and of the first line of each def or class in it."""
-        scopes = self.source.scopes
-        return [
-            at
-            for at, line in zip(self.numbers, self.lines, strict=True)
-            if line.is_code
-            and (is_wanted(line) or (line.scope[:-1] == self.scope and scopes[line.scope][0] == at))
-        ]
+    def outline(self, opened: Iterable[Scope]) -> list[int]:
+        """The numbers of its lines of code. A def within has only its first, unless it is `opened`."""
+        scopes = {self.scope, *(self.scope + inner for inner in opened)}
+        return sorted({at for scope in scopes for at in self.source.outlines.get(scope, ())})
 
 
 class Moves:
@@ -110,14 +101,25 @@ class Moves:
         return [*_only_in(new, old, paths[:_MOST_FILES])], [*_only_in(old, new, paths[:_MOST_FILES])]
 
 
+def renames(old: Place, new: Place, also: Set[str]) -> dict[str, str]:
+    """The new name of each variable that was renamed, of those that a function uses and those in `also`."""
+    names = _own_renames(old, new)
+    if old.source.lost_to(new.source, also - names.keys()):
+        return _global_renames(old.source, new.source) | names
+    return names
+
+
 @functools.lru_cache(maxsize=256)
-def _local_renames(old: Place, new: Place) -> dict[str, str]:
+def _own_renames(old: Place, new: Place) -> dict[str, str]:
     def is_local(name: str, place: Place) -> bool:
         binders = place.source.bound.get(name, ()) if name.isidentifier() else ()
         return any(scope and place.scope[: len(scope)] == scope for scope in binders)
 
     pairs = _swapped_names(old.lines, new.lines) if old.scope else {}
-    return {was: now for was, now in pairs.items() if is_local(was, old) and is_local(now, new)}
+    names = {was: now for was, now in pairs.items() if is_local(was, old) and is_local(now, new)}
+    if old.source.lost_to(new.source, names_in(old.lines) - names.keys()):
+        names = _global_renames(old.source, new.source) | names
+    return names | ({old.name: new.name} if old.scope and old.name != new.name else {})
 
 
 @functools.lru_cache(maxsize=64)
@@ -126,17 +128,10 @@ def _global_renames(old: Source, new: Source) -> dict[str, str]:
     return {was: now for was, now in pairs.items() if was in old.bound and now in new.bound}
 
 
-def renames(old: Place, new: Place, also: Set[str]) -> dict[str, str]:
-    """The new name of each of a function's variables that was renamed, and of those in `also`."""
-    names = _local_renames(old, new)
-    if old.source.lost_to(new.source, (names_in(old.lines) | also) - names.keys()):
-        names = _global_renames(old.source, new.source) | names
-    return names | ({old.name: new.name} if old.scope and old.name != new.name else {})
-
-
 def _swapped_names(old: Sequence[Line], new: Sequence[Line]) -> dict[str, str]:
     """For each name that is gone, the new one in its place in lines that are otherwise the same."""
-    gone, came = names_in(old) - names_in(new), names_in(new) - names_in(old)
+    before, after = names_in(old), names_in(new)
+    gone, came = before - after, after - before
     ours, theirs = (
         [line.keys[Match.MESSAGE] for line in lines if line.is_python and line.names & names]
         for lines, names in ((old, gone), (new, came))

@@ -118,10 +118,21 @@ class Source:
         for number, line in enumerate(self.lines):
             for depth in range(len(line.scope) + 1):
                 self.scopes.setdefault(line.scope[:depth], []).append(number)
-        self.shape = functools.cache(self._shape)
+        self.shape, self.text = functools.cache(self._shape), functools.cache(self._text)
 
     def lines_of(self, scope: Scope) -> list[Line]:
         return [self.lines[number] for number in self.scopes.get(scope, ())]
+
+    @functools.cached_property
+    def outlines(self) -> dict[Scope, list[int]]:
+        """For each scope, the numbers of its own lines of code and of the first line of each def in it."""
+        found: dict[Scope, list[int]] = {}
+        for number, line in enumerate(self.lines):
+            if line.is_code:
+                if line.scope and line.scope not in found:
+                    found.setdefault(line.scope[:-1], []).append(number)
+                found.setdefault(line.scope, []).append(number)
+        return found
 
     def lost_to(self, other: "Source", names: Iterable[str]) -> bool:
         """Whether this file spells any of these names, and another does not."""
@@ -141,6 +152,9 @@ class Source:
             for name in _bound_by(node):
                 found[name].add(scopes[getattr(node, "lineno", 1) - 1])
         return dict(found)
+
+    def _text(self, scope: Scope) -> str:
+        return "".join(line.text for line in self.lines_of(scope))
 
     def _shape(self, scope: Scope) -> frozenset[Words]:
         return frozenset(line.shape for line in self.lines_of(scope) if line.is_code and not line.is_header)
