@@ -175,7 +175,13 @@ UNLIKE = GOOD.replace("    return", "    validate(size)\n    return")
     ("version", "cured", "same_error_class", "expected"),
     [
         (GOOD + BROKEN, GOOD + OTHER, True, False),
-        (GOOD + BROKEN, None, True, False),
+        (
+            GOOD.replace("    size =", CHECK.replace(">", ">=") + "    size =") + OTHER,
+            GOOD + OTHER,
+            True,
+            True,
+        ),
+        (GOOD.replace("    size =", "    validate()\n    size =") + OTHER, GOOD + OTHER, True, False),
         (REWRITTEN + OTHER, GOOD + OTHER, False, True),
         (REWRITTEN + OTHER, None, False, True),
         (UNLIKE + OTHER, GOOD + OTHER, True, True),

@@ -18,6 +18,8 @@ from firstbad.cause.moves import Moves, Place
 from firstbad.cause.outline import compiles
 from firstbad.cause.source import Line, Scope, Source, names_in, source_of
 
+_SIMILAR = 0.6  # the share of its names that a rewritten bug keeps
+
 
 @dataclass(frozen=True)
 class Hunk:
@@ -98,8 +100,9 @@ def is_rewritten(
     lost = [hunk for hunk in lost if hunk.is_code]
     sites = list(_sites(lost, version))
     nearby = [site for site in sites if any(map(site.holds, new))]
-    if sites and not nearby and all(site.alignment.is_mended() for site in sites):
-        return False
+    if sites and new and all(site.alignment.is_mended() for site in sites):
+        # Lines that were only added may have been written anew elsewhere in their function.
+        return bool(nearby) and not any(site.hunk.sides[1] for site in sites) and _are_similar(lost, new)
     if any(site.alignment.has_remains() for site in (nearby if new else sites)):
         return True
     return same_error_class and (not new or bool(nearby) or len(sites) < len(lost))
@@ -112,6 +115,11 @@ def words_of(hunks: Iterable[Hunk]) -> set[str]:
         failing, cured = ({name.strip(".=") for name in names_in(side)} for side in hunk.sides)
         words |= failing ^ cured
     return words
+
+
+def _are_similar(*cures: Iterable[Hunk]) -> bool:
+    one, other = ([name for hunk in cure for name in sorted(names_in(hunk.sides[0]))] for cure in cures)
+    return difflib.SequenceMatcher(None, one, other).ratio() > _SIMILAR
 
 
 def _install(files: Mapping[str, bytes | None]) -> Install:

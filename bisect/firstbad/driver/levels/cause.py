@@ -7,6 +7,7 @@ from dataclasses import replace
 from firstbad.cause.commits import commit_that_brought
 from firstbad.cause.comparison import Install
 from firstbad.cause.find import Finder, Found, Side
+from firstbad.cause.hunks import carried_to
 from firstbad.cause.mixtures import Budget, Mixture, Tried
 from firstbad.driver.findings import Pair
 from firstbad.driver.session import Session
@@ -96,7 +97,7 @@ class Inside:
         older, newer = (self._subject.candidate(name) for name in (release.before, release.after))
         bad, good = (older, newer) if self._pair.fix else (newer, older)
         recipe = self._session.runner.resolve(bad.recipe)
-        cure = found.cure.carried_to(self._session.runner.read(recipe, found.cure.paths))
+        cure = carried_to(found.cure, self._session.runner.read(recipe, found.cure.paths))
         if not (cure and self._run(recipe, [Mixture(cure.files, "the patch")], real=True)[0].passed):
             pair = Pair(
                 self._session.prober.observe(bad, "cause"), self._session.prober.observe(good, "cause")
