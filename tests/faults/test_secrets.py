@@ -115,14 +115,28 @@ def test_a_variables_secret_is_hidden(entry, given, key, script, monkeypatch):
         ("~/.cache/huggingface/token", "KEY"),
         ("~/.kaggle/kaggle.json", '{"username":"me","key":"KEY"}'),
         ("~/.config/gh/hosts.yml", "host:\n  oauth_token: KEY"),
+        ("cases/.env", 'TWO="first\nKEY"'),
+        ("cases/local.py", 'API_TOKEN = "KEY"'),
+        ("cases/params.yaml", "rate: 1\napi_key: KEY"),
+        ("~/.service", "KEY\n"),
+        ("~/keys/mine.toml", 'token = "KEY"'),
+        ("~/.config/kit/config.yaml", "api_key: KEY"),
+        ("~/.kit/credentials.json", '{"token": "KEY"}'),
     ],
 )
 def test_a_files_secret_is_hidden(name, text, key, script):
     path = Path(name).expanduser()
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text.replace("KEY", key))
-    load_case(script("load_dotenv('~/keys/far/away/.env')", "cases/case.py"), (), {})
-    assert redact(f"refused {key}.") == "refused ***."
+    source = "load('~/keys/far/away/.env', 'params.yaml', H / '.service', H / 'keys' / 'mine.toml')"
+    load_case(script(f"import os, local\n{source}", "cases/case.py"), (), {})
+    assert redact(f"refused {key}, {key.lower()}.") == "refused ***, ***."
+
+
+def test_a_scripts_own_key_is_hidden_and_its_code_is_not(key, script):
+    code = "token = tokenizer.eos_token_id\nsecret = make_x509_v3_sha256(2)"
+    load_case(script(f"{code}\nconnect(api_key='{key}')"), (), {})
+    assert redact(f"{code} {key}") == f"{code} ***"
 
 
 @pytest.mark.parametrize(

@@ -143,6 +143,44 @@ def test_without_a_guard_landlock_refuses_the_rest(home, probe, monkeypatch):
 
 
 @guarded
+@pytest.mark.parametrize("spelt_out", [False, True])
+def test_a_file_that_is_open_for_reading_is_not_changed(home, probe, spelt_out):
+    times = (home / ".kitrc").stat().st_mtime_ns
+    source = f"""
+import os
+path = os.path.expanduser({str(home) if spelt_out else "~"!r} + "/.kitrc")
+file = os.open(path, os.O_RDONLY)
+os.chmod(f"/proc/self/fd/{{file}}", 0o640)
+os.fchmod(file, 0o600)
+os.utime(file, (1, 1))
+assert (os.stat(path).st_mode & 0o777, os.stat(path).st_mtime) == (0o600, 1)
+"""
+    run = probe(source)
+    assert (run.output, run.passed, (home / ".kitrc").stat().st_mtime_ns) == ("", True, times)
+
+
+@guarded
+def test_links_out_of_the_home_and_the_hubs_login_are_copied_too(home, probe, tmp_path):
+    token, settings = home / ".cache/huggingface/token", tmp_path / "dotfiles/settings"
+    for path in (token, settings):
+        path.parent.mkdir(parents=True)
+        path.write_text("mine")
+    (home / ".kit").symlink_to(settings.parent)
+    run = probe(f"""
+import os, pathlib, subprocess
+for path in map(pathlib.Path, [os.environ["HF_TOKEN_PATH"], "{home}/.kit/settings"]):
+    assert path.read_text() == "mine"
+    path.write_text("reset")
+    assert path.read_text() == "reset"
+(token := pathlib.Path.home() / ".cache/huggingface/token").unlink()
+assert not token.exists()
+subprocess.run(["cp", "-a", "{home}/project/data", "{home}/copy"], check=True)
+""")
+    (home / ".kit").unlink()
+    assert (run.output, run.passed, token.read_text(), settings.read_text()) == ("", True, "mine", "mine")
+
+
+@guarded
 def test_a_refused_write_is_no_failure_of_the_version(home, probe):
     with pytest.raises(Untestable, match=r"kept from using .*/user/pipe"):
         probe(f"import os\nos.mkfifo({str(home / 'pipe')!r})")

@@ -47,6 +47,11 @@ def sources(texts, project=".", known={}):  # noqa: B006
                 "file:///repo/libs/c",
             )
         ),
+        {"pyproject.toml": ROOT + '[tool.pixi.pypi-dependencies]\ncore = {path = "libs/c"}'},
+        {"pyproject.toml": ROOT, "pixi.toml": '[feature.dev.pypi-dependencies]\ncore = {path = "libs/c"}'},
+        {"pyproject.toml": ROOT, "environment.yml": "dependencies:\n- pip:\n  - -e ./libs/c"},
+        {"pyproject.toml": ROOT, ".github/workflows/ci.yml": "- run: set -e; pip install ./libs/c"},
+        {"pyproject.toml": ROOT, "noxfile.py": 'session.install("-e", ".", "-e", "libs/c[fast]")'},
         {"pyproject.toml": ROOT, "requirements/docs.txt": "-e libs/c"},
         {"pyproject.toml": ROOT, "Pipfile": '[packages]\ncore = {path = "libs/c"}'},
         {"pyproject.toml": ROOT, "Pipfile.lock": json.dumps({"default": {"core": {"file": "libs/c"}}})},

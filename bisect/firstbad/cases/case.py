@@ -144,7 +144,7 @@ def _hide_secrets(case: Case) -> Case:
     for name, _, value in (entry.partition("=") for entry in case.settings.env):
         remember(*credentials.in_variable(name, value))
     remember(*credentials.in_text(" ".join([*case.dependencies, *case.command])))
-    remember(*credentials.TOKEN.findall(case.source), *credentials.near(case.folder))
+    remember(*credentials.in_settings(case.source), *credentials.near(case.folder))
     remember(*credentials.in_files_named(" ".join([case.source, *case.command]), case.folder))
     return replace(case, name=redact(case.name).replace("***", "secret")) if case.command else case
 

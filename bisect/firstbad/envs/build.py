@@ -23,7 +23,6 @@ from firstbad.envs.recipe import NO_BUILD, NO_FOLDER, Commit, Recipe, Untestable
 from firstbad.envs.uv import Uv
 from firstbad.envs.venvs import make_venv, site_of
 from firstbad.store.cache import digest, remove
-from firstbad.system import processes
 from firstbad.system.redact import redact
 from firstbad.versions.moments import end_of_day
 from firstbad.versions.requirements import pinned
@@ -137,7 +136,7 @@ def _run_command(
             uv.install(venv, "--", *tools)
         (venv / "bin" / "uv").unlink(missing_ok=True)
         (venv / "bin" / "uv").symlink_to(find_uv_bin())
-        done = processes.call(["sh", "-c", commit.build], uv.environment() | env | _activated(venv), project)
+        done = uv.call_build(["sh", "-c", commit.build], uv.environment() | env | _activated(venv), project)
         if done.code != 0:
             uv.raise_if_outside(done)
             log = redact(done.output)

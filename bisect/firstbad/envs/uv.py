@@ -3,7 +3,7 @@
 import functools
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -33,13 +33,17 @@ _OUTSIDE = re.compile(
 _GONE = re.compile(r"`[\w.-]+ @ .*\b(404 Not Found|410 Gone)")
 _UNPACKED = re.compile(r"Failed to install: ([\w.]+)-")
 _BUILD_OUTPUT = re.compile(r"^\s*\[std(out|err)\]$", re.MULTILINE)
+_NEEDS_BUILD = re.compile(r"(?i)building (from )?source.* is disabled|no usable wheels")
 _LONGEST = 400
+
+Call = Callable[[Sequence[str | Path], Mapping[str, str], Path], processes.Finished]
 
 
 class Uv:
-    def __init__(self, cache: Cache, indexes: Indexes) -> None:
+    def __init__(self, cache: Cache, indexes: Indexes, call_build: Call = processes.call) -> None:
         self.cache = cache
         self.indexes = indexes
+        self.call_build = call_build  # starts each command that may run a package's own code
 
     def __call__(
         self, *arguments: str | Path, offline: bool = False, env: Mapping[str, str] | None = None
@@ -47,10 +51,8 @@ class Uv:
         """uv's output. Raises `Untestable` only if the same call would fail anywhere."""
         offline = offline or self.indexes.offline
         with self.cache.lock("uv", shared=True):  # pruning uv's cache takes it exclusively
-            done = processes.call(
-                [UV, *arguments],
-                self.environment() | {"UV_OFFLINE": str(int(offline))} | dict(env or {}),
-                self.cache.root,
+            done = self._call(
+                arguments, self.environment() | {"UV_OFFLINE": str(int(offline))} | dict(env or {})
             )
         output = redact(done.output)
         if done.code == 0:
@@ -66,6 +68,14 @@ class Uv:
         if done.code == 2 and "os error" in own_words and not _UNPACKED.search(own_words):
             raise OutsideError(f"uv failed: {own_words[:_LONGEST]}", "Try firstbad cache clear.")
         raise Untestable(_reason(output), output)
+
+    def _call(self, arguments: Sequence[str | Path], env: Mapping[str, str]) -> processes.Finished:
+        if arguments[:2] == ("pip", "install"):  # `call_build` would slow down the writing of each file
+            done = processes.call([UV, *arguments[:2], "--no-build", *arguments[2:]], env, self.cache.root)
+            if not (done.code and _NEEDS_BUILD.search(done.output)):
+                return done
+        call = self.call_build if arguments[0] in ("build", "pip") else processes.call
+        return call([UV, *arguments], env, self.cache.root)
 
     def raise_if_outside(self, failed: processes.Finished) -> None:
         """Raise `OutsideError` if the disk or an index made uv fail, or a command that called uv."""

@@ -17,14 +17,15 @@ from pathlib import Path
 from firstbad.probe.agent import guard, landlock
 from firstbad.probe.copies import size_of, within
 from firstbad.store.cache import Cache, remove
+from firstbad.system import processes
 
 # Paths from the home. Every existing entry of these folders is linked.
-_LINKED = ("", ".config", ".local", ".local/share", ".local/state", "Library", ".keras")
+_LINKED = ("", ".config", ".local", ".local/share", ".local/state", "Library", ".keras", ".cargo")
 _CACHES = (".cache", "Library/Caches")
 _COMPILED = (".triton", ".nv", ".cupy", ".numba", ".cython", ".theano", ".aesara", ".pytensor", ".tvm")
 _DOWNLOADS = (
     *("nltk_data", "scikit_learn_data", "tensorflow_datasets", "seaborn-data", "gensim-data"),
-    *(".keras/datasets", ".keras/models"),
+    *(".keras/datasets", ".keras/models", ".cargo/registry", ".cargo/git", ".rustup", ".npm"),
     *(
         f"{cache}/{name}"
         for cache in _CACHES
@@ -75,6 +76,12 @@ class Home:
         # Numba would otherwise cache beside the installed files.
         self._caches = ["NUMBA_CACHE_DIR", *(name for name in _CACHE_VARIABLES if name in inherited)]
         self.variables |= {name: str(self._root / name) for name in self._caches}
+        # Hugging Face keeps the user's login among its downloads, where `login` would replace it.
+        hub = inherited.get("HF_HOME") or Path(
+            inherited.get("XDG_CACHE_HOME") or home / ".cache", "huggingface"
+        )
+        self._token = Path(inherited.get("HF_TOKEN_PATH") or Path(hub, "token")).absolute()
+        self.variables["HF_TOKEN_PATH"] = str(self._root / "login/token")
         self._shared = [
             cache,
             *(real / path for _, real, usual in self._mirrors for path in _downloads(usual)),
@@ -131,6 +138,13 @@ class Home:
             (self._root / name).mkdir(parents=True, exist_ok=True)
         named = f"{_JOINED.sub('/', source)} {self._needed}"
         links = [link for mirror in self._mirrors for link in _fill(*mirror, named)]
+        (self._root / "login").mkdir(mode=0o700, exist_ok=True)
+        for name, file in zip(
+            guard.LOGINS, (self._token, self._token.with_name(guard.LOGINS[1])), strict=True
+        ):
+            with contextlib.suppress(OSError):
+                (self._root / "login" / name).symlink_to(f"{guard.MARK}{file.resolve(strict=True)}")
+                links.append(self._root / "login" / name)
         if not can_guard():
             _copy_smallest(links)
         try:
@@ -170,6 +184,21 @@ def new_home(cache: Cache, inherited: Mapping[str, str]) -> Iterator[Home]:
             held.callback(short.unlink, missing_ok=True)
             home.variables["TMPDIR"] = str(short)
         yield home
+
+
+def call_in_new_home(
+    cache: Cache, command: Sequence[str | Path], env: Mapping[str, str], cwd: Path
+) -> processes.Finished:
+    """`processes.call` for a command that may run a package's build."""
+    with new_home(cache, env) as home:
+        for real_paths in (False, True):
+            with home.lived_in(" ".join(map(str, command))):
+                done = processes.call(
+                    home.guarded(command, real_paths=real_paths), {**env, **home.variables}, cwd
+                )
+            if not (home.refused(done.output) and done.code):
+                break
+    return done
 
 
 def _all_but(folder: Path) -> Iterator[Path]:

@@ -21,6 +21,7 @@ from firstbad.envs.uv import Uv
 from firstbad.envs.venvs import HOOK_VARIABLE, site_of
 from firstbad.probe.changes import limited
 from firstbad.probe.folders import Folders
+from firstbad.probe.home import call_in_new_home
 from firstbad.probe.kept import file_times, kept_files
 from firstbad.probe.ranks import own_variables, shared_variables
 from firstbad.probe.redacted import redacted
@@ -94,7 +95,10 @@ class LocalMachine:
 
     def resolve(self, recipe: Recipe, sharing: Sharing) -> Recipe:
         with self._busy():
-            return resolve(recipe, Uv(self.cache, recipe.indexes), share=sharing != Sharing.FLAT)
+            return resolve(recipe, self._uv(recipe), share=sharing != Sharing.FLAT)
+
+    def _uv(self, recipe: Recipe) -> Uv:
+        return Uv(self.cache, recipe.indexes, partial(call_in_new_home, self.cache))
 
     def install(self, recipe: Recipe, sharing: Sharing) -> None:
         with self.environment(recipe, sharing):
@@ -118,7 +122,7 @@ class LocalMachine:
                 self._bytecode.used(site_of(folder, probe.recipe.python), probe.recipe.python)
         if damaged:
             # This run or one beside it wrote into shared files, so neither can be trusted.
-            repair(damaged, probe.recipe, Uv(self.cache, probe.recipe.indexes))
+            repair(damaged, probe.recipe, self._uv(probe.recipe))
             return replace(self.run(replace(probe, sharing=Sharing.PRIVATE)), private=True)
         return run
 
@@ -132,7 +136,7 @@ class LocalMachine:
     def environment(self, recipe: Recipe, sharing: Sharing) -> Iterator[Environment]:
         with contextlib.ExitStack() as held:
             with self._busy():
-                uv = Uv(self.cache, recipe.indexes)
+                uv = self._uv(recipe)
                 env = held.enter_context(environment(recipe, sharing, uv, self._bytecode))
             yield env
 

@@ -24,6 +24,13 @@ from firstbad.versions.requirements import applicable, markers_for, name_of
 
 _PACKAGING = ("pyproject.toml", "setup.py", "setup.cfg")
 _REQUIREMENTS = re.compile(r"([\w.-]+/)?[\w.-]*(requirements|constraints)[\w./-]*\.(txt|in|lock)")
+_INSTALLS = re.compile(
+    r"([\w.-]+/)?(environment[\w.-]*\.ya?ml|Makefile|[Jj]ustfile|Dockerfile|noxfile\.py|[\w.-]+\.sh)"
+    r"|\.github/workflows/.*|\.gitlab-ci\.yml|tox\.ini"
+)
+_INSTALLED_FOLDER = re.compile(
+    r"""(?:(?<![\w-])-e|--editable|\binstall(?=["', ]+\S*/))["', =]+([\w./][\w./-]*)"""
+)
 _TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
 
 
@@ -237,6 +244,8 @@ class _Reader:
         # Other files may be for other machines, so a path in them counts only if it is there.
         for path in sorted(filter(_REQUIREMENTS.fullmatch, files.paths)):
             listed.include(path, files)
+        for path in sorted(filter(_INSTALLS.fullmatch, files.paths)):
+            listed.paths += map(PathLine, _INSTALLED_FOLDER.findall(files.text(path)))
         present = (
             line for line in listed.paths if self.layout.has_package(self.layout.path(folder, line.path))
         )
@@ -251,7 +260,7 @@ class _Reader:
 
 
 def _locked(files: Files) -> Iterator[tuple[str, str]]:
-    """The paths and URLs in lock files and in a Pipfile."""
+    """The paths and URLs in lock files, in a Pipfile and in pixi's tables."""
     packages: list[Table] = []
     for lock in ("uv.lock", "pylock.toml", "poetry.lock", "pdm.lock"):
         table = files.toml(lock)
@@ -260,6 +269,10 @@ def _locked(files: Files) -> Iterator[tuple[str, str]]:
     for pipenv in (files.toml("Pipfile"), json.loads(files.text("Pipfile.lock") or "{}")):
         for category in ("packages", "dev-packages", "default", "develop"):
             entries = at(pipenv, category).items()
+            packages += (entry | {"name": name} for name, entry in entries if isinstance(entry, dict))
+    for pixi in (files.toml("pixi.toml"), at(at(files.toml("pyproject.toml"), "tool"), "pixi")):
+        for feature in (pixi, *at(pixi, "feature").values()):
+            entries = at(feature, "pypi-dependencies").items()
             packages += (entry | {"name": name} for name, entry in entries if isinstance(entry, dict))
     for package in packages:
         match package:

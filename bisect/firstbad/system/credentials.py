@@ -59,6 +59,8 @@ _LOGIN_FILE = re.compile(
     r"([._-].*)?\.(json|toml|ya?ml|ini|cfg|conf|txt)|\.?(credentials|token|api_?key)|.*\.key|[._]netrc|\.pgpass"
     r"|\.(npmrc|pypirc|git-credentials)"
 )
+_SETTINGS_FILE = re.compile(r"(?i).*\.(json|toml|ya?ml|ini|cfg|conf|properties|py)|\.[\w-]+")
+_JOINED = re.compile(r"""["'] ?[/,] ?["']""")  # as in `".kit" / "login.json"`
 _IN_HOME = (
     *(
         ".aws/credentials",
@@ -96,6 +98,10 @@ def in_variable(name: str, value: str, *, inherited: bool = False) -> Iterator[s
     elif is_secret(name, value):
         if not value.startswith(("{", "-----")):  # else its secrets are those within it
             yield re.sub(r"^(Bearer|Basic|Token) ", "", value)
+    elif "\n" in value.strip():
+        yield from (
+            secret for line in value.splitlines() for secret in in_variable(name, line, inherited=inherited)
+        )
     elif not (_SETTING_NAME.search(_words(name)) or _is_path(value) or re.search(r"\s|:/|^[/~.]", value)):
         is_id = inherited and not (re.search("[a-z]", value) and re.search("[G-Z]", value))
         if not is_id and (_looks_random(value) or _UUID.fullmatch(value)):
@@ -108,6 +114,16 @@ def in_text(text: str) -> Iterator[str]:
     for name, *spellings in _PAIR.findall(text):
         value = "".join(spellings)
         if is_secret(name, value) and "://" not in value and not value.startswith(("{", "[", "-----")):
+            yield value
+
+
+def in_settings(text: str) -> Iterator[str]:
+    """The random values of `api_key = ...` and the like, in a file that holds much else."""
+    yield from TOKEN.findall(text)
+    for name, *spellings in _PAIR.findall(text):
+        value = "".join(spellings)
+        is_named = _SECRET_NAME.search(_words(name)) and is_secret(name, value)
+        if is_named and re.fullmatch(r"[\w+/=.~!@#$%^&*-]+", value) and _looks_random(value):
             yield value
 
 
@@ -137,6 +153,12 @@ def in_environment(variables: Mapping[str, str]) -> Iterator[str]:
             files += [Path(value)] * _is_path(value)
     for path in files:
         yield from _in_file(path)
+    programs = [folder for folder in _subfolders(home) if folder.name.startswith(".")]
+    for config in {home / ".config", Path(variables.get("XDG_CONFIG_HOME") or home / ".config")}:
+        programs += _subfolders(config)
+    for folder in programs:
+        for path in _login_files(folder):
+            yield from in_settings(_text(path))
 
 
 def near(folder: Path) -> Iterator[str]:
@@ -151,17 +173,33 @@ def near(folder: Path) -> Iterator[str]:
 
 
 def in_files_named(code: str, folder: Path) -> Iterator[str]:
-    """The secrets in such files anywhere else, if code that runs in the folder spells out their paths."""
-    for word in set(re.findall(r"[\w./~-]+", code)):
-        if "/" in word and _holds_logins(word[-255:].rpartition("/")[2]):
-            yield from _in_file(folder / os.path.expanduser(word))  # noqa: PTH111
+    """The secrets in the files that code names or imports, taken from its folder and from the home."""
+    imports = re.findall(r"\b(?:from|import) +(\w[\w., ]*)", code)
+    modules = re.findall(r"\w[\w.]*", " ".join(imports))
+    words = {f"{module.replace('.', '/')}.py" for module in modules}
+    for word in words.union(re.findall(r"[\w./~-]+", f"{code} {_JOINED.sub('/', code)}")):
+        name = word[-255:].rpartition("/")[2]
+        if _holds_logins(name) or _SETTINGS_FILE.fullmatch(name):
+            for spelling in (word, f"~/{word}"):
+                path = folder / os.path.expanduser(spelling)  # noqa: PTH111
+                yield from _in_file(path) if _holds_logins(name) else _in_settings_file(path)
+
+
+def _text(path: Path) -> str:
+    with suppress(OSError, ValueError):
+        if path.is_file() and path.stat().st_size <= _LARGEST_FILE:
+            return path.read_text("utf-8-sig", "replace")
+    return ""
+
+
+def _in_settings_file(path: Path) -> Iterator[str]:
+    text = _text(path)
+    is_one_word = not path.suffix and len(text.split()) == 1
+    return in_variable("", text.strip()) if is_one_word else in_settings(text)
 
 
 def _in_file(path: Path) -> Iterator[str]:
-    text = ""
-    with suppress(OSError, ValueError):
-        if path.is_file() and path.stat().st_size <= _LARGEST_FILE:
-            text = path.read_text("utf-8-sig", "replace")
+    text = _text(path)
     if _ENV_FILE.fullmatch(path.name):
         from dotenv.parser import parse_stream  # `dotenv_values` would log each line that it cannot read
 

@@ -151,5 +151,9 @@ def _spellings(secret: str) -> set[str]:
         html.escape(secret),
     }
     spellings |= {repr(secret)[1:-1], repr(data)[2:-1], json.dumps(secret)[1:-1]}
+    if len(secret) >= 2 * _PART and re.fullmatch(
+        r"(?=.*\d)[\w-]+", secret
+    ):  # a word's would hide other words
+        spellings |= {secret.lower(), secret.upper()}
     # In base64, as in a login's header, the spelling depends on how many bytes come before.
     return spellings | {base64.b64encode(data[skipped:]).decode() for skipped in range(3)}

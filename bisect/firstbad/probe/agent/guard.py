@@ -30,6 +30,7 @@ else:
 
 MARK = "/."  # before an absolute path, which it leaves as good as it was
 COUNTING = "counting"  # made beside the run's home; when it is gone, a new run has begun
+LOGINS = ("token", "stored_tokens")  # not shared with the downloads around them, but linked from `login/`
 _MOST_LINKS = 40
 _LINKS_PER_RUN, _FILE_COST, _SMALL_BYTES = 4000, 5, 2**16  # a cost is counted in links
 _EXCHANGE = 2
@@ -74,6 +75,9 @@ class Guard:
             given = {at: call.path(at) for at, letter in enumerate(call.letters) if letter in "WwRr"}
         except (OSError, OverflowError):  # a bad address or descriptor, which the kernel reports best
             return call.proceed()
+        opened = call.open_file(given)
+        if self._is_users(opened):  # it was opened for reading, so it is no copy yet
+            return self._change_copy(call, opened)
         paths, is_moved = {}, False
         for position, spelt in given.items():
             use = _Use(call, call.letters[position])
@@ -109,13 +113,27 @@ class Guard:
             self._limits = limits.Limits(file)
         return self._limits.permit(call)
 
+    def _change_copy(self, call: seccomp.Call, path: str) -> None:
+        copy = self._redirect(path, _Use(call, "W"))
+        if self.sees_reads and copy.startswith(f"{os.path.dirname(self._own)}/"):
+            return call.make_on(copy)
+        return self._refuse(call, path)
+
     def _is_users(self, path: str) -> bool:
-        return f"{path}/".startswith(f"{self._real}/") and not f"{path}/".startswith(self._shared)
+        if f"{path}/".startswith(self._shared):
+            return self._is_login(path)
+        return f"{path}/".startswith(f"{self._real}/")
+
+    def _is_login(self, path: str) -> bool:
+        folder, _, name = path.rpartition("/")
+        return name in LOGINS and f"{folder}/" in self._shared
 
     def _redirect(self, path: str, use: _Use) -> str:
         """The run's own counterpart of a path in the user's home."""
         for _ in range(_MOST_LINKS):  # the run's own links may lead there again
-            if self._is_users(path):
+            if self._is_login(path):
+                path = self._resolve(f"{os.path.dirname(self._own)}/login/{os.path.basename(path)}", use)
+            elif self._is_users(path):
                 path = self._resolve(self._own + path[len(self._real) :], use)
         return path
 
@@ -130,6 +148,7 @@ class Guard:
         At another marked link, the answer is its target, a slash, and the rest of the path.
         """
         done, ahead, links = "", [name for name in path.split("/")[::-1] if name], 0
+        in_home = ""  # the path at the first link of the user's, which may lead out of their home
         while ahead and done != "/proc" and links < _MOST_LINKS:
             name = ahead.pop()
             if name in ("", ".", ".."):
@@ -139,6 +158,8 @@ class Guard:
             target = _target(done)
             if not target.startswith(f"{MARK}/"):
                 if target and (ahead or use.follows):
+                    if not in_home and self._is_users(done):
+                        in_home = "/".join([done, *ahead[::-1]])
                     done, links = "" if target.startswith("/") else parent, links + 1
                     ahead += target.split("/")[::-1]
             elif not use.writes:
@@ -151,7 +172,9 @@ class Guard:
                     return "/".join([target, *ahead[::-1]])
             elif use.needs_folder:
                 _replace_folder(done)
-        return "/".join([done, *ahead[::-1]]) or "/"
+        path = "/".join([done, *ahead[::-1]]) or "/"
+        has_left = in_home and not f"{path}/".startswith((f"{self._real}/", *self._shared))
+        return in_home if has_left else path
 
     def _replace_entries(self, folder: str) -> None:
         """A listing tells links from the rest, and programs that walk a tree pass over links."""

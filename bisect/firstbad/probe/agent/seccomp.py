@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import errno
 import os
+import re
 import struct
 import sys
 
@@ -12,7 +13,7 @@ import sys
 #   W, w  a path that is changed; w: the last link is not followed
 #   R, r  a path that is only read; r: likewise
 #   d  the folder that the next path starts from    o  flags of open    f  AT_ flags    -  another number
-#   s  a string    t  two times    S, X, B  room for a stat, a statx or a link's text
+#   s  some bytes    t  two times    S, X, B  room for a stat, a statx or a link's text
 #   !  the call cannot be made on another process's behalf
 CALLS = {
     "open": (2, None, "Wo-"),
@@ -46,8 +47,10 @@ CALLS = {
     "utime": (132, None, "W!"),
     "utimes": (235, None, "Wt"),
     "utimensat": (280, 88, "dWtf"),
-    "setxattr": (188, 5, "W!"),
+    "setxattr": (188, 5, "Wss--"),
+    "fsetxattr": (190, 7, "dss--"),
     "removexattr": (197, 14, "Ws"),
+    "fremovexattr": (199, 16, "ds"),
     "stat": (4, None, "RS"),
     "lstat": (6, None, "rS"),
     "newfstatat": (262, 79, "dRSf"),
@@ -141,6 +144,25 @@ class Call:
         start = ctypes.c_int(self._words[position - 1]).value if has_start else AT_FDCWD
         link = "cwd" if start == AT_FDCWD else f"fd/{start}"
         return os.readlink(f"/proc/{self.pid}/{link}") + "/" + path
+
+    def open_file(self, paths: dict[int, str]) -> str:
+        """The path of the open file whose mode, owner, times or attributes the call changes, if any."""
+        if not re.search("chmod|chown|utime|xattr", self.name):
+            return ""
+        path = "".join(paths.values()) or f"/dev/fd/{self.flags('d')}"
+        number = re.fullmatch(r"/(?:dev|proc/self|proc/thread-self)/fd/(\d+)", path)
+        link = f"/proc/{self.pid}/fd/{number[1]}" if number else ""
+        return os.readlink(link) if os.path.exists(link) else ""
+
+    def make_on(self, path: str) -> None:
+        """Make the call ourselves, on this file instead of its `open_file`."""
+        if "W" in self.letters:
+            return self.make({self.letters.index("W"): path})
+        self._words[0] = os.open(path, os.O_RDONLY)
+        try:
+            return self.make({})
+        finally:
+            os.close(self._words[0])
 
     def proceed(self) -> None:
         self._answer(flags=1)
