@@ -51,6 +51,32 @@ PLANTED = {
         {INIT: "from .new.here import value\n", "acme/new/here.py": "X = 0\ndef value():\n    return 2\n"},
         [("acme/new/here.py", "value", (3, 3))],
     ),
+    "a renamed method, and a renamed constant in its faulty line": (
+        {
+            INIT: "ONE = 1\nclass A:\n    def get(self):\n        n = {}.get(0, 0)\n        n *= ONE\n"
+            "        return n + ONE\ndef value():\n    return A().get()\n"
+        },
+        {
+            INIT: "UNIT = 1\nclass A:\n    def read(self):\n        n = {}.get(0, 0)\n        n *= UNIT\n"
+            "        return n - UNIT\ndef value():\n    return A().read()\n"
+        },
+        [(INIT, "A.read", (6, 6))],
+    ),
+    "a function that was renamed and rewritten": (
+        {INIT: "def old():\n    return 1\ndef value():\n    return old()\n"},
+        {INIT: "def new():\n    return 1 + 1\ndef value():\n    return new()\n"},
+        [(INIT, "new", (2, 2))],
+    ),
+    "a line next to another edit": (
+        {INIT: "def value():\n    a = 'x'\n    b = 1\n    return b\n"},
+        {INIT: "def value():\n    a = 'y'\n    b = 2\n    return b\n"},
+        [(INIT, "value", (3, 3))],
+    ),
+    "a rename that is itself the cause": (
+        {INIT: "def on_a():\n    return 1\ndef value():\n    return globals().get('on_' + 'a', int)()\n"},
+        {INIT: "def on_b():\n    return 1\ndef value():\n    return globals().get('on_' + 'a', int)()\n"},
+        [(INIT, "on_a", (1, 1))],
+    ),
     "a constant": (
         {INIT: "LIMIT = 1\nOTHER = 1\ndef value():\n    return LIMIT\n" + noise(1)},
         {INIT: "LIMIT = 2\nOTHER = 2\ndef value():\n    return LIMIT\n" + noise(2)},
@@ -130,6 +156,36 @@ def test_a_planted_cause_is_found_and_its_cure_passes(bench, passing, failing, e
     assert (found.cause.status, parts(found)) == ("proven", expected)
     files = bench.files(failing)
     assert bench.run(files | found.cure.applied_to(files), USE).passed
+
+
+def stage(name, variable, step, edition):
+    return (
+        f"def {name}({variable}):\n    {variable} += {edition} * 0\n    log = []\n    {variable} -= {step}\n"
+        f"    log.append({variable})\n    return {variable}\n"
+    )
+
+
+@pytest.mark.parametrize("module", ["core", "moved"])
+@pytest.mark.parametrize("variable", ["size", "amount"])
+@pytest.mark.parametrize("name", ["scale", "resize"])
+def test_a_cure_is_the_faulty_line_in_the_failing_sides_names(bench, module, name, variable):
+    def library(module, name, variable, step, edition):
+        caller = f"from .{module} import {name}\ndef value():\n    return {name}({variable}=2)\n"
+        return {INIT: caller, f"acme/{module}.py": stage(name, variable, step, edition)}
+
+    failing = library(module, name, variable, 5, 2)
+    found = bench.finder(library("core", "scale", "size", 1, 1), failing, USE).cause()
+    assert found.cure.files == {f"acme/{module}.py": stage(name, variable, 1, 2).encode()}
+    assert (parts(found), found.cause.brings_failure) == ([(f"acme/{module}.py", name, (4, 4))], True)
+
+
+@pytest.mark.parametrize(("top", "is_copied"), [("", False), ("from acme import value\n", True)])
+def test_a_helper_that_moved_is_imported_unless_that_is_circular(bench, top, is_copied):
+    helper, last = "def one():\n    return 1\n", "import acme.util\n"
+    passing = {INIT: helper + "def value():\n    return one()\n"}
+    failing = {INIT: "def value():\n    return 2\n" + last, "acme/util.py": top + helper}
+    found = bench.finder(passing, failing, USE).cause()
+    assert (parts(found), b"def one" in found.cure.files[INIT]) == ([(INIT, "value", (2, 2))], is_copied)
 
 
 def test_of_two_functions_that_break_it_only_together_one_cures_and_does_not_bring_it_back(bench):

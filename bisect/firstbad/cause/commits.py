@@ -11,6 +11,7 @@ from firstbad.cause.mixtures import Mixture, Mixtures, OutOfBudget
 from firstbad.cause.needs import Needs
 from firstbad.cause.outline import outline
 from firstbad.cause.parts import Grain, Part
+from firstbad.cause.renames import renamed_files, with_files
 from firstbad.git.guess import installed_path
 from firstbad.git.layout import learn_layout
 from firstbad.git.repository import Repository
@@ -38,6 +39,8 @@ def commit_that_brought(
         comparison = Comparison(
             failing, _install_at(sha, history, failing), {file for file, _ in _places(cause)}
         )
+        if renamed := renamed_files(comparison):
+            comparison = Comparison(failing, with_files(comparison.passing, renamed), comparison.used)
         return Mixture(Needs(comparison).files(_same_places(cause, comparison)), sha[:10])
 
     def outcome(sha: str, real: bool = False) -> Outcome:

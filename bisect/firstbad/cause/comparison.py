@@ -59,6 +59,7 @@ class Comparison:
         self.changed = sorted(changed - self.left_out)
         linked = self.compiled if self.compiled.intersection(used) else ()  # libraries load unseen
         self.used = [path for path in self.changed if path in used or path in linked]
+        self._homes: dict[Definition, str] = {}  # filled along with `_moves`
         self.in_file = functools.cache(self._in_file)
         for side in (failing, passing):
             side.load(path for path in self.used if path.endswith(".py"))
@@ -72,6 +73,10 @@ class Comparison:
     def has_moved(self, part: Part) -> bool:
         """Whether it adds or removes a definition that the other side has elsewhere."""
         return not (part.failing and part.passing) and (part.failing or part.passing) in self._moves
+
+    def moved_to(self, theirs: Definition) -> str | None:
+        """The failing side's file that now has one of the passing side's definitions at its top level."""
+        return self._homes.get(theirs) if theirs in self._moves and not theirs.scope else None
 
     @functools.cached_property
     def members(self) -> tuple[set[str], set[str]]:
@@ -90,8 +95,8 @@ class Comparison:
         return Versions(file, origin, ours, theirs) if ours and theirs else None
 
     def finer(self, part: Part) -> list[Part]:
-        """A file's definitions, or a definition's runs of changed lines. Else the part itself."""
-        if part.grain is Grain.DEFINITION and part.failing and part.passing:
+        """A file's definitions, or shorter runs of a definition's changed lines. Else the part itself."""
+        if part.grain is not Grain.FILE and part.failing and part.passing:
             return runs_of_lines(part, (self.failing.get(part.file) or b"").splitlines(keepends=True))
         if part.grain is not Grain.FILE:
             return [part]
@@ -166,6 +171,7 @@ class Comparison:
             (origin, theirs), (path, ours) = *left[key], *came[key]
             if ours.indent == theirs.indent and (versions := self.versions(path, origin)):
                 moves[ours], moves[theirs] = list(versions.between(ours, theirs)), []
+                self._homes[theirs] = path
         return moves
 
     def _only_in(self, side: Install, other: Install) -> dict[str, list[tuple[str, Definition]]]:

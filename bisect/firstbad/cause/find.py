@@ -2,16 +2,17 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from firstbad.cause.clues import frames_in, quoted_in
 from firstbad.cause.comparison import Comparison, Install
 from firstbad.cause.cure import NO_CURE, Cure, Edit
-from firstbad.cause.mixtures import Budget, Mixture, Mixtures, Oracle, OutOfBudget
+from firstbad.cause.mixtures import Budget, Mixture, Mixtures, Oracle, OutOfBudget, Tried
 from firstbad.cause.needs import Needs
 from firstbad.cause.parts import Grain, Part
 from firstbad.cause.ranking import Ranking, Reach
+from firstbad.cause.renames import renamed_files, with_files
 from firstbad.cause.search import Parts, Search
 from firstbad.outcome import Outcome
 from firstbad.probe.request import Run
@@ -49,14 +50,24 @@ class Finder:
         self, failing: Side, passing: Side, error: str, script: str, budget: Budget, jobs: int = 1
     ) -> None:
         self._failing, self._passing, self._budget = failing, passing, budget
-        self.comparison = comparison = Comparison(failing.install, passing.install, _used(failing, passing))
-        self.ranking = Ranking(comparison, failing.run, passing.run, error, script)
-        self._needs = Needs(comparison, quoted_in(error))
-        self.mixtures = Mixtures(self._needs, failing.oracle, budget)
-        self._search = Search(comparison, self.ranking, self.mixtures, jobs)
+        self._error, self._script, self._jobs = error, script, jobs
+        self._compare({})
+
+    def _compare(self, renamed: Mapping[str, bytes]) -> None:
+        """Compare the two sides, with `renamed` in place of the passing side's own files."""
+        failing, passing, self._renamed = self._failing, self._passing, renamed
+        install = with_files(passing.install, renamed) if renamed else passing.install
+        self.comparison = Comparison(failing.install, install, _used(failing, passing))
+        self.ranking = Ranking(self.comparison, failing.run, passing.run, self._error, self._script)
+        self._needs = Needs(self.comparison, quoted_in(self._error))
+        self.mixtures = Mixtures(self._needs, failing.oracle, self._budget)
+        self._search = Search(self.comparison, self.ranking, self.mixtures, self._jobs)
 
     def cause(self) -> Found:
         try:
+            renamed = renamed_files(self.comparison)
+            if renamed and self._on_passing_side(Mixture({**renamed}, "with the new names")).passed:
+                self._compare(renamed)
             cure = self._search.cure(self._search.likely()) or self._search.cure(self._last_resorts())
         except OutOfBudget:
             return _unknown(OUT_OF_BUDGET)
@@ -98,9 +109,13 @@ class Finder:
         """Whether the passing side fails with the failing side's version of these parts; None if unclear."""
         backwards = Needs(self.comparison.reversed)
         mirrored = [each for part in parts for each in self.comparison.mirrored(part)]
-        mixtures = Mixtures(backwards, self._passing.oracle, self._budget, unmixed=Outcome.PASS)
-        (tried,) = mixtures.run([Mixture(backwards.files(mirrored), "the other way")], real=True)
+        files = {**self._renamed, **backwards.files(mirrored)}
+        tried = self._on_passing_side(Mixture(files, "the other way"), real=True)
         return {Outcome.FAILURE: True, Outcome.PASS: False}.get(tried.outcome)
+
+    def _on_passing_side(self, mixture: Mixture, *, real: bool = False) -> Tried:
+        mixtures = Mixtures(self._needs, self._passing.oracle, self._budget, unmixed=Outcome.PASS)
+        return mixtures.run([mixture], real=real)[0]
 
     def _one_that_brings_it(self, cure: Parts) -> Parts | None:
         """A cure that does not bring the failure may be a mere detour around it, such as a caller's."""

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 from firstbad.cause.comparison import Comparison, Files
-from firstbad.cause.outline import line_of
+from firstbad.cause.outline import Function, line_of
 from firstbad.cause.parts import Grain, Part
 
 
@@ -90,15 +90,38 @@ class Needs:
                 theirs = replace(
                     theirs, node=ast.ImportFrom(_absolute(node, part.origin), node.names, 0, col_offset=0)
                 )
-            yield from (each for each in versions.addition(theirs, at) if name in each.binds)
+            added = (each for each in versions.addition(theirs, at) if name in each.binds)
+            yield from map(self._imported_if_moved, added)
 
     def _lacking(self, path: str, name: str) -> Iterator[Part]:
         ours = self._failing.outline(path) if self.comparison.in_file(path) else None
         if ours and name not in ours.names:
             parts = self.comparison.in_file(path)
             yield from (
-                each for each in parts if name in each.binds and each.passing and not each.passing.scope
+                self._imported_if_moved(each)
+                for each in parts
+                if name in each.binds and each.passing and not each.passing.scope
             )
+
+    def _imported_if_moved(self, part: Part) -> Part:
+        """Import a definition that only moved, unless the import could be circular. A copy would drift."""
+        home = self.comparison.moved_to(part.passing) if part.passing and not part.failing else None
+        if not home or self._imports(home, part.file):
+            return part
+        module = home.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+        text = f"from {module} import {', '.join(part.binds)}\n"
+        return replace(part, text=text.encode(), passing=None)
+
+    def _imports(self, start: str, target: str) -> bool:
+        """Whether importing one of the failing side's files imports another, however indirectly."""
+        files = [start]
+        for file in files:  # which grows
+            whole = self._failing.outline(file)
+            for definition in whole.definitions if whole else ():
+                nodes = () if isinstance(definition.node, Function) else ast.walk(definition.node)
+                paths = {path for node in nodes for module in _modules(node, file) for path in _paths(module)}
+                files += (paths & self._failing.hashes.keys()).difference(files)
+        return target in files
 
     def _module(self, module: str) -> Iterator[Part]:
         while module:
@@ -121,6 +144,13 @@ class Needs:
                 elif name not in members and not name.endswith("__"):
                     found["", name].append(part)
         return found
+
+
+def _modules(node: ast.AST, file: str) -> list[str]:
+    """Those that a statement may import."""
+    if isinstance(node, ast.ImportFrom):
+        return [module := _absolute(node, file), *(f"{module}.{alias.name}" for alias in node.names)]
+    return [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
 
 
 def _paths(module: str) -> tuple[str, str]:

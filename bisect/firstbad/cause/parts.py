@@ -3,6 +3,7 @@
 import ast
 import difflib
 import functools
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -86,10 +87,21 @@ def changed_runs(ours: Sequence[object], theirs: Sequence[object]) -> list[tuple
     return [(range(a, b), range(c, d)) for kind, a, b, c, d in edits if kind != "equal"]
 
 
+def _edited_lines(ours: Sequence[bytes], theirs: Sequence[bytes]) -> Iterator[tuple[range, range]]:
+    """Each two lines that begin alike, and each run of other lines between them."""
+    starts = ([re.split(rb"(?<=\w)\b", line, maxsplit=1)[0] for line in side] for side in (ours, theirs))
+    for kind, a, b, c, d in difflib.SequenceMatcher(None, next(starts), next(starts)).get_opcodes():
+        if kind == "equal":
+            yield from ((range(a + n, a + n + 1), range(c + n, c + n + 1)) for n in range(b - a))
+        else:
+            yield range(a, b), range(c, d)
+
+
 def runs_of_lines(part: Part, failing: Sequence[bytes]) -> list[Part]:
-    """The part in runs of changed lines. `failing` is the whole file."""
+    """The part in runs of changed lines, or a run in shorter ones. `failing` is the whole file."""
     lines, found = part.text.splitlines(keepends=True), []
-    for ours, theirs in changed_runs(failing[part.start : part.stop], lines):
+    split = _edited_lines if part.grain is Grain.LINES else changed_runs
+    for ours, theirs in split(failing[part.start : part.stop], lines):
         origin = part.origin_lines[theirs.start : theirs.stop]
         start, stop, text = (
             part.start + ours.start,
