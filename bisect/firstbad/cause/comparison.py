@@ -10,6 +10,7 @@ from firstbad.cause.parts import Grain, Part, Versions, put_back, runs_of_lines
 from firstbad.envs.installed import is_compiled
 
 Files = dict[str, bytes | None]  # what to write into an install; None deletes
+Located = tuple[str, Definition]  # with its file
 
 LARGEST_PART = 128 * 2**20  # a part travels with each probe that holds it
 _LARGEST_TEXT = 2**20  # a larger data file is one part
@@ -59,7 +60,6 @@ class Comparison:
         self.changed = sorted(changed - self.left_out)
         linked = self.compiled if self.compiled.intersection(used) else ()  # libraries load unseen
         self.used = [path for path in self.changed if path in used or path in linked]
-        self._homes: dict[Definition, str] = {}  # filled along with `_moves`
         self.in_file = functools.cache(self._in_file)
         for side in (failing, passing):
             side.load(path for path in self.used if path.endswith(".py"))
@@ -76,7 +76,8 @@ class Comparison:
 
     def moved_to(self, theirs: Definition) -> str | None:
         """The failing side's file that now has one of the passing side's definitions at its top level."""
-        return self._homes.get(theirs) if theirs in self._moves and not theirs.scope else None
+        path, ours = self._arrivals.get(theirs, (None, theirs))
+        return None if ours.scope or theirs.scope else path
 
     @functools.cached_property
     def members(self) -> tuple[set[str], set[str]]:
@@ -101,7 +102,8 @@ class Comparison:
         if part.grain is not Grain.FILE:
             return [part]
         if definitions := self.in_file(part.file):
-            return definitions
+            moved = (self._arrivals.get(found.passing) for found in definitions if found.passing)
+            return definitions + [change for _, ours in filter(None, moved) for change in self._moves[ours]]
         ours, theirs = self.failing.get(part.file), self.passing.get(part.file)
         if ours and theirs and is_text(ours) and is_text(theirs) and len(ours + theirs) < 2 * _LARGEST_TEXT:
             lines = ours.splitlines(keepends=True)
@@ -165,16 +167,22 @@ class Comparison:
     @functools.cached_property
     def _moves(self) -> dict[Definition, list[Part]]:
         """Both versions of what left one file or class and came to another, with what changed on the way."""
-        left, came = self._only_in(self.passing, self.failing), self._only_in(self.failing, self.passing)
         moves = {}
-        for key in filter(lambda key: len(left[key]) == len(came[key]) == 1, sorted(came)):
-            (origin, theirs), (path, ours) = *left[key], *came[key]
+        for (origin, theirs), (path, ours) in self._left_and_came:
             if ours.indent == theirs.indent and (versions := self.versions(path, origin)):
                 moves[ours], moves[theirs] = list(versions.between(ours, theirs)), []
-                self._homes[theirs] = path
         return moves
 
-    def _only_in(self, side: Install, other: Install) -> dict[str, list[tuple[str, Definition]]]:
+    @functools.cached_property
+    def _arrivals(self) -> dict[Definition, Located]:
+        return {theirs: came for (_, theirs), came in self._left_and_came if theirs in self._moves}
+
+    @functools.cached_property
+    def _left_and_came(self) -> list[tuple[Located, Located]]:
+        left, came = self._only_in(self.passing, self.failing), self._only_in(self.failing, self.passing)
+        return [(left[key][0], came[key][0]) for key in sorted(came) if len(left[key]) == len(came[key]) == 1]
+
+    def _only_in(self, side: Install, other: Install) -> dict[str, list[Located]]:
         found = defaultdict(list)
         for path in self.used:
             ours, theirs = side.outline(path), other.outline(path)

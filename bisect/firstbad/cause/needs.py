@@ -13,7 +13,7 @@ from dataclasses import replace
 
 from firstbad.cause.comparison import Comparison, Files
 from firstbad.cause.outline import Function, line_of
-from firstbad.cause.parts import Grain, Part
+from firstbad.cause.parts import NOWHERE, Grain, Part
 
 
 class Needs:
@@ -110,7 +110,7 @@ class Needs:
             return part
         module = home.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
         text = f"from {module} import {', '.join(part.binds)}\n"
-        return replace(part, text=text.encode(), passing=None)
+        return replace(part, text=text.encode(), origin_lines=NOWHERE, passing=None)
 
     def _imports(self, start: str, target: str) -> bool:
         """Whether importing one of the failing side's files imports another, however indirectly."""
@@ -149,7 +149,8 @@ class Needs:
 def _modules(node: ast.AST, file: str) -> list[str]:
     """Those that a statement may import."""
     if isinstance(node, ast.ImportFrom):
-        return [module := _absolute(node, file), *(f"{module}.{alias.name}" for alias in node.names)]
+        module = _absolute(node, file)
+        return [module, *(f"{module}.{alias.name}" for alias in node.names)]
     return [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
 
 

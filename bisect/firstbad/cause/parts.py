@@ -3,6 +3,7 @@
 import ast
 import difflib
 import functools
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -110,6 +111,17 @@ def runs_of_lines(part: Part, failing: Sequence[bytes]) -> list[Part]:
         )
         found.append(replace(part, grain=Grain.LINES, start=start, stop=stop, text=text, origin_lines=origin))
     return found
+
+
+def joined(parts: Sequence[Part]) -> list[Part]:
+    """The same edits, with runs of lines that touch on both sides as one."""
+    for first, second in itertools.permutations((part for part in parts if part.grain is Grain.LINES), 2):
+        end = (first.file, first.name, first.stop, first.origin_lines.stop)
+        if end == (second.file, second.name, second.start, second.origin_lines.start):
+            origin = range(first.origin_lines.start, second.origin_lines.stop)
+            both = replace(first, stop=second.stop, text=first.text + second.text, origin_lines=origin)
+            return joined([both if part is first else part for part in parts if part is not second])
+    return list(parts)
 
 
 def put_back(data: bytes, parts: Iterable[Part]) -> bytes:

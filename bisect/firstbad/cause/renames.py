@@ -39,7 +39,7 @@ class _Renames:
         moves = Moves(_narrowed(comparison.passing, self._old), _narrowed(comparison.failing, self._new))
         places = _places(self._old)
         pairs = ((place, moves.follow(place)) for place in places)
-        self._changed = {old: new for old, new in pairs if not new or old.text != new.text}
+        self._changed = {old: new for old, new in pairs if not new or old.lines != new.lines}
         self._swapped = {
             (old, new): renames(old, new, set())
             for old, new in self._changed.items()

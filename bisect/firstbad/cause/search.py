@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterable, Iterator
 from firstbad.cause.clues import frames_in, quoted_in
 from firstbad.cause.comparison import Comparison
 from firstbad.cause.mixtures import Mixtures, OutOfBudget, Tried
-from firstbad.cause.parts import Grain, Part
+from firstbad.cause.parts import Grain, Part, joined
 from firstbad.cause.ranking import Ranking, Reach
 from firstbad.cause.ties import Ties
 from firstbad.outcome import Outcome
@@ -82,6 +82,7 @@ class Search:
             while finer := self._finer(cure):
                 cure = self._smallest(finer)
             cure = self._pruned(cure, real=False)  # ties may have held on to more than it takes
+        cure = joined(cure)
         return cure if len(cure) <= _LARGEST_PROOF or not self._mixtures.budget.is_spent else None
 
     def proven(self, parts: Parts) -> Parts | None:
@@ -126,7 +127,7 @@ class Search:
         return self._split(self.within(Reach.CALLED)) if parts[0].grain is Grain.LINES else self._ranked
 
     def _split(self, parts: Parts) -> Parts:
-        return self._ranking.sorted(each for part in parts for each in self._comparison.finer(part))
+        return self._ranking.sorted({each: None for part in parts for each in self._comparison.finer(part)})
 
     def _completed(self, parts: Parts, pool: Parts) -> Parts:
         return self._ties.completed(
