@@ -44,7 +44,7 @@ def search(history: History, command: str) -> Searched:
     """The working folder must be an empty one."""
     options = options_for(history, command)
     try:
-        world = FakeWorld(pythons=("3.11", "3.12", "3.13") if history.design.needs_old_python else ("3.11",))
+        world = FakeWorld(pythons=("3.11", "3.12", "3.13"))
         world.release("pytest", "8.0", "")
         world.clock = f"{START}T12:00:00Z"
         answers = COMMANDS[command](world, history, dict(options))
