@@ -115,8 +115,8 @@ class Search:
             outcome = self._mixtures.one(self._completed(self._ranking.sorted(parts), cure)).outcome
             return {Outcome.PASS: True, Outcome.FAILURE: False}.get(outcome)
 
-        # The likely parts come first, so a short prefix usually cures.
-        cure = sorted(cure, key=lambda part: self.is_cleared([part]))
+        # The likely parts come first, so a short prefix usually cures. A copy of what moved comes last.
+        cure = sorted(cure, key=lambda part: (self._comparison.has_moved(part), self.is_cleared([part])))
         if len(cure) > _LARGEST_PROOF and (prefix := self._repaired(cure[:4], cure)):
             cure = prefix
         return self._completed(list(smallest_set(cure, cures)), cure)
