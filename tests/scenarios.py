@@ -72,7 +72,8 @@ def relay(length):
             world.release(f"p{n}", "1", WORKS)
             for version, needed in (("2", 1), ("3", 4)) if n + 1 < length else ():
                 world.release(f"p{n}", version, f"from p{n + 1} import total", [f"p{n + 1}=={needed}"])
-            world.release(f"p{n}", "4", BROKEN)
+            last = (f"from p{n + 1} import total", [f"p{n + 1}==4"]) if n + 1 < length else (BROKEN,)
+            world.release(f"p{n}", "4", *last)
 
     return plant
 
@@ -122,6 +123,7 @@ def check(scenario):
     result = planted(scenario.history, **scenario.world).search(scenario.script, **scenario.options)
     probes = " ".join(step.candidate for step in result.steps if step.purpose == "search")
     assert told(result) == scenario.answer, (told(result), *result.notes)
-    assert scenario.probes in (probes, None)
-    assert scenario.note in " ".join(result.notes)
+    assert scenario.probes in (probes, None), probes
+    said = [*result.notes, *(check.reason for change in result.changes for check in change.checks)]
+    assert scenario.note in " ".join(said), said
     return result

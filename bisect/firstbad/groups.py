@@ -49,7 +49,7 @@ def merged(groups: Iterable[Group]) -> tuple[Group, ...]:
     """One group for each culprit, the largest first, and those without a culprit last."""
     by_culprit: dict[object, Group] = {}
     for group in groups:
-        places = [(each.package, _place(each)) for each in group.changes]
+        places = [change.place for change in group.changes]
         key = (group.status, group.kind, *(places or group.notes))
         known = by_culprit.get(key)
         by_culprit[key] = _joined(known, group) if known else group
@@ -63,11 +63,6 @@ def status_of(groups: Iterable[Group]) -> Status:
     if statuses <= {Status.FOUND, Status.NARROWED}:
         return Status.NARROWED if Status.NARROWED in statuses else Status.FOUND
     return Status.INCONCLUSIVE
-
-
-def _place(change: Change) -> object:
-    """Two searches may reach one culprit from different sides."""
-    return tuple(each and (each.after, each.candidates) for each in (change.release, change.commit))
 
 
 def _joined(one: Group, other: Group) -> Group:

@@ -4,7 +4,7 @@ A `Result` holds facts that are safe to commit. What belongs to other people (su
 this machine (logs, paths) is in its `Details`, which stay in the cache.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from firstbad.outcome import Direction, Outcome, Status
@@ -25,8 +25,8 @@ class Boundary:
     before: str | None
     after: str | None
     candidates: tuple[str, ...] = ()
-    # Set when `after` fails with another error in the same statement, and is taken for the same bug:
-    # the first candidate that shows the failure itself. An inference, so every view says so.
+    # Set when the failing side shows another error of the same bug: the nearest candidate with the failure
+    # itself. For a break, one revert cures both. For a fix it is an inference, and every view says so.
     error_changed_at: str | None = None
 
 
@@ -92,6 +92,15 @@ class Shift:
 
 
 @dataclass(frozen=True)
+class Check:
+    """One test of a culprit. A culprit that a check has refuted is in no answer."""
+
+    name: str
+    outcome: Literal["held", "refuted", "not-made"]
+    reason: str
+
+
+@dataclass(frozen=True)
 class Change:
     """One boundary in one package."""
 
@@ -111,6 +120,21 @@ class Change:
     noticed: str | None = None  # the day on which `check` found it; it may lie beyond the case's ends
     cause: Cause | None = None  # None where it was not searched
     carried_over: bool = False  # the commit is from an earlier search, as the repository was out of reach
+    checks: tuple[Check, ...] = ()
+    error: str = ""  # what it brings at the bad end, if that stands behind the result's own error
+
+    @property
+    def place(self) -> tuple[object, ...]:
+        """What two searches agree on if they reach one culprit, even from different sides."""
+        sides = (side and (side.after, side.candidates) for side in (self.release, self.commit))
+        return self.package, self.direction, *sides
+
+    def of_error(self, error: str) -> "Change":
+        """Return it as the culprit of an error of its own, which then never changed."""
+        release, commit = (
+            side and replace(side, error_changed_at=None) for side in (self.release, self.commit)
+        )
+        return replace(self, release=release, commit=commit, error=self.error or error)
 
 
 @dataclass(frozen=True)

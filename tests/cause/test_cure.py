@@ -1,7 +1,6 @@
 import ast
 import subprocess
 
-import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -30,34 +29,6 @@ def test_patch_applies_a_cure_to_the_letter(bench, failing, cured, path):
         check=True,
     )
     assert ((site / path).read_bytes() if (site / path).exists() else None) == cured
-
-
-FAILING, CURED = b"def f():\n    a = 1\n    return 2\n", b"def f():\n    a = 1\n    return 1\n"
-GUARDED = b"def f():\n    a = 1\n    check(a)\n    return 2\n"
-
-
-@pytest.mark.parametrize(
-    ("cured", "other", "expected", "is_needed"),
-    [
-        (CURED, FAILING, CURED, True),
-        (
-            CURED,
-            b"import x\n" + FAILING.replace(b"a = 1", b"a = 3"),
-            b"import x\n" + CURED.replace(b"a = 1", b"a = 3"),
-            True,
-        ),
-        (CURED, CURED, None, False),
-        (CURED, FAILING.replace(b"return 2", b"return 3"), None, False),
-        (CURED, None, None, False),
-        (GUARDED, b"X = 1\n" + FAILING, b"X = 1\n" + GUARDED, True),
-        (GUARDED, b"X = 1\n" + GUARDED, None, False),
-        (b"\0", FAILING + b"\n", None, False),
-    ],
-)
-def test_a_cure_is_carried_to_a_version_that_holds_the_failing_lines(cured, other, expected, is_needed):
-    cure, files = Cure((Edit("a.py", FAILING, cured),)), {"a.py": other} if other else {}
-    assert cure.applied_to(files) == (expected and {"a.py": expected})
-    assert cure.is_needed_by(files) == is_needed
 
 
 def member(name):

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from firstbad.cause import find
 from firstbad.cause.comparison import LARGEST_PART, Install
 from firstbad.cause.find import Finder, Side
+from firstbad.cause.hunks import carried_to
 from firstbad.cause.mixtures import Budget, Tried
 from firstbad.outcome import Outcome
 from firstbad.probe.request import Ran, Run
@@ -155,7 +156,7 @@ def test_a_planted_cause_is_found_and_its_cure_passes(bench, passing, failing, e
     found = bench.finder(passing, failing, USE).cause()
     assert (found.cause.status, parts(found)) == ("proven", expected)
     files = bench.files(failing)
-    assert bench.run(files | found.cure.applied_to(files), USE).passed
+    assert bench.run(files | carried_to(found.cure, files).files, USE).passed
 
 
 def stage(name, variable, step, edition):

@@ -17,7 +17,6 @@ from scenarios import (
     planted,
     release,
     releases,
-    told,
     unnamed,
 )
 from scenes import BROKEN, SCRIPT, WORKS
@@ -101,7 +100,7 @@ SCENARIOS = {
         with_bugs(". . a a a a a . a a"),
         asked("1.0", stop_at="release"),
         "found, acme broke 1.7..1.8",
-        "came back",
+        "reverted, acme 1.9 passes",
     ),
     "back in other lines": expect(
         with_bugs(". a a a a a a a . b b b b b b b"), asked("1.0"), "found, acme broke 1.8..1.9"
@@ -116,13 +115,16 @@ SCENARIOS = {
     ),
     # A bug that only looks the same
     "an older bug that fails alike": expect(
-        with_bugs(". . a a ab ab b b b b"), asked("1.0", **CAUSE), "found, acme broke 1.3..1.4", "older bug"
+        with_bugs(". . a a ab ab b b b b"),
+        asked("1.0", **CAUSE),
+        "found, acme broke 1.3..1.4",
+        "reverted, acme 1.9 passes",
     ),
     "two bugs that fail alike": expect(
         with_bugs(". . a a ab ab"),
         asked("1.0", **CAUSE),
         "found, acme broke 1.1..1.2, acme broke 1.3..1.4",
-        "second change",
+        "With only the others undone, it fails",
     ),
     "two commits of one release that fail alike": expect(
         commits_with_bugs(".| . a a ab ab|"),
@@ -139,7 +141,7 @@ SCENARIOS = {
         ],
         unnamed("2023-01-16", "today"),
         "found, two broke 1..2",
-        "older bug",
+        "With two<2, the bad end passes",
         script="import one, two\nfor each in one, two: each.total([1])",
     ),
     "two dependencies, each enough": expect(
@@ -151,7 +153,7 @@ SCENARIOS = {
         ],
         unnamed("2023-01-16", "today"),
         "found, one broke 1..2, two broke 1..2",
-        "second culprit",
+        "With only the others undone, it fails",
         script="import one, two\nfor each in one, two: each.total([1])",
     ),
     # A release that worked when it came out
@@ -222,7 +224,7 @@ SCENARIOS = {
     "two plug-ins that drop theirs, by days": expect(
         [*HOST, *outgrowing("one", "two")],
         unnamed("2023-01-30", "today") | {"with": ["host==1"]},
-        "found, one broke 1.1..1.2, two broke 1.1..1.2",
+        "found, two broke 1.1..1.2, one broke 1.1..1.2",
         script="import one, two\nfor each in one, two: each.total([1])",
     ),
     "a core that is pinned exactly": expect(
@@ -232,31 +234,30 @@ SCENARIOS = {
     ),
     # An error that hides the failure
     "an unrelated error from the same statement": expect(
-        with_bugs(". . e e ea ea a a"), asked("1.0"), "found, acme broke 1.3..1.4", "two bugs"
+        with_bugs(". . e e ea ea a a"), asked("1.0"), "found, acme broke 1.3..1.4"
     ),
     "likewise against --match": expect(
-        with_bugs(". e ea a"), asked("1.0", match="cannot add"), "found, acme broke 1.1..1.2", "two bugs"
+        with_bugs(". e ea a"), asked("1.0", match="cannot add"), "found, acme broke 1.1..1.2"
     ),
     "likewise among commits": expect(
         commits_with_bugs(".| . e e ea ea a a|"),
         asked("1.0"),
         "found, acme broke 1.0..1.1 c3..c4",
-        "two bugs",
     ),
     "both errors come in one release": expect(
-        commits_with_bugs(".| e e ea| ea a|"), asked("1.0"), "found, acme broke 1.0..1.1 c2..c3", "two bugs"
+        commits_with_bugs(".| e e ea| ea a|"), asked("1.0"), "found, acme broke 1.0..1.1 c2..c3"
     ),
     "the other error goes just before this one comes": expect(
         commits_with_bugs(".| e e| . a|"), asked("1.0"), "found, acme broke 1.1..1.2 c3..c4"
     ),
     "commits that cannot be imported": expect(
-        commits_with_bugs(".| i i ia ia a|"), asked("1.0"), "found, acme broke 1.0..1.1 c2..c3", "two bugs"
+        commits_with_bugs(".| i i ia ia a|"), asked("1.0"), "found, acme broke 1.0..1.1 c2..c3"
     ),
     "the failure comes with an import error": expect(
-        with_bugs(". ia a a"), asked("1.0"), "found, acme broke 1.0..1.1", "two bugs"
+        with_bugs(". ia a a"), asked("1.0"), "found, acme broke 1.0..1.1 (1.2)"
     ),
     "likewise in one commit": expect(
-        commits_with_bugs(".| . ia ia a|"), asked("1.0"), "found, acme broke 1.0..1.1 c1..c2", "two bugs"
+        commits_with_bugs(".| . ia ia a|"), asked("1.0"), "found, acme broke 1.0..1.1 c1..c2 (c4)"
     ),
     "the failure comes with an error from the same statement": expect(
         with_bugs(". ea ea a"), asked("1.0"), "found, acme broke 1.0..1.1 (1.3)"
@@ -264,8 +265,17 @@ SCENARIOS = {
     "the failure comes as the import is mended": expect(
         with_bugs(". i i a"), asked("1.0"), "found, acme broke 1.2..1.3"
     ),
-    "a repair that covers the failure's lines proves nothing": expect(
-        [releases(".ox")], asked("1.0"), "narrowed, acme broke 1.0..1.1|1.2", "a_module_that_is_missing"
+    "one release replaces another error by the failure": expect(
+        with_bugs(". e e a a"), asked("1.0"), "found, acme broke 1.2..1.3"
+    ),
+    "a twin is told apart at the release": expect(
+        with_bugs(". a ab b"), asked("1.0", stop_at="release"), "found, acme broke 1.1..1.2"
+    ),
+    "and when the failure is flaky": expect(
+        with_bugs(". a ab b"), asked("1.0", flaky=True), "found, acme broke 1.1..1.2"
+    ),
+    "the error behind the failure has a culprit too": expect(
+        with_bugs(". a ea ea"), asked("1.0"), "found, acme broke 1.1..1.2, acme broke 1.0..1.1"
     ),
     # What the user did not say
     "only on an older Python": expect(
@@ -381,7 +391,8 @@ def test_the_chain_shows_the_versions_that_the_user_has():
 
 def test_the_bad_end_is_run_with_only_the_cause_undone():
     result = check(expect(with_bugs(". a a a"), asked("1.0", **CAUSE), "found, acme broke 1.0..1.1"))
-    assert "With only the cause undone, acme 1.3 passes" in result.changes[0].confirmation
+    checks = {check.name: check.outcome for check in result.changes[0].checks}
+    assert checks == {"boundary": "held", "revert": "held"}
 
 
 def test_a_strangers_package_is_not_installed_for_days_either():
@@ -391,13 +402,10 @@ def test_a_strangers_package_is_not_installed_for_days_either():
     assert not world.probes
 
 
-@settings(max_examples=40)
+@settings(max_examples=60)
 @given(st.lists(st.sampled_from([".", "a", "b", "ab", "e", "ea", "i", "ia"]), min_size=1, max_size=7))
 def test_whatever_is_found_brought_a_bug_that_the_bad_end_has(between):
     history = [".", *between, "a"]
+    came = max(n for n, bugs in enumerate(history) if "a" not in bugs) + 1
     result = planted(with_bugs(" ".join(history))).search(SCRIPT, **asked("1.0", **CAUSE))
-    for change in result.changes if result.status == "found" else ():
-        before, after = (
-            history[int(version[2:])] for version in (change.release.before, change.release.after)
-        )
-        assert change.release.error_changed_at or set(after) & set("ab") - set(before), told(result)
+    assert (result.status, [change.release.after for change in result.changes]) == ("found", [f"1.{came}"])

@@ -16,7 +16,6 @@ pytestmark = pytest.mark.usefixtures("nowhere")
 SEEDS = {"run": range(120), "check": range(120, 180), "tests": range(180, 240)}
 
 
-@pytest.mark.xfail(strict=False, reason="Answers are not yet proven at the bad end.")
 @pytest.mark.parametrize("command", SEEDS)
 def test_no_answer_is_wrong_and_nearly_all_are_found(command):
     seeds = defaultdict(list)

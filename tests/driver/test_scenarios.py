@@ -46,8 +46,8 @@ SCENARIOS = {
     "it never worked, from the first release": Scenario(
         [releases("xxx")], asked(), "found, acme appeared None..1.0", "1.1 1.0"
     ),
-    "another failure hides the break": Scenario(
-        [releases("..ooxx")], asked("1.0"), "narrowed, acme broke 1.1..1.2|1.3|1.4", "1.2 1.3 1.4 1.1"
+    "another failure comes first": Scenario(
+        [releases("..ooxx")], asked("1.0"), "found, acme broke 1.3..1.4", None
     ),
     "an older, unrelated failure": Scenario(
         [releases(".oo..xx")], asked("1.0"), "found, acme broke 1.4..1.5", "1.3 1.4 1.5"
@@ -59,7 +59,11 @@ SCENARIOS = {
         [releases(".??.xx")], asked("1.0"), "found, acme broke 1.3..1.4", "1.2 1.3 1.4"
     ),
     "one bug whose error changed": Scenario(
-        [releases("..rrxx")], asked("1.0"), "found, acme broke 1.1..1.2 (1.4)", "1.2 1.3 1.4 1.1"
+        [releases("..rrxx")],
+        asked("1.0"),
+        "found, acme broke 1.1..1.2 (1.4)",
+        None,
+        "reverted, acme 1.5 passes",
     ),
     "it came, went and came back": Scenario(
         [releases(".xxxx.xxx")],
@@ -130,14 +134,14 @@ SCENARIOS = {
         "found, acme appeared c1..c2",
         "c3 c2 c0 c0 c1",
     ),
-    "another failure hides the commit": Scenario(
-        [commits(".|.ooxx|")], asked("1.0"), "narrowed, acme broke 1.0..1.1 c1..c2|c3|c4", "c3 c3 c4 c2 c1"
+    "another failure comes before the commit": Scenario(
+        [commits(".|.ooxx|")], asked("1.0"), "found, acme broke 1.0..1.1 c3..c4", None
     ),
     "the error changes between commits": Scenario(
         [commits(".|.rr|rxx|")],
         asked("1.0"),
-        "found, acme broke 1.0..1.1 (1.2) c1..c2 (c5)",
-        "1.1 c1 c2 c4 c5",
+        "found, acme broke 1.0..1.1 (1.2) c1..c2",
+        None,
     ),
     "a commit inside a merge": Scenario(
         [
@@ -206,8 +210,8 @@ SCENARIOS = {
         [commits("oo"), release("acme", "1.0", ".", at="c0"), commit("c2", "x"), release("acme", "1.1")],
         asked("1.0"),
         "found, acme broke 1.0..1.1",
-        "c1 c1",
-        "no commit that was tried does",
+        None,
+        "packaging fault",
     ),
     "dependencies differ too": Scenario(
         [
@@ -260,7 +264,7 @@ SCENARIOS = {
         ],
         asked("1.0"),
         "found, acme broke 1.0..1.1, dep broke 1.1..1.2",
-        "1.1 1.2",
+        "1.1 1.2 1.2 1.1",
     ),
     "a release that passed on its day is cleared": Scenario(
         [release("dep", "1", "."), releases("dd", requires=["dep"]), release("dep", "2", "x")],
@@ -300,8 +304,8 @@ SCENARIOS = {
     ),
     "the blame keeps moving": Scenario(
         [relay(9)],
-        asked("1", package="p0"),
-        "narrowed, " + ", ".join(f"p{n} broke 2..3" for n in range(6)),
+        asked("1", "3", package="p0"),
+        "narrowed, " + ", ".join(f"p{n} broke 2..3" for n in range(7)),
         None,
         "keeps moving",
         SCRIPT.replace("acme", "p0"),
@@ -323,7 +327,7 @@ SCENARIOS = {
         [releases("....xx")],
         unnamed("2023-01-10", "2023-03-01"),
         "found, acme broke 1.3..1.4",
-        "2023-01-29 2023-02-05",
+        "2023-01-29 2023-02-05 1.4",
     ),
     "no day passes, so where did it appear": Scenario(
         [releases("oxx")],

@@ -222,7 +222,8 @@ class FakeMachine:
                 for line in self._released(name, version).requires
             ]
             names = {name_of(line) for _, line in needs} - {recipe.package, *recipe.others}
-            lines = {name: [line for _, line in needs if name_of(line) == name] for name in names}
+            bounds = [*(line for _, line in needs), *recipe.constraints]
+            lines = {name: [line for line in bounds if name_of(line) == name] for name in names}
             pins, last = {name: self._chosen(name, lines[name], recipe) for name in sorted(names)}, pins
             if pins == last:
                 above = {
@@ -302,6 +303,8 @@ class FakeMachine:
             files = self._files(name, commit) | files
         for name, version in recipe.pins.items():
             files = self._released(name, version).files | files
+        for patch in recipe.patched.values():
+            files = _laid(patch, files)
         return files
 
 

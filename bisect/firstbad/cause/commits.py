@@ -37,7 +37,7 @@ def commit_that_brought(
     @functools.cache
     def version(sha: str) -> Mixture:
         comparison = Comparison(
-            failing, _install_at(sha, history, failing), {file for file, _ in _places(cause)}
+            failing, install_at(sha, history, failing), {file for file, _ in _places(cause)}
         )
         if renamed := renamed_files(comparison):
             comparison = Comparison(failing, with_files(comparison.passing, renamed), comparison.used)
@@ -93,7 +93,7 @@ def _places(cause: Sequence[Part]) -> list[Place]:
     ]
 
 
-def _install_at(sha: str, history: Repository, failing: Install) -> Install:
+def install_at(sha: str, history: Repository, failing: Install) -> Install:
     sources = learn_layout(dict(failing.hashes), history.tree(sha)).sources
 
     def read(paths: Sequence[str]) -> dict[str, bytes]:

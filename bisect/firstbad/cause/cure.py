@@ -1,12 +1,11 @@
-"""A cause as edits to files: to show, to write as a patch, and to carry to another version."""
+"""A cause as edits to files: to show, and to write as a patch."""
 
 import difflib
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from firstbad.cause.comparison import Files, is_text
-from firstbad.cause.parts import changed_runs
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class Cure:
 
     @property
     def paths(self) -> list[str]:
-        """The files to read from another version, for the methods below."""
+        """The files that it edits."""
         return [edit.file for edit in self.edits]
 
     @property
@@ -38,27 +37,6 @@ class Cure:
     @property
     def is_text(self) -> bool:
         return all(edit.is_text for edit in self.edits)
-
-    def carried_to(self, files: Mapping[str, bytes]) -> "Cure | None":
-        """The same edits to another version's files; None if they do not fit."""
-        try:
-            return Cure(
-                tuple(Edit(e.file, files.get(e.file), _carried(e, files.get(e.file))) for e in self.edits)
-            )
-        except _NoFit:
-            return None
-
-    def applied_to(self, files: Mapping[str, bytes]) -> Files | None:
-        """What to write into another version to cure it in the same way."""
-        return cure.files if (cure := self.carried_to(files)) else None
-
-    def is_needed_by(self, files: Mapping[str, bytes]) -> bool:
-        """Whether a version holds the failing lines: all that the cure removes, and none that it adds."""
-        return all(_is_uncured(edit, files.get(edit.file)) for edit in self.edits)
-
-    def is_in(self, files: Mapping[str, bytes]) -> bool:
-        """Whether a version already has these edits."""
-        return Cure(tuple(Edit(e.file, e.cured, e.failing) for e in self.edits)).is_needed_by(files)
 
     def patch(self, context: int = 3) -> bytes:
         """A unified diff for `patch -p1` in site-packages. A binary file is only named."""
@@ -71,48 +49,6 @@ class Cure:
 
 
 NO_CURE = Cure(())
-
-
-class _NoFit(Exception):
-    pass
-
-
-def _carried(edit: Edit, other: bytes | None) -> bytes | None:
-    if other == edit.failing:
-        return edit.cured
-    if not (edit.is_text and edit.failing and edit.cured and other and _is_uncured(edit, other)):
-        raise _NoFit
-    failing, cured, lines = _lines(edit.failing), _lines(edit.cured), _lines(other)
-    blocks = difflib.SequenceMatcher(None, failing, lines).get_matching_blocks()
-    for ours, theirs in reversed(changed_runs(failing, cured)):
-        # Replaced lines must all be there, and added ones must have a neighbour that is.
-        shifts = (b - a for a, b, size in blocks if size and a <= ours.start and ours.stop <= a + size)
-        if (shift := next(shifts, None)) is None:
-            raise _NoFit
-        lines[ours.start + shift : ours.stop + shift] = cured[theirs.start : theirs.stop]
-    return b"".join(lines)
-
-
-def _is_uncured(edit: Edit, other: bytes | None) -> bool:
-    if not (edit.is_text and edit.failing and edit.cured and other):
-        return other == edit.failing
-    failing, cured, lines = _lines(edit.failing), _lines(edit.cured), _lines(other)
-    text, own = _squeezed(lines), _squeezed(failing)
-    for ours, theirs in changed_runs(failing, cured):
-        # A short line may stand elsewhere in the file too, so it is the count that tells.
-        removed, added = (
-            _squeezed(failing[ours.start : ours.stop]),
-            _squeezed(cured[theirs.start : theirs.stop]),
-        )
-        if removed and text.count(removed) < own.count(removed):
-            return False
-        if added and text.count(added) > own.count(added):
-            return False
-    return True
-
-
-def _squeezed(lines: Sequence[bytes]) -> bytes:
-    return b"".join(b"\n%b\n" % line.strip() for line in lines if line.strip())
 
 
 def _lines(data: bytes | None) -> list[bytes]:

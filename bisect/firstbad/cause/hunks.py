@@ -91,7 +91,12 @@ def carried_to(cure: Cure, files: Mapping[str, bytes]) -> Cure | None:
 
 
 def is_rewritten(
-    lost: Collection[Hunk], version: Install, new: Sequence[Hunk], *, same_error_class: bool
+    lost: Collection[Hunk],
+    version: Install,
+    new: Sequence[Hunk],
+    *,
+    same_error_class: bool,
+    same_statement: bool = False,
 ) -> bool:
     """Whether a version that still fails only rewrote a bug, rather than mend it and bring another.
 
@@ -100,12 +105,17 @@ def is_rewritten(
     lost = [hunk for hunk in lost if hunk.is_code]
     sites = list(_sites(lost, version))
     nearby = [site for site in sites if any(map(site.holds, new))]
+    if nearby and all(_texts(new, side) <= _texts(lost, side) for side in (0, 1)):
+        return True  # the culprit did two things in one place, and one of them is left
     if sites and new and all(site.alignment.is_mended() for site in sites):
         # Lines that were only added may have been written anew elsewhere in their function.
         return bool(nearby) and not any(site.hunk.sides[1] for site in sites) and _are_similar(lost, new)
     if any(site.alignment.has_remains() for site in (nearby if new else sites)):
         return True
-    return same_error_class and (not new or bool(nearby) or len(sites) < len(lost))
+    if new and not _texts(new, 0) and not _texts(lost, 1):
+        return False  # one bug added lines, and the other took some away
+    is_alike = same_error_class or (same_statement and bool(_texts(lost, 1) & _texts(new, 1)))
+    return is_alike and (not new or bool(nearby) or len(sites) < len(lost))
 
 
 def words_of(hunks: Iterable[Hunk]) -> set[str]:
@@ -115,6 +125,10 @@ def words_of(hunks: Iterable[Hunk]) -> set[str]:
         failing, cured = ({name.strip(".=") for name in names_in(side)} for side in hunk.sides)
         words |= failing ^ cured
     return words
+
+
+def _texts(hunks: Iterable[Hunk], side: int) -> set[str]:
+    return {line.text.strip() for hunk in hunks for line in hunk.sides[side] if line.is_code}
 
 
 def _are_similar(*cures: Iterable[Hunk]) -> bool:

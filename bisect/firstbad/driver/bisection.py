@@ -14,7 +14,7 @@ from firstbad.envs.recipe import Recipe
 from firstbad.observe.observation import Contradiction, Observation
 from firstbad.observe.shortcuts import Misled, Shortcut, Shortcuts
 from firstbad.outcome import Direction, Outcome, Status
-from firstbad.result import Boundary, Change
+from firstbad.result import Boundary, Change, Check
 from firstbad.search import Answer, Graph, Judgement, Search
 from firstbad.search.terms import sides
 
@@ -66,19 +66,45 @@ class Bisection:
             return None
         if answer.direction is None:
             raise self._session.certainty.undecided()
+        if hiding := self._hiding(answer):
+            return self._break_of(hiding, answer.candidates[-1], trusting)
         last = answer.after or answer.candidates[-1]
         old_side, new_side = sides(self._space.fix)
         old = self._at(answer.before, old_side) if answer.before else None
         new = self._at(last, new_side)
-        reworded = self._at(answer.error_changed_at, Outcome.FAILURE) if answer.error_changed_at else None
         boundary = Boundary(answer.before, answer.after, answer.candidates, answer.error_changed_at)
         failing = (each for each in self._observed.values() if each.outcome == Outcome.FAILURE)
         ends = (old or next(failing), new) if self._space.fix else (new, old)
-        return Pair(*ends, answer.direction, boundary, answer.confidence or self._confidence, reworded)
+        return Pair(*ends, answer.direction, boundary, answer.confidence or self._confidence)
+
+    def _hiding(self, answer: Answer) -> Observation | None:
+        """Return the oldest candidate that fails another way between the last pass and the failure."""
+        certainty = self._session.certainty
+        if (
+            self._space.looks_behind
+            and certainty.steady
+            and certainty.proves
+            and answer.direction == Direction.BROKE
+        ):
+            observed = filter(None, map(self._observed.get, answer.candidates))
+            return next((seen for seen in observed if seen.outcome == Outcome.ANOTHER), None)
+        return None
+
+    def _break_of(self, hiding: Observation, shown: str, trusting: Shortcuts | None) -> Pair | None:
+        """Find where the other error came. Undoing it tells whether it is the bug that `shown` has."""
+        session = self._session.following(hiding)
+        search = Bisection(session, replace(self._space, later_candidates=lambda after: ()))
+        for name, judgement in self._assumed.items():
+            was_failure = judgement.outcome == Outcome.FAILURE
+            search.assume(name, replace(judgement, outcome=Outcome.ANOTHER) if was_failure else judgement)
+        search.know(*(seen.judged_by(session.prober.criterion) for seen in self._observed.values()))
+        pair = search.run(trusting=trusting)
+        assert pair and pair.boundary
+        return replace(pair, boundary=replace(pair.boundary, error_changed_at=shown))
 
     def _recall(self) -> None:
         """A search that turned flaky goes on with the runs already made."""
-        ran = {step.candidate for step in self._session.journal.steps if not self._session.certainty.steady}
+        ran = {seen.name for seen, _ in self._session.prober.observed if not self._session.certainty.steady}
         for name in filter(ran.__contains__, self._space.parents):
             self.know(*self._session.prober.recalled(self._space.candidate(name)))
 
@@ -105,8 +131,9 @@ class Bisection:
                 stragglers=_STRAGGLERS,
             )
             answer = self._search.answer()
-            if not self._session.certainty.steady:
-                return answer  # its runs were all real, and were repeated until it was sure
+            # A flaky search's runs were all real, and were repeated until it was sure.
+            if not self._session.certainty.steady or self._hiding(answer):
+                return answer
             if trusting is None and not self._unbuilt(answer):
                 self._lookahead.expect(filter(None, (answer.after, answer.before)))
             if not self._came_back(answer):
@@ -144,7 +171,7 @@ class Bisection:
         """A break counts only if no pass follows it."""
         if self._space.fix or not answer.after:
             return False
-        later = self._space.second_thoughts(answer.error_changed_at or answer.after)
+        later = self._space.later_candidates(answer.after)
         names = [name for name in later if name not in self._observed and name not in self._assumed]
         jobs = self._session.scheduler.jobs()
         for start in range(0, len(names), jobs):
@@ -152,8 +179,8 @@ class Bisection:
             self.know(*observations)
             if passing := [each for each in observations if each.outcome == Outcome.PASS]:
                 self._session.journal.note(
-                    f"The failure came, went and came back: {self._space.candidate(answer.after).label} "
-                    f"has it, and {passing[-1]}. The answer is its last coming."
+                    f"The bug was fixed and came back: {self._space.candidate(answer.after).label} "
+                    f"has it, and {passing[-1]}. This is the latest time."
                 )
                 return True
         return False
@@ -198,14 +225,15 @@ class Bisection:
 
 def confirmed(session: Session, pair: Pair, package: str) -> tuple[Pair, Change]:
     """The pair after the real runs that it still lacks, and a change that says what they were."""
-    certainty, every = session.certainty, (pair.failing, pair.other, pair.reworded)
+    certainty, every = session.certainty, (pair.failing, pair.other)
     due = [each for each in every if each and not each.confirmed and certainty.steady]
     runs = _confirming(
         session, lambda each: certainty.confirm(session.prober, each.candidate, each, each.outcome), due
     )
     done = dict(zip(map(id, due), runs, strict=True))  # the sides of a swap have one name
-    other, reworded = (done.get(id(each), each) for each in every[1:])
-    pair = replace(pair, failing=done.get(id(pair.failing), pair.failing), other=other, reworded=reworded)
+    pair = replace(
+        pair, failing=done.get(id(pair.failing), pair.failing), other=done.get(id(pair.other), pair.other)
+    )
     if pair.other and pair.confidence is None and (pair.neighbours or not session.settings.metric):
         (failing, other), sure = _repeated(session, pair.failing, [pair.other])
         pair = replace(pair, failing=failing, other=other, confidence=sure)
@@ -215,7 +243,8 @@ def confirmed(session: Session, pair: Pair, package: str) -> tuple[Pair, Change]
     confidence = pair.confidence if short or not certainty.steady else None
     exact = bool(pair.boundary and pair.boundary.after)
     words = certainty.words(pair.sides, exact=exact, doubt=None if confidence is None else 1 - confidence)
-    return pair, Change(package, pair.direction, confidence=confidence, shift=shift, confirmation=words)
+    change = Change(package, pair.direction, confidence=confidence, shift=shift, confirmation=words)
+    return pair, replace(change, checks=(Check("boundary", "held", words),))
 
 
 def _repeated(

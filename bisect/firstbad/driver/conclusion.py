@@ -18,6 +18,8 @@ UNFIXED = "No later release passes."
 
 
 def conclude(session: Session, known: Finding, stored: Result | None) -> Result:
+    for note in known.all_notes:
+        session.journal.note(note)
     changes = tuple(_with_stored_commit(session, each, stored) for each in known.answers)
     if known.doubts and not changes:
         return unanswered(session, *known.doubts)
@@ -56,13 +58,9 @@ def _with_stored_commit(session: Session, finding: Finding, stored: Result | Non
     new = finding.change
     assert new
     for old in stored.changes if stored and finding.unreachable else ():
-        if old.commit and (old.package, old.direction, old.release) == (
-            new.package,
-            new.direction,
-            new.release,
-        ):
+        if old.commit and replace(old, commit=None).place == new.place:
             session.journal.note("The commit is from an earlier search, which found the same releases.")
-            return replace(old, carried_over=True)
+            return replace(old, carried_over=True, checks=new.checks)
     return new
 
 

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 
 from firstbad.driver.expense import too_dear
 from firstbad.driver.session import Session
-from firstbad.driver.space import DEAR, Space
+from firstbad.driver.space import EXPENSIVE, Space
 from firstbad.observe.observation import Observation
 from firstbad.observe.shortcuts import Shortcut
 from firstbad.search import Search
@@ -53,7 +53,9 @@ class Lookahead:
         return Shortcut.PARALLEL in self._session.shortcuts and not self._session.runner.description.remote
 
     def _start(self, names: Iterable[str], most: int = _MOST_AT_ONCE) -> None:
-        cheap = [name for name in names if name not in self._tasks and self._space.costs.get(name, 1) < DEAR]
+        cheap = [
+            name for name in names if name not in self._tasks and self._space.costs.get(name, 1) < EXPENSIVE
+        ]
         self._tasks |= {name: self._session.scheduler.start(self._prepare, name) for name in cheap[:most]}
 
     def _likeliest_pair(self, probes: Sequence[Observation]) -> list[str]:

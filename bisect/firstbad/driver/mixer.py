@@ -7,21 +7,19 @@ from firstbad.envs.recipe import Recipe
 from firstbad.observe.observation import Candidate, Observation
 from firstbad.observe.prober import Prober
 from firstbad.outcome import Outcome
-from firstbad.result import Purpose
 from firstbad.versions.requirements import Pins, differing, mixed, pin
 
 
 class Mixer:
-    def __init__(
-        self, prober: Prober, passing: Observation, failing: Observation, purpose: Purpose = "search"
-    ) -> None:
-        self.prober, self.purpose = prober, purpose
+    def __init__(self, prober: Prober, passing: Observation, failing: Observation) -> None:
+        self.prober = prober
         self.good, self.bad = passing.recipe.versions, failing.recipe.versions
         withheld = {*failing.recipe.indexes.withheld, *passing.recipe.indexes.withheld}
         indexes = replace(failing.recipe.indexes, withheld=tuple(sorted(withheld)))
         self.empty = Recipe(failing.recipe.python, indexes, exact=True, others=failing.commits)
         # A swap test's environments break constraints on purpose, and resolving would undo that.
         self.resolving = failing.recipe.package is None
+        self._patches = failing.recipe.patches
         self._seen = {self._key(self.good): passing, self._key(self.bad): failing}
         self._asked: dict[str, frozenset[str]] = {}
         self.observe = functools.cache(self._observe)
@@ -66,10 +64,14 @@ class Mixer:
         if (key := self._key(versions)) not in self._seen:
             moved = [f"{name} {versions.get(name, 'removed')}" for name in differing(self.good, versions)]
             name = ", ".join(moved) if len(moved) <= 3 else f"{len(moved)} of the changes"
-            self._seen[key] = self.prober.observe(
-                Candidate(name, "packages", replace(self.empty, pins=versions)), self.purpose
-            )
+            self._seen[key] = self.prober.observe(Candidate(name, "packages", self._recipe(versions)))
         return self._seen[key]
 
     def _key(self, versions: Pins) -> str:
-        return replace(self.empty, pins=versions).key
+        return self._recipe(versions).key
+
+    def _recipe(self, versions: Pins) -> Recipe:
+        patched = {
+            name: patch for name, patch in self._patches.items() if versions.get(name) == self.bad.get(name)
+        }
+        return replace(self.empty, pins=versions, patched=patched)

@@ -1,9 +1,11 @@
 """What is known of a package, whatever environment it is put in: its releases and its history."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from firstbad.cause.comparison import Install
 from firstbad.driver.session import Session
 from firstbad.envs.installed import Contents, blob_hash
 from firstbad.envs.recipe import Commit, Recipe, Release, Untestable
@@ -32,6 +34,10 @@ class Project:
         self.address: str | None = None  # its public web address
         # Given a commit and a Python, adds what the project takes from elsewhere than an index.
         self.with_sources: Callable[[Commit, str], Commit] = lambda commit, python: commit
+        # Given a commit and a Python, the environment that it had when it was made, if the project says.
+        self.as_committed: Callable[[str, str], Recipe] | None = None
+        self.has = functools.cache(self._has)
+        self._installs: dict[str, Install] = {}
         self._links: tuple[tuple[str, str], ...] = ()
 
     @classmethod
@@ -52,6 +58,29 @@ class Project:
         contents = self.session.runner.contents(replace(recipe, put_back=None))
         self._links = self._links or contents.urls
         return contents
+
+    def install(self, recipe: Recipe) -> Install:
+        """Return the package's files in an exact recipe, each read when it is first wanted."""
+        if recipe.key not in self._installs:
+            contents, read = self.session.runner.contents(recipe), self.session.runner.read
+            sizes = {path: file.size for path, file in contents.opaque.items()}
+            self._installs[recipe.key] = Install(contents.hashes, functools.partial(read, recipe), sizes)
+        return self._installs[recipe.key]
+
+    def date(self, version: str) -> str | None:
+        """Return the moment of a release or a commit."""
+        if version in self.by_version:
+            return self.by_version[version].uploaded
+        return self.repository.date(version) if self.repository else None
+
+    def _has(self, version: str, earlier: str) -> bool:
+        """Tell whether a release or a commit is another one, or comes after it."""
+        if version in self.by_version and earlier in self.by_version:
+            return self.by_version[version].number >= self.by_version[earlier].number
+        new, old = (self.tagged(name) if name in self.by_version else name for name in (version, earlier))
+        if new and old:
+            return self.history.is_ancestor(old, new)
+        return (self.date(version) or "") >= (self.date(earlier) or "")
 
     @property
     def history(self) -> Repository:

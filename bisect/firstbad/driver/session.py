@@ -17,7 +17,7 @@ from firstbad.observe.criterion import Criterion, Difference, Failure, Metric
 from firstbad.observe.downloads import Downloads
 from firstbad.observe.journal import Journal
 from firstbad.observe.measured import Measured
-from firstbad.observe.observation import Undecided
+from firstbad.observe.observation import Observation, Undecided
 from firstbad.observe.prober import Prober
 from firstbad.observe.program import Program
 from firstbad.observe.runner import Runner
@@ -33,6 +33,7 @@ from firstbad.observe.shortcuts import (
     Shortcuts,
 )
 from firstbad.observe.world import World, open_world
+from firstbad.outcome import Outcome
 from firstbad.store.cache import digest
 
 T = TypeVar("T")
@@ -66,6 +67,20 @@ class Session:
     def judging(self, criterion: Criterion) -> "Session":
         """The same question, with more learnt about its failure."""
         return replace(self, prober=replace(self.prober, criterion=criterion))
+
+    def following(self, seen: Observation) -> "Session":
+        """Return the session in which the error of this observation is the failure."""
+        prober = self.prober
+        if prober.criterion.judge(seen.runs).outcome != Outcome.ANOTHER:
+            return self
+        reported = prober.reported or prober.criterion
+        is_reported = reported.judge(seen.runs).outcome == Outcome.FAILURE
+        criterion = reported if is_reported else reported.following(seen.run)
+        return replace(self, prober=replace(prober, criterion=criterion, reported=reported))
+
+    def noting(self) -> "Session":
+        """Return the same session with notes of its own, which count only if its findings do."""
+        return replace(self, journal=replace(self.journal, notes=[]))
 
     def asking(self, program: Program, criterion: Criterion) -> "Session":
         """Another question, with its own journal. Runs of the same program are only judged again."""

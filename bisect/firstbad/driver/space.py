@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from firstbad.envs.recipe import Recipe
 from firstbad.observe.observation import Candidate
 
-DEAR = 2.0  # a cost from which nothing is fetched on a mere chance
+EXPENSIVE = 2.0  # a cost from which nothing is fetched on a mere chance
 
 
 @dataclass(frozen=True)
@@ -17,9 +17,10 @@ class Space:
     weights: Mapping[str, float] = field(default_factory=dict)
     costs: Mapping[str, float] = field(default_factory=dict)
     # Given a break, later candidates where the bug may have gone before it came back.
-    second_thoughts: Callable[[str], Iterable[str]] = lambda after: ()
+    later_candidates: Callable[[str], Iterable[str]] = lambda after: ()
     # Given a parent and its child, installs of both that need no build. None: everything needs one.
     unbuilt: Callable[[str, str], Mapping[str, Recipe]] | None = None
+    looks_behind: bool = False  # where another error hides a break, find the break of that error
     levels: int = 1  # how many searches, this one included, share the chance of error that is allowed
 
 

@@ -8,15 +8,16 @@ from firstbad.driver.ends.bundled import with_bundled
 from firstbad.driver.ends.older import on_an_older_python
 from firstbad.driver.ends.plan import Plan, check_case, plan_case, plan_sole_package
 from firstbad.driver.ends.settle import settle
-from firstbad.driver.findings import Finding
+from firstbad.driver.findings import Between, Finding, Pair
 from firstbad.driver.levels import LEVELS
 from firstbad.driver.levels.days import NeverPassed
+from firstbad.driver.proof import prove
 from firstbad.driver.session import Session
 from firstbad.observe.observation import NotReproduced, Undecided
 from firstbad.outcome import Status
 from firstbad.result import Result
 
-_DEEPEST = 21  # levels; each move of the blame to another package takes three
+_MOST_PACKAGES = 6  # to which the blame may move, one after another
 
 
 def investigate(session: Session, stored: Result | None = None) -> Result:
@@ -50,16 +51,40 @@ def _tell(session: Session, plan: Plan, stored: Result | None) -> Result:
 
 
 def explain(session: Session, finding: Finding) -> Finding:
-    """Narrow what lies between the pair, and explain each narrower pair in turn."""
+    """Return the finding with all that can be found below it."""
+    return deepen(session, survey(session, finding))
+
+
+def survey(session: Session, finding: Finding) -> Finding:
+    """Return the finding with its proven culprits below it. A dependency is named only by its release."""
+    if finding.between == Between.DEPENDENCY:
+        return finding
+    return prove(session, finding, _narrow) if finding.prove else _narrow(session, finding)
+
+
+def deepen(session: Session, finding: Finding, at_end: Pair | None = None) -> Finding:
+    """Go on into each dependency that is to blame, to its commit and its lines."""
+    at_end = finding.at_end or at_end
+    if finding.between == Between.DEPENDENCY:
+        finding, at_end = _narrow(session, replace(finding, at_end=at_end)), None
+    return replace(finding, below=tuple(deepen(session, below, at_end) for below in finding.below))
+
+
+def _narrow(session: Session, finding: Finding) -> Finding:
+    """Hand the pair to its level, and survey each narrower pair in turn."""
     if finding.between is None:
         return finding
+    level, session = LEVELS[finding.between], session.noting()
     session = session.judging(finding.criterion) if finding.criterion else session
+    if session.certainty.proves:
+        session = session.following(finding.pair.failing)
+        finding = replace(finding, pair=finding.pair.judged_by(session.prober.criterion))
     below = []
     try:
-        if len(finding.lineage) > _DEEPEST:
+        if sum(above.between == Between.PACKAGES for above in finding.lineage) > _MOST_PACKAGES:
             raise Undecided("The blame keeps moving from one package to the next.")
-        for narrower in LEVELS[finding.between](session, finding):
-            below.append(explain(session, replace(narrower, above=finding)))
+        for narrower in level(session, finding):
+            below.append(survey(session, replace(narrower, above=finding)))
     except Undecided as why:
         finding = replace(finding, undecided=why)
-    return replace(finding, below=tuple(below))
+    return replace(finding, below=tuple(below), notes=tuple(session.journal.notes))

@@ -10,8 +10,8 @@ from packaging.requirements import Requirement
 from firstbad.cases.case import Case
 from firstbad.driver.interpreter import choose_pythons, earliest_moment
 from firstbad.driver.project import Project
-from firstbad.driver.repair import Repair
 from firstbad.driver.session import Session
+from firstbad.driver.undo import Revert, Undo
 from firstbad.envs.recipe import Commit, Recipe, Release
 from firstbad.errors import InputError
 from firstbad.index.releases import Published, last_moment
@@ -27,7 +27,8 @@ class Subject:
     project: Project
     held: Recipe  # names the package, but no version of it
     required_by: tuple[str, ...] | None = None  # if the search came to it by way of two environments
-    repairs: tuple[Repair, ...] = ()
+    undos: tuple[Undo, ...] = ()  # earlier culprits, undone in every candidate
+    looks_behind: bool = True  # until another error that hides the failure cannot be undone
     edited: tuple[str, ...] = ()  # requirements whose edit, and no change of its code, is searched for
 
     @classmethod
@@ -46,6 +47,14 @@ class Subject:
     def name(self) -> str:
         return self.project.name
 
+    @property
+    def reverts(self) -> list[Revert]:
+        return [undo for undo in self.undos if isinstance(undo, Revert)]
+
+    @property
+    def stop_at(self) -> str | None:
+        return self.session.settings.stop_at
+
     def holding(self, recipe: Recipe) -> "Subject":
         """The same package, with the pins, the date and the Python of an exact recipe held."""
         return replace(self, held=replace(self.on(recipe.python, recipe.as_of).held, pins=recipe.pins))
@@ -63,12 +72,7 @@ class Subject:
         """`name` is a release's version or a commit's hash."""
         release = self.project.by_version.get(name)
         candidate = self._release(release) if release else self._commit(name)
-        for repair in () if candidate.unfit else self.repairs:
-            candidate = repair.applied(self.session.runner, candidate)
-        return candidate
-
-    def repaired(self, repair: Repair) -> "Subject":
-        return replace(self, repairs=(*self.repairs, repair))
+        return replace(candidate, patches=tuple(undo.patched for undo in self.undos))
 
     def own_day(self, name: str) -> str | None:
         """The moment as of which a candidate's dependencies are its own. None is today."""

@@ -17,14 +17,18 @@ def workaround(session: Session, known: Finding) -> str | None:
         working = [each for each in held if each.outcome == Outcome.PASS]
         return f"{working[-1].recipe.package}=={working[-1].name}" if working else None
     # A bound on a dependency gives up less than one on the package that needs it.
-    for change in sorted(known.changes, key=lambda change: -len(change.required_by)):
+    changes = sorted(known.changes, key=lambda change: -len(change.required_by))
+    bounds: dict[str, str] = {}
+    for change in changes:
         if requirement := _avoiding(change):
-            recipe = session.runner.resolved(
-                _beside(session, known.pair.failing, change.package, requirement)
-            )
-            seen = recipe and session.prober.observe(Candidate(requirement, "packages", recipe), "workaround")
-            if seen and seen.outcome == Outcome.PASS:
-                return requirement
+            bounds.setdefault(change.package, requirement)
+    all_needed = any(check.name == "needed" for change in changes for check in change.checks)
+    for chosen in [bounds] if all_needed else [dict([bound]) for bound in bounds.items()]:
+        advice = " ".join(chosen.values())
+        recipe = session.runner.resolved(_beside(session, known.pair.failing, chosen)) if chosen else None
+        seen = recipe and session.prober.observe(Candidate(advice, "packages", recipe), "workaround")
+        if seen and seen.outcome == Outcome.PASS:
+            return advice
     return None
 
 
@@ -39,12 +43,12 @@ def _avoiding(change: Change) -> str | None:
     return f"{change.package}<{release.after.partition('+')[0]}"
 
 
-def _beside(session: Session, end: Observation, package: str, requirement: str) -> Recipe:
+def _beside(session: Session, end: Observation, bounds: dict[str, str]) -> Recipe:
     """The rest stays as it was, unless the requirement forces a move. What the user chose may not move."""
     bad = end.recipe
-    listed = end.candidate.level == "packages"  # in a file
-    chosen = {bad.package, *(bad.required_by.get(package, ()) if listed else ())}
+    listed = end.candidate.level == "packages" or bool(end.commits)  # in a file, or by a project
+    chosen = {bad.package, *(parent for name in bounds if listed for parent in bad.required_by.get(name, ()))}
     rest = [pin(name, v) if name in chosen or v[0] == "@" else name for name, v in bad.versions.items()]
     stated = () if listed else without(session.case.dependencies, filter(None, [bad.package]))
-    requirements = (*without([*rest, *stated], [package, *end.commits]), requirement)
+    requirements = (*without([*rest, *stated], [*bounds, *end.commits]), *bounds.values())
     return Recipe(bad.python, bad.indexes, requirements, pins=bad.versions, others=end.commits)

@@ -68,12 +68,15 @@ def environment(recipe: Recipe, sharing: Sharing, uv: Uv, bytecode: Bytecode) ->
         if isinstance(source := recipe.source, Laid):
             laid = PutBack(source.files | laid.files, source.blobs | laid.blobs)
             recipe = replace(recipe, source=source.template)
-        template = _install(replace(recipe, put_back=None), sharing, uv, bytecode, held)
-        if not laid.files:
+        plain = replace(recipe, put_back=None, patched={}, on_top=(*recipe.on_top, *recipe.patched))
+        template = _install(plain, sharing, uv, bytecode, held)
+        if not (laid.files or recipe.patched):
             yield template
             return
         copy = _copied(template, held.enter_context(uv.cache.scratch()), recipe.python, link_tree)
         held.enter_context(lay(laid, copy.home, recipe.python, recipe.package or "", bytecode))
+        for name, patch in recipe.patched.items():
+            held.enter_context(lay(patch, copy.site, recipe.python, name, bytecode))
         files = sorted({*template.files, *laid.files})
         yield replace(copy, files=tuple(path for path in files if laid.files.get(path, True)))
 

@@ -103,18 +103,29 @@ class Recipe:
     required_by: dict[str, tuple[str, ...]] = field(default_factory=dict)  # known once resolved
     put_back: PutBack | None = None
     others: dict[str, Commit] = field(default_factory=dict)  # packages besides it that come from commits
+    patched: dict[str, PutBack] = field(default_factory=dict)  # packages besides it, as `put_back` is for it
+    constraints: tuple[str, ...] = ()  # they bound whatever is required, and require nothing
     on_top: tuple[str, ...] = ()  # pins to install in the layer, so that more recipes share a base
 
     @property
     def key(self) -> str:
-        if self.put_back:
-            return digest(replace(self, put_back=None).key, self.put_back.files)
+        if self.put_back or self.patched:
+            return digest(replace(self, put_back=None, patched={}).key, self.written)
         source = self.source and self.source.key
         installed = (self.python, self.indexes.key, self.package, source, self.pins, *self.other_keys)
         if self.exact:
             return digest(installed)
         asked = (self.requirements, self.extras, self.no_deps, self.as_of, self.keep_pins)
-        return digest(installed, *asked, *self.indexes.withheld)
+        return digest(installed, *asked, *self.indexes.withheld, *self.constraints)
+
+    @property
+    def patches(self) -> dict[str, PutBack]:
+        """What is written over each package, the one under test included."""
+        return self.patched | ({self.package or "": self.put_back} if self.put_back else {})
+
+    @property
+    def written(self) -> dict[str, str | None]:
+        return {path: blob for patch in self.patches.values() for path, blob in patch.files.items()}
 
     @property
     def stands_in(self) -> bool:

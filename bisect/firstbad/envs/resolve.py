@@ -108,7 +108,7 @@ def _compile(question: _Question, told: Corrections, uv: Uv, *, offline: bool) -
     inputs = {
         "in.txt": question.wanted,
         "out.txt": [*pinned(recipe.pins), *sorted(told.preferred)],  # uv prefers what is there
-        "constraints.txt": sorted(told.constraints),
+        "constraints.txt": [*sorted(told.constraints), *recipe.constraints],
         "excluded.txt": question.excluded,
     }
     command = [

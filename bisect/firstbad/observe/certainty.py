@@ -29,6 +29,7 @@ class Certainty:
     """For a failure that has been steady so far: one run tells a side, and real runs confirm the boundary."""
 
     steady = True
+    proves = True  # a state either fails or passes, so undoing a culprit shows whether it is one
 
     def belief(self, prober: Prober, levels: int) -> Flaky | None:
         """For a search that shares the allowed chance of error with `levels - 1` others."""
@@ -200,7 +201,7 @@ def _cost(side: Observation) -> float:
 
 
 def _agreement(prober: Prober, sides: Sequence[Observation]) -> Agreement:
-    ends = {s.outcome for s in prober.journal.steps if s.purpose == "end" and FRESH.issuperset(s.shortcuts)}
+    ends = {seen.outcome for seen, purpose in prober.observed if purpose == "end" and seen.shortcuts <= FRESH}
     failures, *passes = map(_repeats, sides)
     return Agreement(failures, min(passes), Outcome.FAILURE in ends, Outcome.PASS in ends)
 

@@ -31,6 +31,10 @@ class Criterion(ABC):
         """The criterion for which this run shows the failure."""
         return self
 
+    def following(self, run: Run) -> "Criterion":
+        """Return the criterion for the other error that this run shows."""
+        return self.learnt(run)
+
     @property
     def error(self) -> str:
         return ""
@@ -69,18 +73,6 @@ class Failure(Criterion):
     @property
     def may_hang(self) -> bool:
         return self.signature in (TIMEOUT, None)
-
-
-@dataclass(frozen=True)
-class Obstacle(Criterion):
-    """An error that is in the way of a failure. It is gone once the script gets as far as that failure."""
-
-    itself: Criterion
-    behind: Criterion
-
-    def judge(self, runs: Sequence[Run]) -> Judgement:
-        gone = self.behind.judge(runs).outcome == Outcome.FAILURE
-        return Judgement(Outcome.PASS) if gone else self.itself.judge(runs)
 
 
 @dataclass(frozen=True)
@@ -152,6 +144,9 @@ class Difference(Criterion):
 
     def learnt(self, run: Run) -> Self:
         return replace(self, shown=self.judge([run]).error)
+
+    def following(self, run: Run) -> Criterion:
+        return Failure(self.source).learnt(run)
 
     @property
     def error(self) -> str:

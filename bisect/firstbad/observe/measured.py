@@ -37,6 +37,7 @@ class OpenMetric(Metric):
 @dataclass(frozen=True)
 class Measured(Certainty):
     metric: Metric
+    proves = False
 
     def calibrate(
         self, prober: Prober, good: Candidate | None, bad: Candidate

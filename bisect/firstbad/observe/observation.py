@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from firstbad.envs.recipe import Commit, Recipe
+from firstbad.envs.recipe import Commit, Recipe, Release
 from firstbad.git.guess import Executed
 from firstbad.observe.criterion import Criterion
 from firstbad.observe.shortcuts import FRESH, REAL, Shortcut, Shortcuts
@@ -23,6 +23,15 @@ class Candidate:
     laid: Callable[[], Recipe | None] | None = None
     unfit: str = ""  # why it cannot be installed here, known without trying
     yanked: bool = False
+    patches: tuple[Callable[[str, Recipe], Recipe], ...] = ()  # each gets its name and its exact recipe
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> "Candidate":
+        """Return the release or the commit that a recipe installs, in just that environment."""
+        if isinstance(recipe.source, Release):
+            return cls(recipe.source.version, "release", recipe)
+        assert isinstance(recipe.source, Commit)
+        return cls(recipe.source.sha, "commit", recipe)
 
     @property
     def label(self) -> str:

@@ -1,5 +1,6 @@
 """Observing a candidate: one program, judged by one criterion, with the shortcuts that the policy allows."""
 
+import contextlib
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -34,6 +35,8 @@ class Prober:
     journal: Journal
     chance: Chance
     seed: str | None = None  # the hash seed, in place of the one that is pinned
+    reported: Criterion | None = None  # while `criterion` follows another error: what steps call the failure
+    observed: list[tuple[Observation, Purpose]] = field(default_factory=list)
     _seconds: list[tuple[float, bool]] = field(default_factory=list)  # of each run that ended; if it passed
     _real_errors: set[str] = field(default_factory=set)  # other failures that a real run has shown too
     _stubborn_errors: set[str] = field(default_factory=set)  # those that other dependencies did not cure
@@ -98,8 +101,8 @@ class Prober:
 
     def recalled(self, candidate: Candidate) -> list[Observation]:
         """Its fresh runs from before the failure proved flaky. They are given once."""
-        ran = self.chance.flaky and any(step.candidate == candidate.name for step in self.journal.steps)
-        recipe = self.runner.resolved(candidate.recipe) if ran else None
+        ran = self.chance.flaky and any(seen.name == candidate.name for seen, _ in self.observed)
+        recipe = self.installable(candidate) if ran else None
         if recipe is None:
             return []
         return [
@@ -107,6 +110,16 @@ class Prober:
             for run, taken in self.chance.samples.take(digest(installed(recipe)))
             if taken <= self.chance.trusted
         ]
+
+    def installable(self, candidate: Candidate, recipe: Recipe | None = None) -> Recipe | None:
+        """Return the exact recipe of a candidate, with its patches; None if it cannot be installed."""
+        with contextlib.suppress(Untestable):
+            recipe = self.runner.resolve(recipe or candidate.recipe)
+            recipe = replace(recipe, put_back=None) if candidate.patches else recipe
+            for patch in candidate.patches:
+                recipe = patch(candidate.name, recipe)
+            return recipe
+        return None
 
     def traced(self, observation: Observation) -> Observation:
         """The observation with the lines that the script executed, which may take another run."""
@@ -155,15 +168,16 @@ class Prober:
             candidate, recipe, tuple(runs), self.criterion.judge(runs), taken, trace=trace
         )
         # The ends run ahead of time, side by side.
-        self.journal.record(
-            observation, purpose, max(seconds, runs[-1].seconds * (Shortcut.STORED not in taken))
-        )
+        seconds = max(seconds, runs[-1].seconds * (Shortcut.STORED not in taken))
+        self.observed.append((observation, purpose))
+        self.journal.record(observation.judged_by(self.reported or self.criterion), purpose, seconds)
         return observation
 
     def attempt(
         self, candidate: Candidate, recipe: Recipe, allowed: Shortcuts, purpose: Purpose
     ) -> Observation:
         started, runs = time.monotonic(), list[Run]()
+        recipe = (self.installable(candidate, recipe) if candidate.patches else None) or recipe
         while not (runs and self.criterion.enough(runs)):
             sample = NEXT if runs or self.every_run_counts or purpose in _FRESH else 0
             exact, run, taken = self.run(recipe, allowed, self._timeout(allowed, purpose), sample)

@@ -162,8 +162,7 @@ class Runner:
 def installed(recipe: Recipe) -> object:
     """The same versions are the same environment, whichever of them is being searched."""
     source = recipe.source.key if isinstance(recipe.source, Commit | Laid) else None
-    put_back = recipe.put_back and recipe.put_back.files
-    return recipe.python, recipe.indexes.key, recipe.versions, source, recipe.other_keys, put_back
+    return recipe.python, recipe.indexes.key, recipe.versions, source, recipe.other_keys, recipe.written
 
 
 class _Company:

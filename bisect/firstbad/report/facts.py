@@ -33,7 +33,9 @@ def of_change(change: Change, details: Details) -> list[Fact]:
         _fact("Chain", [join(" -> ", chain)]),
         _fact("Shift", [_shift(change.shift)] if change.shift else []),
         _fact("Confidence", [sure]),
-        _fact("Confirmed", [change.confirmation]),
+        _fact("Confirmed", [change.confirmation, *_checks(change, "held")]),
+        _fact("Not checked", _checks(change, "not-made")),
+        _fact("Its error", [code(shorten(change.error, _ERROR_LENGTH))]),
         _fact(
             "Range",
             [
@@ -99,6 +101,10 @@ def _fact(label: str, lines: Iterable[str | Phrase | None], follow: bool = False
 
 def _present(*facts: Fact) -> list[Fact]:
     return [fact for fact in facts if fact.lines]
+
+
+def _checks(change: Change, outcome: str) -> list[str]:
+    return [check.reason for check in change.checks if check.outcome == outcome and check.name != "boundary"]
 
 
 def _releases(change: Change) -> Iterator[str]:

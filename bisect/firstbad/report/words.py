@@ -179,7 +179,8 @@ def inferences(change: Change) -> Iterator[Phrase]:
         cause = say(
             first, " fails in the same statement with another error, and this error starts at ", later
         )
-        return say("inferred to be one bug: ", cause)
+        is_proven = any(check.name == "revert" and check.outcome == "held" for check in change.checks)
+        return say("one bug, as one revert cures both: " if is_proven else "inferred to be one bug: ", cause)
 
     if (found := change.release) and found.after and found.error_changed_at:
         yield sentence(say(found.after), say(found.error_changed_at))

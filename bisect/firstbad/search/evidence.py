@@ -127,28 +127,15 @@ class Evidence:
         )
 
     def _error_changed(self, bracket: Bracket, candidates: list[int]) -> Answer | None:
-        """The one inference: a stretch that fails in the failure's own statement is the same bug."""
-        reworded = all_reworded(self.seen, candidates)
-        if not reworded or bracket.direction is Direction.APPEARED:
+        """The one inference: a stretch before a fix that fails in the same statement is the same bug."""
+        if not (self.fix and (reworded := all_reworded(self.seen, candidates))):
             return None
-        if self.fix:
-            still_broken = self.graph.ancestors(reworded).union(reworded)
-            neighbours = (p for p in self.graph.parents[bracket.top] if p not in reworded)
-            exact = still_broken.issuperset(bracket.suspects[:-1]) and all(
-                self._may_be_old(parent, bracket) for parent in neighbours
-            )
-            return self._found(bracket.top, bracket.direction, reworded[0]) if exact else None
-        first, suspects = reworded[0], set(bracket.suspects)
-        if first not in suspects or not self.graph.parents[first]:
-            return None
-        if suspects.intersection(self.graph.parents[first]) or self._doubtful_parents(first, bracket):
-            return None
-        # A branch that does not hold `first` stopped passing for a reason of its own.
-        around = self.graph.marks_around(bracket.suspects, {first: 1})
-        after_first = {node for node, (older, _) in zip(bracket.suspects, around, strict=True) if older}
-        return (
-            self._found(first, bracket.direction, bracket.top) if after_first.issuperset(reworded) else None
+        still_broken = self.graph.ancestors(reworded).union(reworded)
+        neighbours = (p for p in self.graph.parents[bracket.top] if p not in reworded)
+        exact = still_broken.issuperset(bracket.suspects[:-1]) and all(
+            self._may_be_old(parent, bracket) for parent in neighbours
         )
+        return self._found(bracket.top, bracket.direction, reworded[0]) if exact else None
 
     def _below(self, candidates: list[int], bracket: Bracket) -> str | None:
         parents = {parent for node in candidates if node >= 0 for parent in self.graph.parents[node]}

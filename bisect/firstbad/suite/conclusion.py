@@ -4,46 +4,58 @@ import shlex
 from dataclasses import replace
 
 from firstbad.driver.conclusion import conclude
-from firstbad.driver.findings import Finding, Pair
+from firstbad.driver.findings import Finding
 from firstbad.driver.levels.interpreter import PYTHON
 from firstbad.driver.session import Session
 from firstbad.groups import Group, Kind
 from firstbad.observe.observation import Contradiction
 from firstbad.outcome import Status
 from firstbad.result import Change
-from firstbad.suite.blame import beside
+from firstbad.suite.bump import bump
 from firstbad.suite.ends import SHALLOW
 from firstbad.suite.history import History
 from firstbad.suite.junit import SESSION
 from firstbad.suite.red import flaky
+from firstbad.suite.today import is_inert
 
 
 def conclude_group(session: Session, history: History, test: str, known: Finding) -> Group:
     error = session.prober.criterion.error
-    if any(isinstance(why, Contradiction) for why in known.doubts) and not known.changes:
+    contradicts = any(isinstance(why, Contradiction) for why in known.doubts) and not known.changes
+    if contradicts or any(_installs_the_same(history, answer) for answer in known.answers):
         return flaky(test, error)
     if known.pair.other is None:
         notes = _never_passed(history, test)
         return Group((test,), Status.INCONCLUSIVE, Kind.NEVER_PASSED, notes=notes, error=error)
-    result = conclude(session, replace(known, pair=Pair(beside(known.pair.failing), known.pair.other)), None)
+    bumped, result = bump(session, history, known), conclude(session, known, None)
     changes, notes = result.changes, result.notes
+    if bumped := bumped if bumped and bumped.place not in [change.place for change in changes] else None:
+        changes = (bumped, *changes)
     if "::" not in test and result.workaround:
         again = f"firstbad tests --with {shlex.quote(result.workaround)}"
         notes += (f"This kept tests from running at all. To see what else fails, run {again}.",)
-    if any(_is_uncommitted(history, change) for change in result.changes):
+    if any(_is_uncommitted(history, change) for change in changes):
         changes = tuple(replace(c, repository=None) if _is_uncommitted(history, c) else c for c in changes)
         notes += (f"{history.uncommitted:.10} stands for the working tree, and is not in your repository.",)
-    return Group((test,), result.status, _kind(history, known), changes, notes, error, result.workaround)
+    kind = Kind.LOCK if bumped else _kind(history, result.changes)
+    return Group((test,), result.status, kind, changes, notes, error, result.workaround)
 
 
-def _kind(history: History, known: Finding) -> Kind:
-    if not known.changes:
+def _installs_the_same(history: History, answer: Finding) -> bool:
+    """Today's tests run on both, so a commit that changed only tests or docs can have broken nothing."""
+    if not (answer.pair.neighbours and answer.change and answer.change.package == history.name):
+        return False
+    old, new = answer.pair.sides
+    changed = {path for path, _ in history.blobs(old.name).items() ^ history.blobs(new.name).items()}
+    return old.recipe.pins == new.recipe.pins and all(map(is_inert, changed))
+
+
+def _kind(history: History, changes: tuple[Change, ...]) -> Kind:
+    if not changes:
         return Kind.UNKNOWN
-    first, *others = known.changes
+    first = changes[0]
     if first.package != history.name:
         return Kind.PYTHON if first.package == PYTHON else Kind.DEPENDENCY
-    if others:
-        return Kind.LOCK
     return Kind.UNCOMMITTED if _is_uncommitted(history, first) else Kind.COMMIT
 
 

@@ -5,16 +5,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
-from firstbad.driver.findings import Finding, Pair
+from firstbad.driver.findings import Between, Finding, Pair
 from firstbad.driver.session import Session
+from firstbad.driver.story import explain
 from firstbad.groups import Group, Kind
-from firstbad.observe.journal import Journal
 from firstbad.observe.observation import Candidate, Contradiction, Observation
 from firstbad.observe.shortcuts import FRESH
 from firstbad.outcome import Outcome, Status
-from firstbad.result import Purpose
 from firstbad.store.details import save_details
-from firstbad.suite.blame import Blame
 from firstbad.suite.conclusion import conclude_group
 from firstbad.suite.criterion import Pytest
 from firstbad.suite.history import History
@@ -22,18 +20,6 @@ from firstbad.suite.junit import SESSION
 from firstbad.suite.red import Red, flaky
 from firstbad.suite.stepping import step_back
 from firstbad.suite.today import Selection
-
-
-@dataclass
-class _SharedJournal(Journal):
-    """Besides telling one test's search, it keeps the real runs, which say something of every test."""
-
-    real: list[Observation] = field(default_factory=list)
-
-    def record(self, observation: Observation, purpose: Purpose, seconds: float) -> None:
-        super().record(observation, purpose, seconds)
-        if observation.shortcuts <= FRESH:
-            self.real.append(observation)
 
 
 @dataclass(frozen=True)
@@ -71,12 +57,14 @@ class Follower:
             known = session.until_not_misled(functools.partial(self._explain, session, tried))
             group = conclude_group(session, self.history, red.criterion.test, known)
             save_details(session.world.records, session.journal.details())
-            evidence = [*tried, *(side for each in known.walk() for side in each.pair.sides)]
+            observed = [seen for seen, _ in session.prober.observed]
+            self._real[red.selection] += (seen for seen in observed if seen.shortcuts <= FRESH)
+            evidence = [*tried, *(side for finding in known.walk() for side in finding.evidence)]
             alike = [red, *(each for each in others if _fares_alike(each, red, group, evidence))]
             tests = tuple(each.criterion.test for each in alike)
             waiting = [each for each in others if each.criterion.test not in tests]
             # Another test may have taken pytest down before these could run.
-            unrun = any(step.outcome == Outcome.UNTESTABLE for step in session.journal.steps)
+            unrun = any(seen.outcome == Outcome.UNTESTABLE for seen in observed)
             if unrun and group.status != Status.FOUND and len(tests) < len(red.selection.only):
                 waiting[:0] = [replace(each, selection=Selection(tests)) for each in alike]
             else:
@@ -85,11 +73,7 @@ class Follower:
     def _session(self, red: Red) -> Session:
         session = self.history.session.asking(self.program(red.selection), red.criterion)
         # A flaky test discredits shortcuts, which should not slow the others down.
-        policy, journal = replace(session.shortcuts), _SharedJournal(session.journal.emit)
-        journal.real = self._real[red.selection]
-        session = replace(
-            session, journal=journal, prober=replace(session.prober, policy=policy, journal=journal)
-        )
+        session = replace(session, prober=replace(session.prober, policy=replace(session.shortcuts)))
         session.journal.held = self.bad.recipe
         test = red.criterion.test
         session.journal.stage(f"Following {'the start of pytest' if test == SESSION else test}")
@@ -104,7 +88,8 @@ class Follower:
             return Finding(Pair(bad, None), None, undecided=Contradiction())
         for seen in self._earlier(session):
             if seen.outcome == Outcome.PASS:
-                return Blame(session, self.history).explain(Pair(bad, seen))
+                subject = self.history.subject(session, replace(bad.recipe, keep_pins=True))
+                return explain(session, Finding(Pair(bad, seen), Between.STATES, subject, prove=True))
             tried.append(seen)
         return Finding(Pair(bad, None), None)
 

@@ -7,11 +7,14 @@ from firstbad.driver.levels.interpreter import older_pythons
 from firstbad.driver.session import Session
 from firstbad.envs.recipe import Recipe
 from firstbad.observe.observation import Observation
+from firstbad.outcome import Outcome
+from firstbad.search import Graph, Judgement, Search
 from firstbad.suite.ends import of_its_day, sha_of
 from firstbad.suite.history import History
 from firstbad.versions.moments import end_of_day, shifted
 
-_UNCLEAR_IN_A_ROW = 3  # then the test is newer than the code that it would be run on
+_BAD_END, _UNTESTABLE = "the bad end", Judgement(Outcome.UNTESTABLE)
+_UNTESTABLE_IN_A_ROW = 3  # then older commits no longer install
 _DAYS_BACK = (2, 8, 30, 180, 730)
 _OLDER_PYTHONS = 2
 
@@ -25,28 +28,20 @@ def step_back(session: Session, history: History, bad: Recipe) -> Iterator[Obser
 def _commits(session: Session, history: History, bad: Recipe) -> Iterator[Observation]:
     """In growing strides, each commit with the dependencies that it had when it was made."""
     line = [sha for sha in history.repository.first_parents(sha_of(bad)) if sha != history.uncommitted]
-
-    def observe(back: int) -> Observation:
-        candidate = of_its_day(history, line[back], bad.python)
-        todays = history.holding(line[back], bad).recipe  # in case its own no longer install
-        return session.prober.observe(replace(candidate, own_day=todays if back else None), "end")
-
-    def too_old(seen: Observation) -> bool:
-        return seen.unclear and not seen.judgement.reworded
-
+    search, unclear = Search(Graph.line([*reversed(line), _BAD_END])), 0
+    search.record(_BAD_END, Judgement(Outcome.FAILURE))
     session.journal.stage("Stepping back, with the dependencies of each commit's day")
-    failing, unclear = -1, list[int]()
-    strides = [0, *(2**n for n in range(len(line).bit_length() + 1))] if line else []
-    for back in dict.fromkeys(min(stride, len(line) - 1) for stride in strides):
-        yield (seen := observe(back))
-        failing, unclear = (failing, [*unclear, back]) if too_old(seen) else (back, [])
-        if len(unclear) == _UNCLEAR_IN_A_ROW:
-            break
-    # A stride may have passed over the time when the test worked.
-    while unclear and unclear[0] - failing > 1:
-        middle = (failing + unclear[0]) // 2
-        yield (seen := observe(middle))
-        failing, unclear = (failing, [middle]) if too_old(seen) else (middle, unclear)
+    while proposed := search.propose():
+        sha = proposed[0]
+        todays = history.holding(sha, bad).recipe if sha != line[0] else None  # if its own no longer install
+        candidate = replace(of_its_day(history, sha, bad.python), own_day=todays)
+        yield (seen := session.prober.observe(candidate, "end"))
+        # With today's dependencies, a failure says nothing about how it was then.
+        is_blind = seen.outcome == Outcome.UNTESTABLE or seen.of_own_day
+        search.record(sha, _UNTESTABLE if is_blind else seen.judgement)
+        unclear = unclear + 1 if is_blind else 0
+        for older in line[line.index(sha) :] if unclear == _UNTESTABLE_IN_A_ROW else ():
+            search.record(older, _UNTESTABLE)
 
 
 def _surroundings(session: Session, history: History, bad: Recipe) -> Iterator[Observation]:

@@ -26,7 +26,12 @@ def baseline_of(stored: Result, package: str, newest: Version) -> Baseline:
     """
     traced = any(change.noticed and change.direction != Direction.FIXED for change in stored.changes[-1:])
     silent = {Outcome.UNTESTABLE} if traced else {Outcome.UNTESTABLE, Outcome.ANOTHER}
-    known = [_of_step(stored, step) for step in stored.steps if _speaks_for(step, package)]
+    # A search that did not reproduce the failure has tried other Pythons too.
+    steps = (step for step in stored.steps if step.purpose != "end" or stored.python in ("", step.python))
+    steps = (
+        step for step in steps if stored.status != Status.NOT_REPRODUCED or step.purpose != "confirmation"
+    )
+    known = [_of_step(stored, step) for step in steps if _speaks_for(step, package)]
     if last := stored.newest:
         same = [each for each in known if (each.name, each.outcome) == (last.version, last.outcome)]
         known.append(same[-1] if same else Baseline(last.version, last.outcome))

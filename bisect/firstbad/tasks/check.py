@@ -8,7 +8,7 @@ from firstbad.driver.conclusion import UNFIXED, is_exact
 from firstbad.driver.ends.faults import TYPOS, script_fault
 from firstbad.driver.ends.outputs import comparing_with
 from firstbad.driver.ends.question import requirements_of
-from firstbad.driver.ends.versions import place_after, read_end, releases_with
+from firstbad.driver.ends.versions import line_between, read_end
 from firstbad.driver.findings import Between, Finding, Pair
 from firstbad.driver.interpreter import choose_pythons
 from firstbad.driver.levels.interpreter import PYTHON
@@ -19,7 +19,7 @@ from firstbad.envs.recipe import Recipe
 from firstbad.errors import FirstbadError, InputError, UnreachableError
 from firstbad.index.releases import candidates_among
 from firstbad.observe.criterion import Failure
-from firstbad.observe.observation import Candidate, Observation, Undecided
+from firstbad.observe.observation import Candidate, Observation
 from firstbad.outcome import Direction, Outcome, Status
 from firstbad.probe.signature import Signature, signature_of
 from firstbad.result import Change, Newest, Result
@@ -176,19 +176,16 @@ def _as_it_was(subject: Subject, baseline: Baseline) -> Candidate:
 
 def _search(session: Session, subject: Subject, failing: Observation, other: Observation) -> Finding:
     """The boundary of the failure that `failing` shows, on the way to `other`, which is older or newer."""
-    journal, first, foreign = session.journal, len(session.journal.steps), failing.outcome == Outcome.ANOTHER
-    if foreign:  # an error, even in a case that compares outputs
-        session = _looking_for(session, None)
-    session = session.judging(session.prober.criterion.learnt(failing.run))
-    failing, other = (each.judged_by(session.prober.criterion) for each in (failing, other))
-    try:
-        known = explain(session, _difference(session, subject, failing, other))
-    finally:
-        # In the result, "the failure" stays the case's own.
-        journal.steps[first:] = (
-            replace(step, outcome=Outcome.ANOTHER) if foreign and step.outcome == Outcome.FAILURE else step
-            for step in journal.steps[first:]
-        )
+    journal, foreign = session.journal, failing.outcome == Outcome.ANOTHER
+    session = (
+        session.following(failing)
+        if foreign
+        else session.judging(session.prober.criterion.learnt(failing.run))
+    )
+    pair = Pair(failing, other).judged_by(session.prober.criterion)
+    known = explain(session, _question(session, subject, pair))
+    for note in known.all_notes:
+        journal.note(note)
     for why in known.doubts:
         journal.note(f"{'More is not known' if known.changes else 'No culprit is named'}. {why}")
     for change in known.changes:
@@ -197,42 +194,30 @@ def _search(session: Session, subject: Subject, failing: Observation, other: Obs
     return known
 
 
-def _difference(session: Session, subject: Subject, failing: Observation, other: Observation) -> Finding:
-    """The package, if it alone makes the difference, and otherwise the whole environment."""
-    line, pair = _line(subject, failing.name, other.name), Pair(failing, other)
-    old, new = sorted((failing, other), key=lambda each: line.index(each.name))
-    if old.name != new.name:
-        subject = subject.holding(new.recipe)
-        still = replace(subject.candidate(old.name), own_day=old.recipe)
-        if (held := session.certainty.decide(session.prober, still, "end")).outcome == old.outcome:
-            pair = Pair(held, new, Direction.FIXED) if old is failing else Pair(new, held)
-            return Finding(pair, Between.RELEASES, subject, line)
-    if other.outcome != Outcome.PASS:
+def _question(session: Session, subject: Subject, pair: Pair) -> Finding:
+    """Ask what differs between a pass and a failure, or else for a fix between two failures."""
+    if pair.passing:
+        return Finding(pair, Between.STATES, subject, prove=True)
+    old, new = pair.failing, pair.other
+    if new is None or old.name == new.name:
         return Finding(pair, None)
-    if (python := failing.recipe.python) != other.recipe.python:
-        why = f"It fails on Python {python} and passes on {other.recipe.python}; "
-        why += "try firstbad sweep --over python."
-    else:
-        return Finding(pair, Between.PACKAGES, subject)
-    return Finding(pair, None, undecided=Undecided(why))
-
-
-def _line(subject: Subject, *ends: str) -> tuple[str, ...]:
-    """The releases from one end to the other. An end that is a commit is the older one."""
-    names = releases_with(subject.project, ends)
-    for sha in (end for end in ends if end not in names):
-        names.insert(min(place_after(subject.project, names, sha), len(names) - 1), sha)
-    places = sorted(map(names.index, ends))
-    return tuple(names[places[0] : places[-1] + 1])
+    subject = subject.holding(new.recipe)
+    held = session.certainty.decide(
+        session.prober, replace(subject.candidate(old.name), own_day=old.recipe), "end"
+    )
+    between = Between.RELEASES if held.outcome == Outcome.FAILURE else None
+    return Finding(
+        Pair(held, new, Direction.FIXED), between, subject, line_between(subject.project, old.name, new.name)
+    )
 
 
 def _with_news(
     result: Result, added: Sequence[Change], after: Observation, notes: Sequence[str], *, partial: bool
 ) -> Result:
-    def place(change: Change) -> object:
-        return change.package, change.direction, change.release or change.commit
-
-    changes = (*result.changes, *(new for new in added if place(new) not in map(place, result.changes)))
+    changes = (
+        *result.changes,
+        *(new for new in added if new.place not in [old.place for old in result.changes]),
+    )
     outdated = {UNFIXED} if after.outcome == Outcome.PASS or added else set()
     kept = tuple(note for note in dict.fromkeys([*result.notes, *notes]) if note not in outdated)
     result = replace(result, changes=changes, notes=kept)

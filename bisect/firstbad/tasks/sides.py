@@ -44,7 +44,7 @@ def _beside(result: Result, change: Change) -> Iterator[Step]:
             step
             for step in reversed(result.steps)
             if (step.package, step.candidate) == (change.package, name) and step.purpose != "swap"
-            if step.outcome != Outcome.UNTESTABLE
+            if step.outcome != Outcome.UNTESTABLE and not step.repaired
         ]
         # Where the failure is flaky, the failing side passes too.
         flaky = [step for step in steps if change.confidence and step.outcome == Outcome.FAILURE]

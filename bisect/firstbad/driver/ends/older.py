@@ -33,7 +33,7 @@ def on_an_older_python(session: Session, plan: Plan, known: Finding) -> Plan | N
 
 
 def _oldest_untestable(session: Session, subject: Subject, known: Finding) -> str | None:
-    untestable = {step.candidate for step in session.journal.steps if step.outcome == Outcome.UNTESTABLE}
+    untestable = {seen.name for seen, _ in session.prober.observed if seen.outcome == Outcome.UNTESTABLE}
     boundaries = (each.release for each in known.changes if each.package == subject.name and each.release)
     hiding = (name for boundary in boundaries for name in boundary.candidates)
     return next((name for name in hiding if name in untestable or subject.unfit(name)), None)

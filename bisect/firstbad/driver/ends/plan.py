@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from firstbad.driver.ends.question import ends_are_environments, package_of, requirements_of
 from firstbad.driver.ends.snapshots import read_snapshot, snapshot_attempts, snapshot_candidate
-from firstbad.driver.ends.versions import End, date_of, default_bad, line_up, read_end, release_at
+from firstbad.driver.ends.versions import End, default_bad, line_up, read_end, release_at
 from firstbad.driver.interpreter import choose_pythons, earliest_moment
 from firstbad.driver.project import Project
 from firstbad.driver.session import Session
@@ -120,7 +120,7 @@ def attempts_at(subject: Subject, bad: End, good: End | None) -> list[Candidate]
     """Ways to install the bad end, best first."""
     project, session = subject.project, subject.project.session
     ends = [end.name for end in (bad, good) if end]
-    since = min((date for name in ends if (date := date_of(project, name))), default=None)
+    since = min((date for name in ends if (date := project.date(name))), default=None)
     if since and not good and session.settings.find != "fix":
         since = shifted(since, days=-365)  # the search will step back
     needed = [release for name in ends if (release := release_at(project, name))]

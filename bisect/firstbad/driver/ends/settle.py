@@ -125,7 +125,7 @@ def _first_finding(session: Session, plan: Plan, ends: Pair, before: list[Observ
         f"{bad.candidate.label} passes with the dependencies of its day, and fails only with "
         "today's. If this is not the error that you meant, give --match."
     )
-    return Finding(Pair(bad, passed[0]), Between.PACKAGES, subject)
+    return Finding(Pair(bad, passed[0]), Between.STATES, subject, prove=True)
 
 
 def _forks_from_the_start(session: Session, recipe: Recipe) -> Shortcuts:

@@ -103,7 +103,7 @@ def line_up(project: Project, good: End | None, bad: End) -> tuple[str, ...]:
         commits.reverse()
     elif len(commits) == 2 and not repository.is_ancestor(*commits):
         commits.sort(key=repository.date)
-    places = [place_after(project, names, sha) for sha in commits]
+    places = [_place_after(project, names, sha) for sha in commits]
     # Ends that are both commits ask about history, not about the releases between them.
     names[places[0] : max(places)] = commits
     if names[-1] == bad.name and (head := repository.resolve("HEAD")) not in (None, *names):
@@ -111,7 +111,18 @@ def line_up(project: Project, good: End | None, bad: End) -> tuple[str, ...]:
     return tuple(names)
 
 
-def place_after(project: Project, names: Sequence[str], sha: str) -> int:
+def line_between(project: Project, good: str, bad: str) -> tuple[str, ...]:
+    """Return the releases from one version to the other. Beside a release, a commit is the older one."""
+    if not project.by_version.keys() & {good, bad}:
+        return good, bad
+    names = releases_with(project, [good, bad])
+    for sha in {good, bad} - set(names):
+        names.insert(min(_place_after(project, names, sha), len(names) - 1), sha)
+    first, last = sorted(map(names.index, (good, bad)))
+    return tuple(names[first : last + 1])
+
+
+def _place_after(project: Project, names: Sequence[str], sha: str) -> int:
     """A release is uploaded after its commit, so a commit comes after the releases that it is newer than."""
     release = release_at(project, sha)
     older = [
@@ -124,10 +135,4 @@ def release_at(project: Project, name: str) -> Published | None:
     if name in project.by_version:
         return project.by_version[name]
     stable = candidates_among(project.releases, pre=False)
-    return newest_at(stable, date_of(project, name) or "")
-
-
-def date_of(project: Project, name: str) -> str | None:
-    if name in project.by_version:
-        return project.by_version[name].uploaded
-    return project.repository.date(name) if project.repository else None
+    return newest_at(stable, project.date(name) or "")

@@ -69,7 +69,7 @@ class _CommitSearch:
         recipe = new.observation.recipe
         pins = (old.observation.recipe.pins if old else {}) | recipe.pins
         pins = mixed(pins, old.observation.recipe.pins, subject.edited) if old else pins
-        self._first_step = len(session.journal.steps)
+        self._first_run = len(session.prober.observed)
         self.subject = subject.holding(replace(recipe, pins=pins))
         self.imported = frozenset(path for side in self.sides for path in side.observation.run.imported)
         # A crash or a hang leaves no list of imports, and then anything may have been loaded.
@@ -84,17 +84,15 @@ class _CommitSearch:
     def candidate(self, sha: str) -> Candidate:
         self._mind_failed_builds()
         candidate = self.subject.candidate(sha)
-        if self.subject.edited or self.subject.repairs:  # neither shows in files laid over another install
+        if self.subject.edited:  # that does not show in files laid over another install
             return candidate
         assert isinstance(candidate.recipe.source, Commit)
         return replace(candidate, laid=functools.partial(self.unbuilt.recipe, candidate.recipe.source))
 
     def _mind_failed_builds(self) -> None:
         """Builds that fail alike may be a stretch. If the two sides do not build either, none will."""
-        steps = self.session.journal.steps[self._first_step :]
-        failed = Counter(
-            error for _, error in {(s.candidate, s.error) for s in steps if s.error.startswith(NO_BUILD)}
-        )
+        errors = {seen.name: seen.error for seen, _ in self.prober.observed[self._first_run :]}
+        failed = Counter(error for error in errors.values() if error.startswith(NO_BUILD))
         sides = (self.subject.candidate(side.sha).recipe for side in self.sides)
         for error, count in failed.most_common(1):
             if count >= _FAILED_ALIKE and not any(map(self.session.runner.resolved, sides)):
@@ -141,8 +139,9 @@ class _CommitSearch:
             candidate=functools.cache(self.candidate),
             fix=self.fix,
             weights=weigh(self.repository, tip, floor, self._clues(len(graph))) if guessing else {},
-            second_thoughts=functools.cache(functools.partial(self._undoing, graph)),
+            later_candidates=functools.cache(functools.partial(self._undoing, graph)),
             unbuilt=functools.cache(self.unbuilt.whole) if self._trees_will_do() else None,
+            looks_behind=self.subject.looks_behind,
             levels=2 if any(side.sha != side.observation.name for side in self.sides) else 1,
         )
         bisection = Bisection(self.session, space)
@@ -163,7 +162,7 @@ class _CommitSearch:
 
     def _trees_will_do(self) -> bool:
         subject, session = self.subject, self.session
-        plain = not (subject.edited or subject.repairs or (session.settings.build and subject.project.own))
+        plain = not (subject.edited or (subject.session.settings.build and subject.project.own))
         return plain and Shortcut.LAID in session.shortcuts and bool(self.unbuilt.releases)
 
     def _is_old(self, sha: str) -> bool:
@@ -218,7 +217,7 @@ def _mind_the_build(session: Session, subject: Subject, new: Side) -> None:
         f"perhaps {seconds / 60:.0f} minutes on this machine, and the search needs several."
     )
     asked_for = (
-        session.settings.stop_at == "commit" or session.settings.build or new.observation.name == new.sha
+        subject.stop_at == "commit" or subject.session.settings.build or new.observation.name == new.sha
     )
     if seconds > _TOO_LONG_BUILD and not asked_for:
         raise NoCommit(f"{cost} Pass --stop-at commit to go ahead.")

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from firstbad.cause.commits import commit_that_brought
-from firstbad.cause.comparison import Install
 from firstbad.cause.find import Finder, Found, Side
 from firstbad.cause.hunks import carried_to
 from firstbad.cause.mixtures import Budget, Mixture, Tried
@@ -25,23 +24,23 @@ from firstbad.system.redact import redact
 RUNS, SECONDS = 44, 240
 
 
-class Inside:
+class CauseSearch:
     """What differs between the two installs of a pair."""
 
     def __init__(self, session: Session, subject: Subject, pair: Pair) -> None:
         assert pair.other
-        criterion = session.prober.criterion
-        # Where two errors were taken for one bug, this boundary has the earlier one.
-        if criterion.judge(pair.failing.runs).outcome is not Outcome.FAILURE:
-            session = session.judging(criterion.learnt(pair.failing.run))
         self._session, self._subject, self._pair = session, subject, pair
         self._sides = pair.failing, pair.other
         self._allowed = session.shortcuts.allowed("cause", "cause")
         self._forks_work = False
 
+    @property
+    def is_done(self) -> bool:
+        return "found" in vars(self)
+
     @functools.cached_property
     def finder(self) -> Finder:
-        session, insists = self._session, self._session.settings.stop_at == "cause"
+        session, insists = self._session, self._subject.stop_at == "cause"
         failing, passing = (self._side(each) for each in self._sides)
         budget = Budget() if insists else Budget(RUNS, SECONDS)
         return Finder(
@@ -53,7 +52,7 @@ class Inside:
         session = self._session
         runs = session.runner.runs
         session.journal.stage(f"Searching the files of {change.package} for the cause")
-        found = self.search()
+        found = self.found
         if found is None:
             return None
         cause = found.cause
@@ -65,14 +64,15 @@ class Inside:
                 session.journal.patches[key] = patch
         return replace(found, cause=replace(cause, runs=session.runner.runs - runs))
 
-    def search(self) -> Found | None:
+    @functools.cached_property
+    def found(self) -> Found | None:
         if not self._pair.passing:
             return self.finder.compiled_only()
         found = self.finder.cause()
         if found.misled and self._allowed:
             self._allowed = REAL
             del self.finder
-            return self.search()
+            return self.found
         return found
 
     def _commit(self, found: Found, change: Change) -> str | None:
@@ -102,15 +102,12 @@ class Inside:
             pair = Pair(
                 self._session.prober.observe(bad, "cause"), self._session.prober.observe(good, "cause")
             )
-            again = Inside(self._session, self._subject, pair).search() if pair.passing else None
+            again = CauseSearch(self._session, self._subject, pair).found if pair.passing else None
             cure = again.cure if again and again.parts else None
         return Patch(bad.label, cure.patch(), cure.is_text) if cure else None
 
     def _side(self, seen: Observation) -> Side:
-        runner, recipe = self._session.runner, seen.recipe
-        contents = runner.contents(recipe)
-        sizes = {path: each.size for path, each in contents.opaque.items()}
-        install = Install(contents.hashes, functools.partial(runner.read, recipe), sizes)
+        recipe, install = seen.recipe, self._subject.project.install(seen.recipe)
         return Side(install, self._traced(seen), functools.partial(self._run, recipe))
 
     def _traced(self, seen: Observation) -> Run:

@@ -1,15 +1,12 @@
 """From a boundary between releases to its commit. If the commits cannot answer, the releases' stands."""
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
 from firstbad.driver.bisection import confirmed
-from firstbad.driver.checks.held import cleared
-from firstbad.driver.checks.hidden import is_hidden, see_through
-from firstbad.driver.ends.versions import releases_with
 from firstbad.driver.findings import Between, Finding, Pair
 from firstbad.driver.levels.ancestry import search_commits
+from firstbad.driver.levels.held import cleared
 from firstbad.driver.levels.requirements import swap
 from firstbad.driver.levels.sides import NoCommit, place_sides
 from firstbad.driver.session import Session
@@ -41,44 +38,22 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
 def _commit(session: Session, finding: Finding) -> Finding:
     releases, subject = finding.pair, finding.subject
     assert subject
-    if session.settings.stop_at == "release":
+    if subject.stop_at == "release":
         raise NoCommit("Commits were not searched (--stop-at release).")
     if releases.other is None and releases.of_releases:
         raise NoCommit("No older release works; to search the commits before them, give --good REF.")
-    sides, judging = place_sides(subject.project, releases.sides), session
-    if releases.reworded:  # the commits here show the error that their releases show
-        judging = session.judging(session.prober.criterion.learnt(releases.failing.run))
-    judged = [side.judged_by(judging.prober.criterion) for side in sides] if releases.reworded else sides
-    pair, origin = search_commits(judging, subject, judged, fix=releases.fix)
-    _check_culprit(judging, pair, releases)
-    within = finding.within or releases
-    if releases.reworded and not releases.fix and pair.neighbours:
-        later = [sides[-1], *place_sides(subject.project, [releases.reworded])]
-        then, its_origin = search_commits(session, subject, later, fix=False)
-        if then.passing:  # the other error was gone before this one came
-            judging, pair, origin = session, then, its_origin
-        else:
-            pair = replace(pair, reworded=then.reworded or then.failing)
-    shown = pair.reworded or pair.failing
-    if pair.other and is_hidden(session, pair):
-        last = subject.project.history.graph(shown.name, [pair.other.name])[shown.name][0]
-        if found := see_through(session, subject, pair, last):
-            behind = Pair(found[1][-1], pair.other, boundary=Boundary(pair.other.name, found[1][-1].name))
-            return Finding(behind, Between.COMMITS, found[0], within=within)
-    if (
-        pair.passing
-        and not (pair.fix or within.of_releases)
-        and (dependency := cleared(session, subject, shown))
-    ):
+    sides = place_sides(subject.project, releases.sides)
+    pair, origin = search_commits(session, subject, sides, fix=releases.fix)
+    session = session.following(pair.failing) if pair.has_other_error else session
+    _check_culprit(session, pair, releases)
+    is_unchecked = pair.passing and not (pair.fix or pair.has_other_error or releases.of_releases)
+    if is_unchecked and (dependency := cleared(session, subject, pair.failing)):
         return dependency
-    pair, change = confirmed(judging, pair, subject.name)
-    assert pair.boundary
-    commit = replace(pair.boundary, error_changed_at=pair.reworded.name if pair.reworded else None)
+    pair, change = confirmed(session, pair, subject.name)
     confidence = change.confidence and change.confidence * (releases.confidence or 1)
-    change = replace(
-        change, commit=commit, origin=origin, repository=subject.project.web_page(), confidence=confidence
-    )
-    return _answer(session, subject, pair, change, within)
+    page = subject.project.web_page()
+    change = replace(change, commit=pair.boundary, origin=origin, repository=page, confidence=confidence)
+    return _answer(session, subject, pair, change, releases)
 
 
 def _check_culprit(session: Session, commits: Pair, releases: Pair) -> None:
@@ -98,7 +73,7 @@ def _without_a_commit(session: Session, finding: Finding) -> Finding:
     pair, change = confirmed(session, finding.pair, subject.name)
     if not pair.of_releases:
         change = replace(change, commit=_range(subject, pair))
-    return _answer(session, subject, pair, change, finding.within or pair)
+    return _answer(session, subject, pair, change, pair)
 
 
 def _range(subject: Subject, pair: Pair) -> Boundary:
@@ -113,33 +88,18 @@ def _range(subject: Subject, pair: Pair) -> Boundary:
 def _answer(session: Session, subject: Subject, pair: Pair, change: Change, releases: Pair) -> Finding:
     change = replace(change, required_by=subject.required_by or ())
     if releases.of_releases:
-        release, commit = releases.boundary, change.commit
-        if releases.reworded and commit and commit.after and not (commit.error_changed_at or releases.fix):
-            release = _release_with(subject, commit.after, releases)
         yanked = tuple(side.name for side in releases.sides if side.candidate.yanked)
-        change = replace(change, release=release, yanked=yanked)
+        change = replace(change, release=releases.boundary, yanked=yanked)
     _tell_other_errors(session, change)
     return Finding(pair, None if subject.edited else Between.FILES, subject, change=change)
-
-
-def _release_with(subject: Subject, sha: str, releases: Pair) -> Boundary | None:
-    """What the releases took for one bug were two, so the culprit may have come in any of them."""
-    project, names = subject.project, releases_with(subject.project, [side.name for side in releases.sides])
-    for before, after in itertools.pairwise(names[names.index(releases.sides[0].name) :]):
-        if (tag := project.tagged(after)) and project.history.is_ancestor(sha, tag):
-            return Boundary(before, after)
-    return None
 
 
 def _tell_other_errors(session: Session, change: Change) -> None:
     """What hides the boundary of a narrowed answer."""
     boundary = change.commit or change.release
     hiding = set(boundary.candidates if boundary else ())
-    steps = (
-        step for step in session.journal.steps if step.package == change.package and step.candidate in hiding
-    )
-    errors = {step.error: step for step in steps if step.outcome in (Outcome.ANOTHER, Outcome.UNTESTABLE)}
-    for error, step in list(errors.items())[:_ERRORS_TOLD]:
-        name = step.candidate[:10] if step.level == "commit" else step.candidate
-        how = "fails another way" if step.outcome == Outcome.ANOTHER else "cannot be tested"
-        session.journal.note(f"In between, {change.package} {name} {how}: {error}.")
+    observed = (seen for seen, _ in session.prober.observed if seen.recipe.package == change.package)
+    errors = {seen.error: seen for seen in observed if seen.name in hiding and seen.unclear}
+    for error, seen in list(errors.items())[:_ERRORS_TOLD]:
+        how = "fails another way" if seen.outcome == Outcome.ANOTHER else "cannot be tested"
+        session.journal.note(f"In between, {seen.candidate.label} {how}: {error}.")

@@ -30,12 +30,12 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
     if good is None and interpreter_named(session.settings.bad or ""):
         for python in older_pythons(session, bad.recipe.python):
             if (older := session.prober.observe(on_python(bad, python))).outcome == Outcome.PASS:
-                yield Finding(Pair(bad, older), Between.PYTHONS)
+                yield Finding(Pair(bad, older), Between.STATES)
                 return
     days = _days_with_a_release(session, finding.pair)
     known = {end.name: end.candidate for end in finding.pair.sides}
     requirements = requirements_of(session) or tuple(map(name_of, bad.recipe.requirements))
-    template = Recipe(bad.recipe.python, bad.recipe.indexes, requirements)
+    template = Recipe(bad.recipe.python, bad.recipe.indexes, requirements, constraints=bad.recipe.constraints)
 
     def candidate(name: str) -> Candidate:
         if name in known:
@@ -43,13 +43,15 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
         return Candidate(name, "date", wound_back(session, replace(template, as_of=end_of_day(name))))
 
     session.journal.stage(f"Searching {len(days):,} day{'s' * (len(days) != 1)} with a new release")
-    bisection = Bisection(session, Space(line([*([good.name] if good else []), *days, bad.name]), candidate))
+    bisection = Bisection(
+        session, Space(line([*([good.name] if good else []), *days, bad.name]), candidate, looks_behind=True)
+    )
     bisection.know(bad, *filter(None, [good]))
     pair = bisection.run(trusting=NEARLY_REAL)
     if not (pair and pair.passing):
         reason = "The script passed on no earlier day that was tried. Name the package with --package."
         raise NeverPassed(script_fault(bad) or reason)
-    yield Finding(Pair(pair.reworded or pair.failing, pair.passing), Between.PACKAGES)
+    yield Finding(Pair(pair.failing, pair.passing), Between.PACKAGES)
 
 
 def _days_with_a_release(session: Session, ends: Pair) -> list[str]:

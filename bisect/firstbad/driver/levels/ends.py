@@ -1,12 +1,11 @@
-"""From the ends to what differs between them: days, several packages, or one package's releases."""
+"""From the ends to the questions that they ask: about one package's versions, or about two whole states."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
-from firstbad.driver.checks.held import cleared, uncapped
 from firstbad.driver.ends.faults import TYPOS, script_fault
-from firstbad.driver.findings import Between, Finding
-from firstbad.driver.levels.interpreter import pythons_differ
+from firstbad.driver.findings import Between, Finding, Pair
+from firstbad.driver.levels.held import cleared, uncapped
 from firstbad.driver.levels.releases import searches
 from firstbad.driver.session import Session
 from firstbad.observe.observation import Observation, Undecided
@@ -19,27 +18,15 @@ def narrow(session: Session, ends: Finding) -> Iterator[Finding]:
         if lifted := uncapped(session, subject, bad):
             good = session.prober.observe(lifted.candidate(good.name), "end")
             subject, ends = lifted, replace(ends, subject=lifted, pair=replace(ends.pair, other=good))
-        if dependency := cleared(session, subject, good):
-            yield dependency
+        if on_its_day := cleared(session, subject, good):
+            yield ends.then(Between.STATES, pair=Pair(bad, on_its_day.pair.other), prove=True)
             return
     if good:
         _check_good_end(session, good)
     # Among any packages, one may have stopped exporting a name.
     elif fault := script_fault(bad, TYPOS if subject else TYPOS - {"NameError"}):
         raise Undecided(fault)
-    if subject:
-        yield from searches(session, ends)
-    elif pythons_differ(ends.pair):
-        yield replace(ends, between=Between.PYTHONS)
-    else:
-        yield replace(ends, between=Between.DAYS if _days_apart(session, good, bad) else Between.PACKAGES)
-
-
-def _days_apart(session: Session, good: Observation | None, bad: Observation) -> bool:
-    if good is None:
-        return True
-    start, end = (each.recipe.as_of or session.world.now() for each in (good, bad))
-    return good.candidate.level == bad.candidate.level == "date" and start <= end
+    yield from searches(session, ends) if subject else [ends.then(Between.STATES, prove=True)]
 
 
 def _check_good_end(session: Session, good: Observation) -> None:

@@ -7,8 +7,9 @@ from dataclasses import replace
 from firstbad import events
 from firstbad.cause.outline import MODULE
 from firstbad.cause.suspects import suspects, with_commits
-from firstbad.driver.findings import Between, Finding
-from firstbad.driver.levels.cause import Inside
+from firstbad.driver.findings import Finding
+from firstbad.driver.levels.cause import CauseSearch
+from firstbad.driver.levels.lines import with_revert
 from firstbad.driver.levels.sides import NoCommit, place_sides, stamp_of
 from firstbad.driver.project import Project
 from firstbad.driver.session import Session
@@ -20,7 +21,12 @@ from firstbad.result import Change
 
 
 def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
-    change, subject, pair, stop_at = finding.change, finding.subject, finding.pair, session.settings.stop_at
+    change, subject, pair, stop_at = (
+        finding.change,
+        finding.subject,
+        finding.pair,
+        finding.subject and finding.subject.stop_at,
+    )
     assert change and subject
     # Whoever asked only which package and release does not want to wait for runs that only trace.
     hurried = stop_at == "release" and subject.required_by is not None
@@ -28,23 +34,25 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
     # For a flaky failure each mixture takes dozens of runs, which no budget allows.
     wants_cause = stop_at == "cause" or (stop_at is None and session.certainty.steady)
     wants_cause &= bool(pair.passing) or (pair.neighbours and not change.commit)
-    if not (pair.other and (wants_leads or wants_cause)):
+    if not pair.other:
         return
     if wants_cause:
         session.journal.emit(events.Confirmed(change))
-    project, found, inside = subject.project, None, Inside(session, subject, pair)
+    project, found, search = subject.project, None, CauseSearch(session, subject, pair)
     if wants_leads:
         change = _with_range(change, project, pair.sides)
     if wants_cause:
         with _optional(session, "The cause was not searched."):
-            found = inside.cause(change)
+            found = search.cause(change)
     if found:
         change = replace(change, cause=found.cause)
     if wants_leads and (found is None or found.cause.status == "unknown"):
         with _optional(session, "No suspects are listed."):
-            change = _with_suspects(session, change, project, inside)
-    cure = found.cure if found and found.parts else None
-    yield replace(finding, between=Between.BAD_END if cure else None, change=change, cure=cure)
+            change = _with_suspects(session, change, project, search)
+    answer = finding.then(None, change=change, unreachable=finding.unreachable)
+    with _optional(session, "The culprit was not undone at the bad end."):
+        answer = with_revert(session, answer, search)
+    yield answer
 
 
 @contextlib.contextmanager
@@ -57,8 +65,8 @@ def _optional(session: Session, otherwise: str) -> Iterator[None]:
         session.journal.note(f"{otherwise} {reason}")
 
 
-def _with_suspects(session: Session, change: Change, project: Project, inside: Inside) -> Change:
-    journal, finder = session.journal, inside.finder
+def _with_suspects(session: Session, change: Change, project: Project, search: CauseSearch) -> Change:
+    journal, finder = session.journal, search.finder
     listed = suspects(finder.comparison, finder.ranking)
     if not finder.ranking.is_traced:
         journal.note(

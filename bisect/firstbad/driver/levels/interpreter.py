@@ -4,20 +4,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from firstbad.driver.bisection import Bisection, confirmed
-from firstbad.driver.findings import Between, Finding, Pair
+from firstbad.driver.findings import Finding, Pair
+from firstbad.driver.proof import undoing
 from firstbad.driver.session import Session
 from firstbad.driver.space import Space, line
+from firstbad.driver.undo import OtherPython
 from firstbad.observe.observation import Candidate, Observation, Undecided
 from firstbad.outcome import Direction, Outcome
 from firstbad.versions.pythons import minor
-from firstbad.versions.requirements import name_of, pin
+from firstbad.versions.requirements import name_of
 
 PYTHON = "python"  # as the package of a change
-
-
-def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
-    pair = isolate(session, finding.pair)
-    yield blame(session, pair) if pythons_differ(pair) else Finding(pair, Between.PACKAGES, finding.subject)
 
 
 def pythons_differ(pair: Pair) -> bool:
@@ -49,8 +46,9 @@ def isolate(session: Session, pair: Pair) -> Pair:
     )
 
 
-def blame(session: Session, pair: Pair) -> Finding:
+def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
     """Narrow a pair that differs only in its Python to neighbours among those that are installed."""
+    pair = finding.pair
     assert pair.other
     ends = {side.recipe.python: side for side in pair.sides}
     old, new = sorted(map(minor, ends))
@@ -75,15 +73,12 @@ def blame(session: Session, pair: Pair) -> Finding:
         f"The interpreter is to blame: the same packages pass on Python {passes} and fail on Python {fails}."
     )
     direction = Direction.FIXED if fix else Direction.BROKE
-    return Finding(found, None, change=replace(change, release=found.boundary, direction=direction))
+    change = replace(change, release=found.boundary, direction=direction)
+    yield undoing(session, finding.then(None, change=change), OtherPython(passes))
 
 
 def on_python(side: Observation, python: str) -> Candidate:
-    """The same packages on another Python, moved only where that one forces it."""
-    held = side.real_recipe
-    names = tuple(pin(name, version) if version[0] == "@" else name for name, version in held.pins.items())
-    recipe = replace(held, python=python, requirements=names, as_of=None, exact=False)
-    return Candidate(f"on Python {python}", "packages", recipe)
+    return OtherPython(python).applied(side.candidate.using(side.real_recipe))
 
 
 def older_pythons(session: Session, python: str) -> list[str]:

@@ -1,56 +1,48 @@
 """From the packages that make the difference to their releases, tested where the user stands."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
 from firstbad.driver.bisection import confirmed
 from firstbad.driver.ends.question import requirements_of
-from firstbad.driver.ends.versions import releases_with
+from firstbad.driver.ends.versions import line_between, releases_with
 from firstbad.driver.findings import Between, Finding, Pair
-from firstbad.driver.levels.releases import searches
+from firstbad.driver.levels.releases import first_bad
 from firstbad.driver.levels.repositories import between_installs, from_git
-from firstbad.driver.mixer import Mixer
 from firstbad.driver.project import Project
+from firstbad.driver.proof import undoing
 from firstbad.driver.session import Session
 from firstbad.driver.subject import Subject
-from firstbad.envs.recipe import Recipe, Release
+from firstbad.driver.undo import Downgrade, Exclusion
+from firstbad.envs.recipe import PutBack, Recipe, Release
 from firstbad.index.releases import find_release
 from firstbad.observe.observation import Observation
 from firstbad.outcome import Outcome
-from firstbad.result import Boundary
-from firstbad.versions.requirements import mixed, name_of, pin, upgraded
+from firstbad.result import Boundary, Change, Check
+from firstbad.versions.requirements import differing, mixed, name_of, pin, upgraded
 
 
 def explain_members(
     session: Session, finding: Finding, failing: Observation, undone: dict[str, Observation]
 ) -> Iterator[Finding]:
     """`undone` holds, for each member, `failing` with that one taken back."""
+    passing = finding.pair.other
+    assert passing
     edits = dict(filter(None, (_edit_that_moved(session, finding, name) for name in undone)))
-    yield from (search for searches in edits.values() for search in searches)
-    bad = finding.bad_end if not (edits or session.settings.metric) else None
-    if bad and (bad.recipe.python, bad.commits) != (failing.recipe.python, failing.commits):
-        bad = None
-    moved = {child for parent in edits for child in undone if parent in _parents(finding.pair, child)}
-    subjects = [_subject(session, name, failing, finding) for name in undone if name not in {*edits, *moved}]
-    now = {each.name: _as_at_the_bad_end(session, each, bad, undone[each.name], failing) for each in subjects}
-    if bad and (
-        cured := next((each for each in now.values() if each and each.outcome == Outcome.PASS), None)
-    ):
-        older = f"{cured.recipe.package} {failing.recipe.versions[cured.recipe.package or '']}"
-        session.journal.note(f"{older} had an older bug that fails alike, but {cured}.")
-        yield Finding(Pair(bad, cured), Between.PACKAGES, finding.subject, anew=True)
-        return
-    for subject in subjects:
-        yield from _member(session, subject, undone[subject.name], failing, now[subject.name])
-    if bad and bad.recipe.versions != failing.recipe.versions:
-        yield from _second_culprit(session, finding, bad, subjects[0].name)
+    moved = {parent: [name for name in undone if parent in _parents(finding.pair, name)] for parent in edits}
+    for parent, versions in edits.items():
+        yield undoing(session, versions, Downgrade(passing.recipe, (parent, *moved[parent])))
+    for name in undone:
+        if name not in {*edits, *itertools.chain(*moved.values())}:
+            yield _member(session, finding, name, Pair(failing, undone[name]))
 
 
 def _parents(pair: Pair, name: str) -> list[str]:
     return sorted({parent for side in pair.sides for parent in side.recipe.required_by.get(name, ())})
 
 
-def _edit_that_moved(session: Session, finding: Finding, name: str) -> tuple[str, list[Finding]] | None:
+def _edit_that_moved(session: Session, finding: Finding, name: str) -> tuple[str, Finding] | None:
     """A package whose new requirements dropped, capped or raised this one, and the search of its releases."""
     assert finding.pair.other
     good, failing = finding.pair.other.recipe.versions, finding.pair.failing
@@ -76,6 +68,7 @@ def _edit_that_moved(session: Session, finding: Finding, name: str) -> tuple[str
             pins=mixed(rest, good, [name]),
             as_of=failing.recipe.as_of,
             others=failing.commits,
+            patched=_patches_beside(failing, parent),
         )
         subject = Subject(project, held, _chain(session, parent, failing.recipe))
         old, new = map(subject.candidate, ends)
@@ -84,36 +77,8 @@ def _edit_that_moved(session: Session, finding: Finding, name: str) -> tuple[str
             pair = Pair(session.prober.observe(new), session.prober.observe(old))
             if pair.passing and pair.failing.outcome == Outcome.FAILURE:
                 line = tuple(releases_with(project, ends))
-                return parent, list(searches(session, Finding(pair, None, subject, line)))
+                return parent, finding.then(Between.VERSIONS, pair=pair, subject=subject, line=line)
     return None
-
-
-def _as_at_the_bad_end(
-    session: Session, subject: Subject, bad: Observation | None, passing: Observation, failing: Observation
-) -> Observation | None:
-    """The member in the user's version, if that is later: it may have been fixed since, and broken again."""
-    if bad is None or not all(
-        subject.name in upgraded(older.recipe.versions, newer.recipe.versions)
-        for older, newer in ((passing, failing), (failing, bad))
-    ):
-        return None
-    release = find_release(subject.project.releases, bad.recipe.versions[subject.name])
-    return session.prober.observe(subject.candidate(release.version), "swap") if release else None
-
-
-def _second_culprit(session: Session, finding: Finding, bad: Observation, name: str) -> Iterator[Finding]:
-    """With only the culprit undone, the bad end must pass."""
-    passing = finding.pair.other
-    assert passing
-    undone = Mixer(session.prober, passing, bad, "swap").undo(bad, name)
-    if undone.outcome == Outcome.FAILURE and (passing.commits, passing.recipe.python) == (
-        bad.commits,
-        bad.recipe.python,
-    ):
-        session.journal.note(f"The bad end fails with {name} taken back too, so it has a second culprit.")
-        yield Finding(Pair(undone, passing), Between.PACKAGES, finding.subject, anew=True)
-    elif undone.outcome != Outcome.PASS:
-        session.journal.note(f"Taking back only {name} does not make the bad end pass: {undone.error}.")
 
 
 def _project(session: Session, name: str, above: Finding) -> Project:
@@ -122,6 +87,7 @@ def _project(session: Session, name: str, above: Finding) -> Project:
     if first and first.name == name:
         return first.project
     own = first is None and session.settings.package in (None, name)
+    session = replace(session, journal=session.prober.journal)  # what it notes outlasts this level
     return Project(session, name, session.world.catalog.releases(name), own=own)
 
 
@@ -132,43 +98,100 @@ def _subject(session: Session, name: str, failing: Observation, above: Finding) 
     known = bad if name in bad.recipe.required_by else above.pair.failing
     return Subject(
         _project(session, name, above),
-        replace(held, others=failing.commits),
+        replace(held, others=failing.commits, patched=_patches_beside(failing, name)),
         _chain(session, name, known.recipe),
     )
 
 
-def _member(
-    session: Session, subject: Subject, passing: Observation, failing: Observation, latest: Observation | None
-) -> Iterator[Finding]:
-    """`passing` and `failing` differ in this package."""
-    if from_git(subject, passing, failing):
-        yield from between_installs(session, subject, passing, failing)
-        return
-    versions = [side.recipe.versions.get(subject.name) for side in (passing, failing)]
-    good, bad = (find_release(subject.project.releases, version or "") for version in versions)
-    if good and bad and good != bad:
-        failures = [_as_release(subject, failing, bad.version)]
-        failures += [latest] if latest and latest.outcome == Outcome.FAILURE else []
-        pair = Pair(failures[-1], _as_release(subject, passing, good.version))
-        line = releases_with(subject.project, [good.version, *(each.name for each in failures)])
-        yield from searches(session, Finding(pair, None, subject, tuple(line), known=tuple(failures[:-1])))
-        return
-    # There are no releases to search between having a package and not having it.
+def _patches_beside(seen: Observation, name: str) -> dict[str, PutBack]:
+    return {other: patch for other, patch in seen.recipe.patches.items() if other != name}
+
+
+def _member(session: Session, above: Finding, name: str, pair: Pair) -> Finding:
+    """Return what is to be searched of one package, with its undoing. `pair` differs in it."""
+    assert pair.other
+    subject, passing = _subject(session, name, pair.failing, above), pair.other
+    member, undo = (
+        above.then(Between.VERSIONS, pair=pair, subject=subject),
+        Downgrade(passing.recipe, (name,)),
+    )
+    if from_git(subject, *pair.sides):
+        pair, line = between_installs(session, subject, passing, pair.failing)
+        return undoing(session, replace(member, pair=pair, line=line), undo)
+    if not (releases := _as_releases(subject, pair)):
+        change = _added_or_removed(session, subject, pair)
+        return undoing(session, replace(member, between=None, change=change), undo)
+    line = line_between(subject.project, *(side.name for side in releases.sides))
+    member = replace(member, pair=releases, line=line)
+    if member.question is None or line[-1] != releases.failing.name:
+        return undoing(session, member, undo)
+    found = first_bad(session, replace(subject, looks_behind=False), line, releases)
+    assert found and found.other and found.boundary
+    bound = f"{name}<{(found.boundary.after or found.boundary.candidates[0]).partition('+')[0]}"
+    change = Change(name, found.direction, found.boundary, required_by=subject.required_by or ())
+    good = replace(passing.recipe, pins={name: found.other.name})
+    member = replace(member, between=Between.DEPENDENCY, pair=found, change=change)
+    return undoing(session, member, Exclusion(good, (name,), bound, session.runner))
+
+
+def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
+    """Search a dependency up to the user's own version: at the bad end, or else where it was found."""
+    subject, pair, end = finding.subject, finding.pair, finding.at_end
+    assert subject and pair.other and finding.above
+    name, first, checks = subject.name, pair.failing, tuple[Check, ...]()
+    question, known = finding.question, tuple[Observation, ...]()
+    users = question and find_release(
+        subject.project.releases, question.pair.failing.recipe.versions.get(name, "")
+    )
+    if end and end.passing and differing(*(side.recipe.versions for side in end.sides)) == [name]:
+        there = replace(_subject(session, name, end.failing, finding.above), project=subject.project)
+        subject, pair = there, _as_releases(there, end) or pair
+        session = session.following(pair.failing)
+        if first.name in line_between(subject.project, *(side.name for side in pair.sides))[1:-1]:
+            known = (session.prober.observe(subject.candidate(first.name)),)
+    elif users and users.number > subject.project.by_version[first.name].number:
+        seen = session.prober.observe(subject.candidate(users.version), "swap")
+        if seen.outcome == Outcome.FAILURE:
+            pair, known = Pair(seen, pair.other), (first,)
+        elif seen.outcome == Outcome.PASS and end and end.passing:  # that bug was mended, and it is another
+            yield Finding(end, Between.PACKAGES, finding.above.subject, prove=True)
+            return
+        else:
+            reason = f"{seen.candidate.label} could not be run with only this release's change undone."
+            checks = (Check("revert", "not-made", reason),)
+    line = line_between(subject.project, *(side.name for side in pair.sides))
+    yield Finding(Pair(pair.failing, pair.other), Between.VERSIONS, subject, line, known=known, checks=checks)
+
+
+def _added_or_removed(session: Session, subject: Subject, pair: Pair) -> Change:
+    """There are no releases to search between having a package and not having it."""
+    versions = [side.recipe.versions.get(subject.name) for side in pair.sides]
     boundary = Boundary(versions[0] or "absent", versions[1] or "absent")
-    pair, change = confirmed(session, Pair(failing, passing, boundary=boundary), subject.name)
+    _, change = confirmed(session, replace(pair, boundary=boundary), subject.name)
     states = [
         f"with {subject.name} {version}" if version else f"without {subject.name}" for version in versions
     ]
     session.journal.note(f"The script passes {states[0]}, and fails {states[1]}.")
-    yield Finding(pair, None, change=replace(change, release=boundary, required_by=subject.required_by or ()))
+    return replace(change, release=boundary, required_by=subject.required_by or ())
 
 
-def _as_release(subject: Subject, observation: Observation, version: str) -> Observation:
-    pins = dict(observation.recipe.versions)
-    recipe = replace(subject.held, source=Release(pins.pop(subject.name)), pins=pins, exact=True)
-    runs = tuple(replace(run, imported=()) for run in observation.runs)  # of another package, if of any
-    candidate = replace(subject.candidate(version), recipe=recipe)
-    return replace(observation, candidate=candidate, recipe=recipe, runs=runs, trace=None)
+def _as_releases(subject: Subject, pair: Pair) -> Pair | None:
+    """Return two environments as two releases of one package, if both have it from an index."""
+    good, bad = (
+        find_release(subject.project.releases, side.recipe.versions.get(subject.name, ""))
+        for side in pair.sides
+    )
+
+    def as_release(seen: Observation, version: str) -> Observation:
+        pins = dict(seen.recipe.versions)
+        recipe = replace(subject.held, source=Release(pins.pop(subject.name)), pins=pins, exact=True)
+        runs = tuple(replace(run, imported=()) for run in seen.runs)  # of another package, if of any
+        candidate = replace(subject.candidate(version), recipe=recipe)
+        return replace(seen, candidate=candidate, recipe=recipe, runs=runs, trace=None)
+
+    if good and bad and good != bad:
+        return Pair(as_release(pair.failing, bad.version), as_release(pair.sides[0], good.version))
+    return None
 
 
 def _chain(session: Session, name: str, recipe: Recipe) -> tuple[str, ...]:

@@ -1,11 +1,8 @@
 """From two installs of a dependency, of which at least one came from git, to its releases and commits."""
 
-from collections.abc import Iterator
-
 from firstbad.driver.ends.versions import End, line_up
-from firstbad.driver.findings import Finding, Pair
+from firstbad.driver.findings import Pair
 from firstbad.driver.from_git import GitPin
-from firstbad.driver.levels.releases import searches
 from firstbad.driver.session import Session
 from firstbad.driver.subject import Subject
 from firstbad.index.releases import find_release
@@ -22,7 +19,8 @@ def from_git(subject: Subject, *sides: Observation) -> bool:
 
 def between_installs(
     session: Session, subject: Subject, passing: Observation, failing: Observation
-) -> Iterator[Finding]:
+) -> tuple[Pair, tuple[str, ...]]:
+    """Return the two as they are built here, and the line of releases on which they lie."""
     project, pins = subject.project, [side.recipe.versions[subject.name] for side in (passing, failing)]
     history = project.open(next(filter(None, map(GitPin.of, reversed(pins)))).repository)
 
@@ -46,6 +44,4 @@ def between_installs(
         raise Undecided(
             f"{subject.name} is to blame, but built from its repository, {ends[1]} and {ends[0]}."
         )
-    yield from searches(
-        session, Finding(Pair(ends[0], ends[1]), None, subject, line_up(project, End(good), End(bad)))
-    )
+    return Pair(ends[0], ends[1]), line_up(project, End(good), End(bad))

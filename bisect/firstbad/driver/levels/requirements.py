@@ -4,8 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from firstbad.driver.findings import Between, Finding, Pair
+from firstbad.driver.levels.states import crossed
+from firstbad.driver.proof import undoing
 from firstbad.driver.session import Session
 from firstbad.driver.subject import Subject
+from firstbad.driver.undo import Downgrade
 from firstbad.envs.recipe import Recipe
 from firstbad.observe.observation import Observation, Undecided
 from firstbad.outcome import Outcome
@@ -29,11 +32,13 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
             f"{n} {old.recipe.pins.get(n, 'absent')} -> {new.recipe.pins.get(n, 'absent')}" for n in edited
         )
         session.journal.note(f"It is what {new.candidate.label} requires that matters: {', '.join(moves)}.")
-        yield replace(finding, between=Between.COMMITS, subject=editor)
+        yield undoing(
+            session, finding.then(Between.COMMITS, subject=editor), Downgrade(old.recipe, editor.edited)
+        )
     elif guilty:
-        yield replace(finding, between=Between.COMMITS)
+        yield finding.then(Between.COMMITS)
     if dependencies and not (edited and _only_held_back(session, old, new)):
-        yield Finding(dependencies, Between.PACKAGES, editor, anew=bool(edited) and not finding.pair.fix)
+        yield Finding(dependencies, Between.PACKAGES, editor)
 
 
 def _edited(session: Session, subject: Subject, old: Observation, new: Observation) -> list[str]:
@@ -67,8 +72,7 @@ def _only_held_back(session: Session, old: Observation, new: Observation) -> boo
     forward = upgraded(was, now)
     if not forward or forward == differing(was, now):
         return not forward
-    undone = new.candidate.using(replace(new.recipe, pins=mixed(was, now, forward)))
-    return session.prober.observe(undone, "swap").outcome == old.outcome
+    return crossed(session, new, mixed(was, now, forward)).outcome == old.outcome
 
 
 def swap(session: Session, before: Observation, after: Observation) -> tuple[bool | None, Pair | None]:
@@ -83,17 +87,17 @@ def swap(session: Session, before: Observation, after: Observation) -> tuple[boo
     listed = ", ".join(moved[:5]) + (f" and {len(moved) - 5} more" if len(moved) > 5 else "")
     undecided = f"{before.candidate.label} and {after.candidate.label} also differ in {listed}"
 
-    def crossed(package: Observation, dependencies: Observation) -> Observation:
+    def beside(package: Observation, dependencies: Observation) -> Observation:
         pins = {name: v for name, v in dependencies.recipe.pins.items() if name not in together}
         pins |= {name: v for name, v in package.recipe.pins.items() if name in together}
-        return session.prober.observe(package.candidate.using(replace(package.recipe, pins=pins)), "swap")
+        return crossed(session, package, pins)
 
     session.journal.stage(f"Swapping {listed} between the two sides")
     only_added = old.keys().isdisjoint(moved)  # then the new side could not even import without them
-    without_them = None if only_added else crossed(after, before)
+    without_them = None if only_added else beside(after, before)
     if without_them and without_them.outcome == after.outcome:
         return True, None
-    with_them, shown = crossed(before, after), Outcome.FAILURE in (before.outcome, after.outcome)
+    with_them, shown = beside(before, after), Outcome.FAILURE in (before.outcome, after.outcome)
     if shown and with_them.outcome == after.outcome:
         return False, Pair.of(before, with_them)
     if shown and without_them and without_them.outcome == before.outcome:

@@ -2,15 +2,13 @@
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 from firstbad.driver.project import Project
 from firstbad.errors import UnreachableError
 from firstbad.git.placing import made_from, place
 from firstbad.git.repository import Repository, Tree
 from firstbad.git.stamps import stamp_files, stamped_commit
-from firstbad.observe.criterion import Criterion
 from firstbad.observe.observation import Observation
 
 
@@ -25,9 +23,6 @@ class Side:
     observation: Observation
     sha: str
     installed: Tree
-
-    def judged_by(self, criterion: Criterion) -> Self:
-        return replace(self, observation=self.observation.judged_by(criterion))
 
 
 def place_sides(project: Project, observations: Sequence[Observation]) -> list[Side]:

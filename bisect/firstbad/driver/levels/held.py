@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from firstbad.driver.ends.versions import date_of
 from firstbad.driver.expense import too_dear
 from firstbad.driver.findings import Between, Finding, Pair
 from firstbad.driver.interpreter import earliest_moment
@@ -19,30 +18,28 @@ def when_new(session: Session, subject: Subject, failing: Observation) -> Observ
 
     None if that cannot be had.
     """
-    own_day, date = (
-        failing.candidate.own_day or subject.candidate(failing.name).own_day,
-        date_of(subject.project, failing.name),
-    )
-    if own_day is None or date is None or failing.recipe.put_back:
+    project, date = subject.project, subject.project.date(failing.name)
+    own_day = failing.candidate.own_day or subject.candidate(failing.name).own_day
+    if own_day is None or date is None:
         return failing
     day = max(end_of_day(date), earliest_moment(session))
     if day >= (subject.held.as_of or session.world.now()):
         return failing
-    recipe = session.runner.resolved(replace(own_day, as_of=day))
+    then = project.as_committed(failing.name, own_day.python) if project.as_committed else None
+    recipe = session.runner.resolved(then or replace(own_day, as_of=day))
     if recipe and recipe.pins == failing.recipe.pins:
         return failing
     if recipe is None or too_dear(session, recipe, failing.recipe):
         return None
-    then = session.prober.observe(failing.candidate.using(recipe), "swap")
-    return None if then.unclear else then
+    seen = session.prober.observe(failing.candidate.using(recipe), "swap")
+    return None if seen.unclear else seen
 
 
-def cleared(session: Session, subject: Subject, *failing: Observation) -> Finding | None:
-    """The first of these that worked when it came out: then a dependency broke it later."""
-    for each in {each.name: each for each in failing if each.outcome == Outcome.FAILURE}.values():
-        if (then := when_new(session, subject, each)) and then.outcome == Outcome.PASS:
-            return Finding(Pair(each, then), Between.PACKAGES, subject)
-    return None
+def cleared(session: Session, subject: Subject, failing: Observation) -> Finding | None:
+    """Return a search of its dependencies if it worked when it came out: then one of them broke it later."""
+    then = when_new(session, subject, failing) if failing.outcome == Outcome.FAILURE else None
+    passed = then and then.outcome == Outcome.PASS
+    return Finding(Pair(failing, then), Between.PACKAGES, subject) if passed else None
 
 
 def uncapped(session: Session, subject: Subject, bad: Observation) -> Subject | None:

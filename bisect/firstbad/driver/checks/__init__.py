@@ -1,1 +1,0 @@
-"""A boundary is not yet an explanation. Each check tests one way in which it may mislead."""

@@ -1,0 +1,174 @@
+"""Undoing a release or a commit: its lines are reverted in the version that the user has."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from dataclasses import replace
+
+from firstbad.cause.commits import install_at
+from firstbad.cause.comparison import Install
+from firstbad.cause.cure import Cure, Edit
+from firstbad.cause.hunks import Hunk, carry, hunks_of, is_rewritten
+from firstbad.driver.findings import Finding
+from firstbad.driver.levels.cause import CauseSearch
+from firstbad.driver.levels.sides import NoCommit, place_sides
+from firstbad.driver.proof import undoing
+from firstbad.driver.session import Session
+from firstbad.driver.space import EXPENSIVE
+from firstbad.driver.subject import Subject
+from firstbad.driver.undo import Downgrade, Revert
+from firstbad.envs.recipe import Recipe, Release, Untestable
+from firstbad.git.guess import installed_path
+from firstbad.observe.runner import installed
+from firstbad.outcome import Outcome
+from firstbad.result import Check
+
+_MOST_FILES = 20  # of a whole change that is reverted without a search for its cause
+_FEW_HUNKS = 12  # among which a cause takes only a few runs
+_MOST_COMMITS, _MOST_RELEASES = 200, 24  # that are read, to see that the lines stayed
+
+
+def with_revert(session: Session, finding: Finding, search: CauseSearch) -> Finding:
+    """Return the finding with its culprit undone at the bad end, or with a check that says why it is not."""
+    question, subject, pair = finding.question, finding.subject, finding.pair
+    if not (question and subject and pair.passing):
+        return finding
+    bad = question.pair.failing
+    if installed(bad.recipe) == installed(pair.failing.recipe) and not subject.reverts:
+        return undoing(session, finding, Downgrade(pair.passing.recipe, (subject.name,)))
+    # The user may have asked for less than the cause, and then the whole change may do in its place.
+    if not (search.is_done or (subject.reverts and session.certainty.steady)):
+        whole = _hunks(subject, finding, _whole_change(subject, finding))
+        tried = _reverted(session, finding, subject, whole, is_cause=False) if whole else finding
+        outcome = tried.undone and tried.undone.judged_by(session.prober.criterion).outcome
+        if outcome == Outcome.PASS or (outcome and not session.certainty.steady):
+            return tried
+        in_doubt = outcome == Outcome.FAILURE or 0 < len(whole) <= _FEW_HUNKS or pair.has_other_error
+        if not (in_doubt and session.certainty.steady):
+            reason = f"{bad.candidate.label} was not run with only this change undone"
+            return _not_reverted(finding, f"{reason}: that needs its lines, which --stop-at cause finds.")
+    if search.found and search.found.parts and search.found.cure.is_text:
+        return _reverted(
+            session, finding, subject, _hunks(subject, finding, search.found.cure), is_cause=True
+        )
+    finding = replace(finding, continues=_rewritten(session, finding, subject, ()))
+    return _not_reverted(
+        finding, f"Its lines are not known, so they were not undone in {bad.candidate.label}."
+    )
+
+
+def _not_reverted(finding: Finding, reason: str) -> Finding:
+    return finding.checked(Check(Revert.check, "not-made", reason))
+
+
+def _hunks(subject: Subject, finding: Finding, cure: Cure) -> tuple[Hunk, ...]:
+    return hunks_of(cure, subject.project.install(finding.pair.failing.recipe))
+
+
+def _whole_change(subject: Subject, finding: Finding) -> Cure:
+    """Return all that differs in the files that the script imported; nothing if that is too much."""
+    sides = finding.pair.sides
+    passing, failing = (subject.project.install(side.recipe) for side in sides)
+    used = {path for side in sides for path in side.run.imported}
+    paths = sorted(
+        path
+        for path in passing.hashes.keys() | failing.hashes.keys()
+        if passing.hashes.get(path) != failing.hashes.get(path)
+        if path in used or not (used and path.endswith(".py"))
+    )
+    if len(paths) > _MOST_FILES or not passing.sizes.keys().isdisjoint(paths):
+        return Cure(())
+    passing.load(paths)
+    failing.load(paths)
+    return Cure(tuple(Edit(path, failing.get(path), passing.get(path)) for path in paths))
+
+
+def _reverted(
+    session: Session, finding: Finding, subject: Subject, hunks: tuple[Hunk, ...], *, is_cause: bool
+) -> Finding:
+    assert finding.question and finding.pair.other
+    bad, revert = finding.question.pair.failing, Revert(subject.project, hunks, finding.pair.other.name)
+    finding = replace(finding, continues=_rewritten(session, finding, subject, hunks))
+    # Lines that went and are there again were brought by another culprit.
+    watched, until = set(hunks if is_cause else revert.carried(bad.recipe).applied), dict[Hunk, str]()
+    for version, install in _later_versions(session, finding, subject, revert) if watched else ():
+        until |= dict.fromkeys(watched - until.keys() - carry(hunks, install).applied, version)
+    revert = replace(revert, until=until)
+    tried = undoing(session, finding, revert)
+    if tried.undo is None and any(above.pair.has_other_error for above in finding.lineage):
+        return undoing(
+            session, finding, replace(revert, until=dict.fromkeys(hunks, bad.name) | until)
+        )  # it still shows what it hides
+    return tried
+
+
+def _rewritten(
+    session: Session, finding: Finding, subject: Subject, hunks: tuple[Hunk, ...]
+) -> Revert | None:
+    """Return the revert of an earlier culprit, if this boundary is only where that one stopped fitting."""
+    if not subject.reverts:
+        return None
+    failing = finding.pair.failing
+    old, new = (replace(side.recipe, put_back=None) for side in finding.pair.sides)
+    for revert in reversed(subject.reverts):
+        lost = revert.carried(old).applied - revert.carried(new).applied
+        # Of a whole change, version numbers and the like are always lost.
+        lost = frozenset(hunk for hunk in lost if session.certainty.steady or hunk.scope)
+        if lost and revert.patched(finding.pair.sides[0].name, old).put_back:
+            others = tuple(other.patched for other in subject.undos if other is not revert)
+            parent = replace(finding.pair.sides[0].candidate.using(old), patches=others)
+            before = session.prober.observe(parent, "swap")
+            same_class = before.error.partition(":")[0] == failing.error.partition(":")[0]
+            install = subject.project.install(new)
+            if before.outcome != Outcome.PASS and is_rewritten(
+                lost, install, hunks, same_error_class=same_class, same_statement=before.judgement.reworded
+            ):
+                return revert
+        elif revert.patched(failing.name, new).put_back and revert.is_behind(failing, session.runner):
+            return revert
+    return None
+
+
+def _later_versions(
+    session: Session, finding: Finding, subject: Subject, revert: Revert
+) -> Iterator[tuple[str, Install]]:
+    """Yield the versions up to the bad end that may have changed a culprit's lines, oldest first."""
+    assert finding.question
+    project, culprit, bad = subject.project, finding.pair.failing, finding.question.pair.failing
+    tip = None
+    if culprit.candidate.level == "commit":
+        with contextlib.suppress(NoCommit):
+            tip = place_sides(project, [bad])[0].sha
+    if tip and project.history.is_ancestor(culprit.name, tip):
+        files = {hunk.file for hunk in revert.hunks} | revert.carried(bad.recipe).files.keys()
+        tops, layout = {file.split("/")[0] for file in files}, project.install(culprit.recipe)
+        touching = [
+            (header.split()[0], own)
+            for header, changes in project.history.changes("--ancestry-path", f"{culprit.name}..{tip}")
+            if (own := [change for change in changes if installed_path(change.path, tops) in files])
+        ][-_MOST_COMMITS:]
+        project.history.git.fetch_blobs(change.new for _, own in touching for change in own if change.new)
+        yield from ((sha, install_at(sha, project.history, layout)) for sha, _ in touching)
+        return
+    line = finding.question.line[:-1]
+    first = next(
+        above.pair.failing.name for above in finding.lineage if above.pair.failing.name in (*line, bad.name)
+    )
+    later = (
+        [name for name in line[line.index(first) + 1 :] if name in project.by_version]
+        if first in line
+        else []
+    )
+    later = [name for name in later if subject.cost(name) < EXPENSIVE and not subject.unfit(name)]
+    later = later[:: 1 + len(later) // _MOST_RELEASES]
+    read = functools.partial(_release_alone, subject, bad.recipe)
+    installs = zip(later, session.scheduler.map(read, later, jobs=4), strict=True)
+    yield from ((name, install) for name, install in installs if install)
+
+
+def _release_alone(subject: Subject, like: Recipe, version: str) -> Install | None:
+    with contextlib.suppress(Untestable):
+        return subject.project.install(
+            Recipe(like.python, like.indexes, (), subject.name, Release(version), exact=True)
+        )
+    return None

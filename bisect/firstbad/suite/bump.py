@@ -1,0 +1,60 @@
+"""The commit with which a project came to get a dependency's bad version, such as a lock-file bump."""
+
+import bisect
+from dataclasses import replace
+
+from firstbad.driver.bisection import confirmed
+from firstbad.driver.findings import Finding, Pair
+from firstbad.driver.session import Session
+from firstbad.index.releases import as_version
+from firstbad.observe.observation import Observation
+from firstbad.outcome import Direction, Outcome
+from firstbad.result import Boundary, Change
+from firstbad.suite.ends import sha_of
+from firstbad.suite.history import History
+
+
+def bump(session: Session, history: History, known: Finding) -> Change | None:
+    """Return the project's commit that moved it to one of these culprits. Resolving finds that commit."""
+    moved = [change for change in known.changes if change.package != history.name]
+    if not (moved and known.pair.other):
+        return None
+    good, bad = known.pair.other, known.pair.failing
+    commits = history.declaring_commits(sha_of(good.recipe), sha_of(bad.recipe))
+    return next(filter(None, (_bump_to(session, history, commits, change, bad) for change in moved)), None)
+
+
+def _bump_to(
+    session: Session, history: History, commits: list[str], change: Change, failing: Observation
+) -> Change | None:
+    python = failing.recipe.python
+
+    def gets_it(sha: str, day: str | None) -> bool:
+        exact = session.runner.resolved(history.candidate(sha, python, day).recipe)
+        return bool(exact and _fails_too(exact.pins.get(change.package), change, failing))
+
+    at = bisect.bisect_left(commits, True, key=lambda sha: gets_it(sha, history.day_of(sha)))
+    if at == len(commits):
+        return None
+    sha, day = commits[at], history.day_of(commits[at])
+    parent = history.repository.resolve(f"{sha}^")
+    if parent is None or gets_it(parent, day):  # then time brought it
+        return None
+    old, new = (session.prober.observe(history.candidate(end, python, day), "swap") for end in (parent, sha))
+    if (old.outcome, new.outcome) != (Outcome.PASS, Outcome.FAILURE):
+        return None
+    pair, own = confirmed(session, Pair(new, old, boundary=Boundary(parent, sha)), history.name)
+    session.journal.commits |= history.repository.describe([sha])
+    page = history.subject(session, new.recipe).project.web_page()
+    return replace(own, commit=pair.boundary, repository=page)
+
+
+def _fails_too(version: str | None, change: Change, failing: Observation) -> bool:
+    """Whether a version lies between the boundary and the failing side's."""
+    known = failing.recipe.pins.get(change.package)
+    edge = change.release and (
+        change.release.before if change.direction == Direction.FIXED else change.release.after
+    )
+    number, *ends = (as_version(each or "") for each in (version, known, edge))
+    bounds = sorted(filter(None, ends))
+    return version == known or bool(number and len(bounds) == 2 and bounds[0] <= number <= bounds[1])
