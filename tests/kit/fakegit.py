@@ -161,6 +161,8 @@ class _Git:
     address = None
 
     def __call__(self, command, *arguments, lines=None):
+        if command == "log" and "--format=%ct %H" in arguments:
+            return "\n".join(f"{n} {sha}" for n, sha in enumerate(self.history.commits) if sha in lines)
         if command != "rev-list":
             return ""
         words = [*arguments, *(lines or ())]
