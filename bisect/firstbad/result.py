@@ -114,7 +114,7 @@ class Change:
     suspects: tuple[Suspect, ...] = ()
     yanked: tuple[str, ...] = ()  # those of the boundary's releases that are yanked
     required_by: tuple[str, ...] = ()  # the chain from the script down to the package: ("flask 2.2.2",)
-    confidence: float | None = None  # of a flaky search, or of a steady one whose runs were too dear
+    confidence: float | None = None  # of a flaky search, or of a steady one whose runs were too slow
     shift: Shift | None = None
     confirmation: str = ""  # how it was confirmed, as a sentence
     noticed: str | None = None  # the day on which `check` found it; it may lie beyond the case's ends

@@ -8,7 +8,7 @@ from textwrap import dedent
 import pytest
 
 from firstbad.cause.comparison import Install
-from firstbad.cause.find import Finder, Side
+from firstbad.cause.find import Finder, TracedInstall
 from firstbad.cause.mixtures import Budget, Tried
 from firstbad.envs.installed import blob_hash
 from firstbad.outcome import Outcome
@@ -58,7 +58,7 @@ class Bench:
                 self.labels.append([mixture.label for mixture in mixtures])
                 return [judged(self.run(files | mixture.files, script)) for mixture in mixtures]
 
-            return Side(self.install(files), run, oracle)
+            return TracedInstall(self.install(files), run, oracle)
 
         def judged(run):
             if run.passed:

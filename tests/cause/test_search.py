@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from firstbad.cause import find
 from firstbad.cause.comparison import LARGEST_PART, Install
-from firstbad.cause.find import Finder, Side
+from firstbad.cause.find import Finder, TracedInstall
 from firstbad.cause.hunks import carried_to
 from firstbad.cause.mixtures import Budget, Tried
 from firstbad.outcome import Outcome
@@ -232,7 +232,7 @@ def finder(passing, failing, judge, run=None, sizes=None, budget=None, script=""
 
     def side(files, run):
         install = Install({path: repr(data) for path, data in files.items()}, lambda _: files, sizes or {})
-        return Side(
+        return TracedInstall(
             install, run, lambda mixtures, real: [judge(files | each.files, real) for each in mixtures]
         )
 

@@ -94,7 +94,7 @@ def test_a_cheap_steady_failure_is_repeated_on_both_sides_however_busy_the_machi
     assert change.confidence is None
 
 
-def test_dear_runs_are_not_repeated_and_the_answer_says_how_sure_it_is():
+def test_slow_runs_are_not_repeated_and_the_answer_says_how_sure_it_is():
     result = history([0] * 6 + [1] * 3, seconds=60).search(SCRIPT, **ENDS)
     assert culprits(result) == ["c6"]
     assert sum(step.purpose == "confirmation" for step in result.steps) == 2

@@ -23,7 +23,7 @@ from firstbad.cases.settings import Settings, parse_options
 from firstbad.driver.session import open_session
 from firstbad.driver.story import investigate
 from firstbad.envs.installed import Contents, blob_hash
-from firstbad.envs.recipe import NO_BUILD, Commit, Laid, Release, Untestable
+from firstbad.envs.recipe import NO_BUILD, Commit, Overlay, Release, Untestable
 from firstbad.errors import InputError, UnreachableError
 from firstbad.git.checkouts import Checkout
 from firstbad.index.config import Indexes
@@ -208,7 +208,7 @@ class FakeMachine:
 
     def resolve(self, recipe, sharing):
         """Held pins if they fit, else the newest of their day; a choice that is ruled out is made again."""
-        source = recipe.source.template if isinstance(recipe.source, Laid) else recipe.source
+        source = recipe.source.template if isinstance(recipe.source, Overlay) else recipe.source
         own = self._build(recipe.package, source) if source else None
         asked = [(None, line) for line in recipe.requirements]
         asked += [(recipe.package, line) for line in own.requires] if own and not recipe.no_deps else []
@@ -289,7 +289,7 @@ class FakeMachine:
         return build
 
     def _files(self, package, source) -> dict[str, bytes]:
-        if isinstance(source, Laid):
+        if isinstance(source, Overlay):
             return _laid(source, self._files(package, source.template))
         return self._build(package, source).files
 

@@ -28,7 +28,7 @@ NOT_CONFIRMED = "a mixture had another outcome when it was run again in a fresh 
 
 
 @dataclass(frozen=True)
-class Side:
+class TracedInstall:
     install: Install
     run: Run  # traced, if possible
     oracle: Oracle
@@ -47,7 +47,13 @@ class Found:
 
 class Finder:
     def __init__(
-        self, failing: Side, passing: Side, error: str, script: str, budget: Budget, jobs: int = 1
+        self,
+        failing: TracedInstall,
+        passing: TracedInstall,
+        error: str,
+        script: str,
+        budget: Budget,
+        jobs: int = 1,
     ) -> None:
         self._failing, self._passing, self._budget = failing, passing, budget
         self._error, self._script, self._jobs = error, script, jobs
@@ -148,7 +154,7 @@ class Finder:
         return Found(Cause("compiled", call=self._failing.run.compiled or None))
 
 
-def _used(*sides: Side) -> set[str]:
+def _used(*sides: TracedInstall) -> set[str]:
     used = set[str]()
     for side in sides:
         run, installed = side.run, side.install.hashes

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from firstbad.envs.recipe import Commit, Laid, Recipe
+from firstbad.envs.recipe import Commit, Overlay, Recipe
 from firstbad.errors import InputError
 from firstbad.git.addresses import is_remote
 from firstbad.git.client import Git
@@ -25,12 +25,12 @@ class PackedCommit:
 
 def commit_of(recipe: Recipe) -> Commit | None:
     """The commit that must be built for a recipe."""
-    source = recipe.source.template if isinstance(recipe.source, Laid) else recipe.source
+    source = recipe.source.template if isinstance(recipe.source, Overlay) else recipe.source
     return source if isinstance(source, Commit) else None
 
 
 def with_commit(recipe: Recipe, commit: Commit) -> Recipe:
-    source = replace(recipe.source, template=commit) if isinstance(recipe.source, Laid) else commit
+    source = replace(recipe.source, template=commit) if isinstance(recipe.source, Overlay) else commit
     return replace(recipe, source=source)
 
 

@@ -75,7 +75,7 @@ _lock = threading.Lock()
 
 
 def traces(job: Job) -> tuple[str, ...]:
-    """Names for what a job leaves in a worker's cache, the dearest first: a build, a base, an environment."""
+    """Names for what a job leaves in a worker's cache, slowest first: a build, a base, an environment."""
     recipe, commit = job.recipe, commit_of(job.recipe)
     installs = recipe.exact and job.method != "resolve"
     return (

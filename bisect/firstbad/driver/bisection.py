@@ -210,7 +210,7 @@ class Bisection:
             else:  # a parent that was never run, because something that descends from it is on the old side
                 surprising = earlier is None and seen.outcome == new_side
             if surprising:
-                raise Unexpected(*session.certainty.insist(session.prober, [seen]))
+                raise Unexpected(*session.certainty.rerun(session.prober, [seen]))
             return seen
 
         self.know(*_confirming(self._session, confirm, names))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from firstbad.driver.ends.faults import script_fault
 from firstbad.driver.ends.hints import hints
-from firstbad.driver.expense import too_dear
+from firstbad.driver.expense import too_expensive
 from firstbad.driver.findings import Between, Finding
 from firstbad.driver.record import blank_result
 from firstbad.driver.session import Session
@@ -76,7 +76,7 @@ def _newest(session: Session, known: Finding, *, run: bool) -> Newest | None:
     if newest and seen is None and run:
         candidate = subject.on_a_fitting_python(newest.version)
         recipe = None if candidate.unfit else session.runner.resolved(candidate.recipe)
-        if recipe and too_dear(session, recipe, known.pair.failing.recipe):
+        if recipe and too_expensive(session, recipe, known.pair.failing.recipe):
             session.journal.note(
                 f"{candidate.label}, the newest, needs a large download or a compiler: see firstbad check."
             )

@@ -1,4 +1,4 @@
-"""What is too dear to install for a question that nobody asked."""
+"""What is too expensive to install for a question that nobody asked."""
 
 from firstbad.driver.session import Session
 from firstbad.envs.recipe import Recipe
@@ -7,7 +7,7 @@ from firstbad.index.releases import Fit
 _MOST_FETCHED = 300e6  # bytes
 
 
-def too_dear(session: Session, recipe: Recipe, at_hand: Recipe) -> bool:
+def too_expensive(session: Session, recipe: Recipe, at_hand: Recipe) -> bool:
     """Whether an exact recipe needs a large download, or a compiler, beyond what another has installed."""
     had = at_hand.versions if recipe.python == at_hand.python else {}
     lacking = session.runner.downloads.lacking(recipe)

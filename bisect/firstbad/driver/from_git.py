@@ -25,7 +25,7 @@ class GitPin:
         return f"@ git+{self.repository}@{self.sha}{self.fragment}"
 
 
-def wound_back(session: Session, recipe: Recipe) -> Recipe:
+def git_pins_as_of(session: Session, recipe: Recipe) -> Recipe:
     """uv's cutoff knows only uploads. This takes each repository back to the recipe's day too."""
     maybe = recipe.source or any("git+" in line for line in recipe.requirements)
     exact = session.runner.resolved(recipe) if recipe.as_of and maybe else None

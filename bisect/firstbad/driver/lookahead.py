@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import Future
 
-from firstbad.driver.expense import too_dear
+from firstbad.driver.expense import too_expensive
 from firstbad.driver.session import Session
 from firstbad.driver.space import EXPENSIVE, Space
 from firstbad.observe.observation import Observation
@@ -68,5 +68,5 @@ class Lookahead:
         """A small release may require a large one, which only resolving shows."""
         session, recipe = self._session, self._space.candidate(name).recipe
         exact = session.runner.resolved(recipe) if recipe.package else None
-        if exact and not too_dear(session, exact, session.journal.held or recipe):
+        if exact and not too_expensive(session, exact, session.journal.held or recipe):
             session.runner.prepare(exact)

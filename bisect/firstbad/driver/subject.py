@@ -91,10 +91,10 @@ class Subject:
     def cost(self, name: str) -> float:
         release = self.project.by_version.get(name)
         size = release.size(self.held.python) if release and not self.unfit(name) else 0
-        dear = size >= _BYTES_PER_PROBE / 10 and not self.session.world.downloaded(
+        is_large = size >= _BYTES_PER_PROBE / 10 and not self.session.world.downloaded(
             self.name, name, self.held.python
         )
-        return 1 + dear * size / _BYTES_PER_PROBE
+        return 1 + is_large * size / _BYTES_PER_PROBE
 
     def _release(self, release: Published) -> Candidate:
         held = self.held

@@ -10,7 +10,7 @@ from firstbad.driver.project import Project
 from firstbad.envs.recipe import Commit, Recipe, Release
 from firstbad.observe.observation import Candidate, Observation
 from firstbad.observe.runner import Runner
-from firstbad.versions.requirements import Pins, mixed, name_of, pin, pinned, upgraded
+from firstbad.versions.requirements import mixed, name_of, pinned, unpinned, upgraded
 
 _MISFIT = re.compile(r"\b(Name|UnboundLocal|Attribute|Import|ModuleNotFound|Type)Error\b")
 
@@ -79,7 +79,7 @@ class Exclusion(Downgrade):
         forced = replace(self.patched("", recipe), constraints=(*recipe.constraints, self.requirement))
         stated = map(name_of, recipe.requirements) if candidate.level == "packages" else recipe.requirements
         asked = replace(
-            forced, requirements=(*stated, *_loose(recipe.pins)), exact=False, put_back=None, patched={}
+            forced, requirements=(*stated, *unpinned(recipe.pins)), exact=False, put_back=None, patched={}
         )
         fitting = self.runner.resolved(asked) if forced.pins != recipe.pins else None
         return replace(candidate, recipe=replace(forced, pins=fitting.pins) if fitting else forced)
@@ -96,7 +96,7 @@ class OtherPython(Undo):
 
     def applied(self, candidate: Candidate) -> Candidate:
         held = candidate.recipe
-        recipe = replace(held, python=self.python, requirements=_loose(held.pins), as_of=None, exact=False)
+        recipe = replace(held, python=self.python, requirements=unpinned(held.pins), as_of=None, exact=False)
         return Candidate(f"on Python {self.python}", "packages", recipe)
 
     def __str__(self) -> str:
@@ -139,8 +139,3 @@ class Revert(Undo):
         """Old lines in newer code miss a name, or remove one that it has come to use."""
         named = set(re.findall(r"\w+", seen.error)) if "argument" in seen.error else quoted_in(seen.error)
         return bool(seen.recipe.put_back and _MISFIT.search(seen.error) and named & words_of(self.hunks))
-
-
-def _loose(pins: Pins) -> tuple[str, ...]:
-    """Return requirements for the same packages, in any version."""
-    return tuple(pin(name, version) if version[0] == "@" else name for name, version in pins.items())

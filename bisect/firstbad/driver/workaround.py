@@ -6,7 +6,7 @@ from firstbad.envs.recipe import Recipe
 from firstbad.observe.observation import Candidate, Observation
 from firstbad.outcome import Direction, Outcome
 from firstbad.result import Change
-from firstbad.versions.requirements import pin, without
+from firstbad.versions.requirements import is_url, pin, without
 
 
 def workaround(session: Session, known: Finding) -> str | None:
@@ -48,7 +48,7 @@ def _beside(session: Session, end: Observation, bounds: dict[str, str]) -> Recip
     bad = end.recipe
     listed = end.candidate.level == "packages" or bool(end.commits)  # in a file, or by a project
     chosen = {bad.package, *(parent for name in bounds if listed for parent in bad.required_by.get(name, ()))}
-    rest = [pin(name, v) if name in chosen or v[0] == "@" else name for name, v in bad.versions.items()]
+    rest = [pin(name, v) if name in chosen or is_url(v) else name for name, v in bad.versions.items()]
     stated = () if listed else without(session.case.dependencies, filter(None, [bad.package]))
     requirements = (*without([*rest, *stated], [*bounds, *end.commits]), *bounds.values())
     return Recipe(bad.python, bad.indexes, requirements, pins=bad.versions, others=end.commits)

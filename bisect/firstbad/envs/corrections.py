@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 from firstbad.envs.recipe import Recipe
 from firstbad.index.catalog import Catalog
 from firstbad.index.releases import Published, as_version, find_release, not_yet_yanked, uploaded_after
-from firstbad.versions.requirements import Pins, exact_version, name_of
+from firstbad.versions.requirements import Pins, exact_version, from_index, name_of
 
 # Reading every package's page would cost ten times the resolution, so uv's log says which to read.
 TELL_CHOICES = {"RUST_LOG": "uv_resolver=debug"}
@@ -43,7 +43,7 @@ def corrections(
 ) -> Corrections:
     """What one try teaches. It chose nothing if it failed."""
     exact = {name_of(line): version for line in wanted if (version := exact_version(line))}
-    chosen = {name: version for name, version in chosen.items() if version[0] != "@"}
+    chosen = from_index(chosen)
     found = _as_named(recipe.pins | exact, chosen, recipe.python, catalog)
     if recipe.as_of is None:
         return found

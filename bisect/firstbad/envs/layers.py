@@ -17,7 +17,7 @@ from firstbad.envs.bytecode import Bytecode
 from firstbad.envs.commits import builds_of_exact
 from firstbad.envs.installed import code_files
 from firstbad.envs.laying import lay
-from firstbad.envs.recipe import Commit, Laid, PutBack, Recipe, Release
+from firstbad.envs.recipe import Commit, Overlay, PutBack, Recipe, Release
 from firstbad.envs.uv import Uv
 from firstbad.envs.venvs import copy_tree, link_tree, make_venv, site_of
 from firstbad.envs.wheelcache import take_from_user
@@ -65,7 +65,7 @@ def environment(recipe: Recipe, sharing: Sharing, uv: Uv, bytecode: Bytecode) ->
     assert recipe.exact
     with contextlib.ExitStack() as held:
         laid = recipe.put_back or PutBack({}, {})
-        if isinstance(source := recipe.source, Laid):
+        if isinstance(source := recipe.source, Overlay):
             laid = PutBack(source.files | laid.files, source.blobs | laid.blobs)
             recipe = replace(recipe, source=source.template)
         plain = replace(recipe, put_back=None, patched={}, on_top=(*recipe.on_top, *recipe.patched))

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from firstbad.envs.bytecode import Bytecode, name_for
-from firstbad.envs.recipe import Laid, PutBack
+from firstbad.envs.recipe import Overlay, PutBack
 from firstbad.store.cache import remove
 
 
 @contextlib.contextmanager
-def lay(laid: Laid | PutBack, site: Path, python: str, package: str, bytecode: Bytecode) -> Iterator[None]:
+def lay(laid: Overlay | PutBack, site: Path, python: str, package: str, bytecode: Bytecode) -> Iterator[None]:
     """Files in `site` are hard links to the template's, so they are replaced and never written to."""
     modules = []
     for name, blob in sorted(laid.files.items(), key=lambda item: item[1] is not None):  # deletions first

@@ -61,7 +61,7 @@ class Commit:
 
 
 @dataclass(frozen=True)
-class Laid:
+class Overlay:
     """A commit that is not built: its files, laid over a real install of a nearby version."""
 
     template: Release | Commit
@@ -74,14 +74,14 @@ class Laid:
         return digest(self.template.key, self.files)
 
 
-Source = Release | Commit | Laid
+Source = Release | Commit | Overlay
 
 
 @dataclass(frozen=True)
 class PutBack:
     """Files written into a copy of the install. That stands in for nothing, so a run of it is real."""
 
-    files: dict[str, str | None]  # as in `Laid`
+    files: dict[str, str | None]  # as in `Overlay`
     blobs: dict[str, bytes]
 
 
@@ -130,7 +130,7 @@ class Recipe:
     @property
     def stands_in(self) -> bool:
         """Whether a build might install something else."""
-        return isinstance(self.source, Laid) and not self.source.whole
+        return isinstance(self.source, Overlay) and not self.source.whole
 
     @property
     def other_keys(self) -> list[tuple[str, str]]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from firstbad.cases.settings import Settings
-from firstbad.envs.recipe import Laid
+from firstbad.envs.recipe import Overlay
 from firstbad.observe.observation import Candidate, Contradiction, Observation, Undecided
 from firstbad.observe.prober import Prober
 from firstbad.observe.seeds import try_seeds
@@ -47,13 +47,17 @@ class Certainty:
         self, prober: Prober, candidate: Candidate, earlier: Observation | None, expected: Outcome
     ) -> Observation:
         # Company can make a run fail, so a failure must have been seen alone before.
-        sociable = expected == Outcome.PASS or bool(earlier and Shortcut.PARALLEL not in earlier.shortcuts)
+        may_run_concurrently = expected == Outcome.PASS or bool(
+            earlier and Shortcut.PARALLEL not in earlier.shortcuts
+        )
         for _ in range(_ROUNDS_IN_DOUBT if prober.policy.misled else 1):
-            earlier = prober.confirm(candidate, earlier, company=sociable and not prober.policy.misled)
+            earlier = prober.confirm(
+                candidate, earlier, company=may_run_concurrently and not prober.policy.misled
+            )
         assert earlier
         return earlier
 
-    def insist(self, prober: Prober, surprises: Sequence[Observation]) -> list[Observation]:
+    def rerun(self, prober: Prober, surprises: Sequence[Observation]) -> list[Observation]:
         """Run again what would end the search, in turns. The work starts over if that was chance."""
         seen, spent = list(surprises), 0.0
         for _ in range(_INSISTING_RUNS - 1):
@@ -139,7 +143,7 @@ class Repeated(Certainty):
         failed = earlier and earlier.outcome == Outcome.FAILURE
         return earlier.beside(later) if earlier and failed else later.beside(earlier)
 
-    def insist(self, prober: Prober, surprises: Sequence[Observation]) -> list[Observation]:
+    def rerun(self, prober: Prober, surprises: Sequence[Observation]) -> list[Observation]:
         return list(surprises)
 
     def repeat(
@@ -207,7 +211,7 @@ def _agreement(prober: Prober, sides: Sequence[Observation]) -> Agreement:
 
 
 def how_installed(sides: Sequence[Observation]) -> str:
-    if any(isinstance(side.recipe.source, Laid) for side in sides):
+    if any(isinstance(side.recipe.source, Overlay) for side in sides):
         return "installed from their trees, which the wheels equal file for file"
     return "built and " * any(side.candidate.level == "commit" for side in sides) + "installed"
 

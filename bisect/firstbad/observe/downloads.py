@@ -8,6 +8,7 @@ from rich.filesize import decimal
 from firstbad.envs.recipe import Recipe, Untestable
 from firstbad.index.releases import Published, find_release
 from firstbad.observe.world import World
+from firstbad.versions.requirements import from_index
 
 _LARGE = 100e6  # bytes
 
@@ -22,7 +23,7 @@ class Downloads:
     def lacking(self, recipe: Recipe) -> dict[str, Published]:
         """The releases of an exact recipe that are in no cache, by package."""
         world, python = self._world, recipe.python
-        asked = {(name, v, python) for name, v in recipe.versions.items() if v[0] != "@"} - self._had
+        asked = {(name, v, python) for name, v in from_index(recipe.versions).items()} - self._had
         self._had |= {each for each in asked if world.downloaded(*each)}
         wanted = {name: version for name, version, _ in asked - self._had}
         pages = world.catalog.recent_all({name: [v] for name, v in wanted.items()}) if wanted else {}

@@ -10,7 +10,7 @@ from firstbad.observe.observation import Observation
 from firstbad.result import CommitInfo, Details, Patch, Purpose, Step
 from firstbad.store.cache import digest
 from firstbad.system.redact import redact
-from firstbad.versions.requirements import Pins
+from firstbad.versions.requirements import Pins, is_url
 
 _LOG_CHARACTERS = 20_000
 
@@ -81,4 +81,4 @@ class Journal:
 
 def storable(pins: Pins) -> Pins:
     """Without the addresses of direct requirements, which may be private."""
-    return {name: "direct" if version.startswith("@") else version for name, version in pins.items()}
+    return {name: "direct" if is_url(version) else version for name, version in pins.items()}

@@ -88,7 +88,7 @@ class Measured(Certainty):
         """Every run is real, and `contrast` repeats them."""
         return earlier or prober.observe(candidate)
 
-    def insist(self, prober: Prober, surprises: Sequence[Observation]) -> list[Observation]:
+    def rerun(self, prober: Prober, surprises: Sequence[Observation]) -> list[Observation]:
         """A surprise is believed only if it was measured in turns: the load may have changed."""
         if isinstance(ends := prober.criterion, Metric) and ends.good and not isinstance(prober, InTurns):
             raise self.undecided()

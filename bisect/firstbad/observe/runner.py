@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from firstbad.envs.installed import Contents
 from firstbad.envs.layers import Sharing
-from firstbad.envs.recipe import Commit, Laid, Recipe, Untestable
+from firstbad.envs.recipe import Commit, Overlay, Recipe, Untestable
 from firstbad.observe.downloads import Downloads
 from firstbad.observe.program import Program
 from firstbad.observe.shortcuts import Shortcut, Shortcuts
@@ -161,7 +161,7 @@ class Runner:
 
 def installed(recipe: Recipe) -> object:
     """The same versions are the same environment, whichever of them is being searched."""
-    source = recipe.source.key if isinstance(recipe.source, Commit | Laid) else None
+    source = recipe.source.key if isinstance(recipe.source, Commit | Overlay) else None
     return recipe.python, recipe.indexes.key, recipe.versions, source, recipe.other_keys, recipe.written
 
 

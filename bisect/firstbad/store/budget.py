@@ -240,7 +240,7 @@ def _records_size(cache: Cache) -> int:
 
 
 def _trim_records(cache: Cache, allowed: int) -> None:
-    """Outcomes are small and dear, so they go only when they outgrow their own share."""
+    """Outcomes are small and slow to get, so they go only when they outgrow their own share."""
     if _records_size(cache) <= allowed:
         return
     path = cache.root / "records.sqlite"

@@ -9,7 +9,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from firstbad.driver.ends.snapshots import Snapshot
-from firstbad.driver.from_git import wound_back
+from firstbad.driver.from_git import git_pins_as_of
 from firstbad.driver.project import Project
 from firstbad.driver.session import Session
 from firstbad.driver.subject import Subject
@@ -25,7 +25,7 @@ from firstbad.project.files import Files
 from firstbad.project.local import LocalPackages
 from firstbad.project.needs import LOCKS, Needs, locked_repositories, read_needs, stated_python
 from firstbad.project.worktree import WorkingTree
-from firstbad.versions.requirements import Pins, markers_for, name_of, without
+from firstbad.versions.requirements import Pins, from_index, from_urls, markers_for, name_of, without
 
 # Where a commit can move a dependency.
 _DECLARING = (*LOCKS, "pyproject.toml", "setup.py", "setup.cfg", "tox.ini")
@@ -97,20 +97,22 @@ class History:
         lacking = without(today.requirements, map(name_of, needs.requirements))
         asked = self.session.settings.with_
         lines = (*needs.requirements, *(line if "@" in line else name_of(line) for line in lacking))
-        from_git = {name: at for name, at in pins.items() if at[0] == "@" and name not in map(name_of, asked)}
+        from_git = {name: at for name, at in from_urls(pins).items() if name not in map(name_of, asked)}
         recipe = Recipe(
             python,
             self.session.world.indexes,
             (*without(lines, map(name_of, asked)), *asked),
             extras=tuple(sorted({*needs.extras, *today.extras})),
-            pins={name: version for name, version in pins.items() if version[0] != "@"},
+            pins=from_index(pins),
             as_of=as_of and max(as_of, self._newest_upload(pins)),
         )
         if given and given.python and given.file and "pytest" in given.pins:  # a whole environment
             whole = {name: pins[name] for name in given.pins if name in pins}
             return self.holding(sha, replace(recipe, pins=whole, exact=True))
         held = self.holding(sha, recipe).recipe
-        recipe = wound_back(self.session, held if self.built or self.local.has_any(sha, python) else recipe)
+        recipe = git_pins_as_of(
+            self.session, held if self.built or self.local.has_any(sha, python) else recipe
+        )
         if exact := runner.resolved(recipe):
             # These hold even where the project rules them out.
             forced = {*from_git, *(given.pins if given else ())}
@@ -168,7 +170,7 @@ class History:
 
     def _newest_upload(self, pins: Pins) -> str:
         """A lock file may be newer than its commit says, and a cutoff would silently unlock it."""
-        versions = {name: [version] for name, version in pins.items() if version[0] != "@"}
+        versions = {name: [version] for name, version in from_index(pins).items()}
         pages = self.session.world.catalog.recent_all(versions)
         releases = (find_release(pages[name], pins[name]) for name in versions)
         return max((release.uploaded for release in releases if release and release.uploaded), default="")

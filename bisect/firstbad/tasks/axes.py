@@ -19,7 +19,7 @@ from firstbad.observe.observation import Candidate
 from firstbad.tasks.holding import Held
 from firstbad.versions.moments import shifted
 from firstbad.versions.pythons import minor, released
-from firstbad.versions.requirements import name_of, without
+from firstbad.versions.requirements import from_index, name_of, without
 
 PYTHON = "python"
 _HEAVY = 50e6  # bytes of a wheel that deserves a base for each of its versions
@@ -138,7 +138,7 @@ def _pinned_at(recipe: Recipe, name: str, version: str) -> str:
 
 def _with_wheels(session: Session, recipe: Recipe, python: str) -> dict[str, str]:
     """The pins that another Python can keep. The rest would have to be compiled, so they may move."""
-    pages = session.world.catalog.read_all(name for name, version in recipe.pins.items() if version[0] != "@")
+    pages = session.world.catalog.read_all(from_index(recipe.pins))
     found = {name: find_release(pages[name], recipe.pins[name]) for name in pages}
     lost = {name for name, release in found.items() if release and release.fit(python) != Fit.WHEEL}
     return {name: version for name, version in recipe.pins.items() if name not in lost}

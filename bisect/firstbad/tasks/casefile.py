@@ -19,14 +19,14 @@ from firstbad.pinned import is_pinned_file
 from firstbad.result import Result
 from firstbad.system.credentials import is_secret
 from firstbad.system.redact import redact
-from firstbad.tasks.sides import Side
+from firstbad.tasks.sides import StoredSide
 from firstbad.versions.requirements import name_of, pinned, without
 
 # These say how fast or where, not what; and `with` is among the dependencies.
 _LEFT_OUT = ("scheduler", "resource", "jobs", "offline", "with")
 
 
-def case_between(session: Session, result: Result, bad: Side, good: Side) -> Case:
+def case_between(session: Session, result: Result, bad: StoredSide, good: StoredSide) -> Case:
     """The session's case, with these ends. It says no more of the environment than it has to."""
     case = replace(session.case, dependencies=requirements_of(session))
     wanted = bad.candidate.recipe

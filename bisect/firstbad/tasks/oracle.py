@@ -18,7 +18,7 @@ from firstbad.probe.request import Change, Changes, Run
 from firstbad.probe.signature import TIMEOUT, Signature, signature_of
 from firstbad.reducer.reduce import Draft
 from firstbad.search import Judgement
-from firstbad.tasks.sides import Side
+from firstbad.tasks.sides import StoredSide
 from firstbad.versions.requirements import name_of
 
 _QUICK = frozenset({Shortcut.STORED, Shortcut.FORKED})
@@ -52,7 +52,7 @@ def _kind(signature: Signature) -> str:
 @dataclass
 class Oracle:
     session: Session
-    sides: Sequence[Side]  # the failing one first, since most cuts lose the failure
+    sides: Sequence[StoredSide]  # the failing one first, since most cuts lose the failure
     requirements: tuple[str, ...]  # those that the sides were installed with
     signature: Signature | None = None
     shortcuts: Shortcuts = _QUICK
@@ -127,7 +127,7 @@ class Oracle:
                 return False
         return True
 
-    def _recipe(self, side: Side, draft: Draft) -> Recipe | None:
+    def _recipe(self, side: StoredSide, draft: Draft) -> Recipe | None:
         """The side without the requirements that the draft has dropped, if it may drop them."""
         recipe = side.candidate.recipe
         if not (dropped := [line for line in self.requirements if line not in draft.requirements]):

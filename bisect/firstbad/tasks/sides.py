@@ -16,7 +16,7 @@ from firstbad.versions.requirements import name_of
 
 
 @dataclass(frozen=True)
-class Side:
+class StoredSide:
     candidate: Candidate  # exact
     outcome: Outcome
 
@@ -51,7 +51,7 @@ def _beside(result: Result, change: Change) -> Iterator[Step]:
         yield from (flaky or steps)[:1]
 
 
-def side_at(session: Session, result: Result, step: Step) -> Side:
+def side_at(session: Session, result: Result, step: Step) -> StoredSide:
     direct = {name_of(line): f"@ {line.partition('@')[2].strip()}" for line in session.case.dependencies}
     versions = {**result.pins, **step.moved, step.package: None}
     pins = {name: direct.get(name) if v == "direct" else v for name, v in versions.items()}
@@ -62,4 +62,4 @@ def side_at(session: Session, result: Result, step: Step) -> Side:
         subject = Subject.of(project, requirements_of(session)).holding(recipe)
         candidate = subject.candidate(read_end(project, step.candidate).name)
     exact = replace(candidate.recipe, pins={name: v for name, v in pins.items() if v}, exact=True)
-    return Side(candidate.using(exact), step.outcome)
+    return StoredSide(candidate.using(exact), step.outcome)

@@ -20,8 +20,26 @@ def exact_version(requirement: str) -> str | None:
     return next((version for version in exact if not version.endswith("*")), None)
 
 
+def is_url(version: str) -> bool:
+    """Tell whether a pin's version is `@ URL`, and so no release on an index."""
+    return version.startswith("@")
+
+
+def from_index(pins: Pins) -> Pins:
+    return {name: version for name, version in pins.items() if not is_url(version)}
+
+
+def from_urls(pins: Pins) -> Pins:
+    return {name: version for name, version in pins.items() if is_url(version)}
+
+
 def pin(name: str, version: str) -> str:
-    return f"{name} {version}" if version.startswith("@") else f"{name}=={version}"
+    return f"{name} {version}" if is_url(version) else f"{name}=={version}"
+
+
+def unpinned(pins: Pins) -> tuple[str, ...]:
+    """Return requirements for the same packages, in any version. A URL stays."""
+    return tuple(pin(name, version) if is_url(version) else name for name, version in pins.items())
 
 
 def pinned(pins: Mapping[str, str]) -> tuple[str, ...]:
@@ -44,7 +62,7 @@ def mixed(base: Pins, other: Pins, names: Collection[str]) -> Pins:
 
 def upgraded(old: Pins, new: Pins) -> list[str]:
     """The packages that both have, and `new` in a higher version."""
-    released = (name for name in old.keys() & new.keys() if "@" not in old[name] + new[name])
+    released = from_index(old).keys() & from_index(new).keys()
     return sorted(name for name in released if Version(new[name]) > Version(old[name]))
 
 

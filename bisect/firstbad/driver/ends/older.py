@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from firstbad.driver.ends.plan import Plan
-from firstbad.driver.expense import too_dear
+from firstbad.driver.expense import too_expensive
 from firstbad.driver.findings import Finding
 from firstbad.driver.interpreter import other_pythons
 from firstbad.driver.session import Session
@@ -23,7 +23,7 @@ def on_an_older_python(session: Session, plan: Plan, known: Finding) -> Plan | N
 
     def installs(candidate: Candidate) -> bool:
         recipe = None if candidate.unfit else session.runner.resolved(candidate.recipe)
-        return recipe is not None and not too_dear(session, recipe, bad)
+        return recipe is not None and not too_expensive(session, recipe, bad)
 
     for python in (each for each in other_pythons(session, bad.python) if minor(each) < minor(bad.python)):
         suits = installs(plan.subject.on(python, plan.subject.own_day(oldest)).candidate(oldest))

@@ -60,7 +60,7 @@ def plan_environments(session: Session, requirements: tuple[str, ...]) -> Plan:
     files = [end for end in (bad, good) if end and end.file]
     if not (requirements or files or bad.python or (good and good.python)):
         raise InputError("The script has no requirements to search.", "Name them with --with or --package.")
-    _refuse_a_stranger(session, requirements)
+    _reject_unrelated_package(session, requirements)
     for name in map(name_of, without(requirements, bad.pins)):
         if not any("@" in line for line in requirements if name_of(line) == name):
             session.world.catalog.require(name)
@@ -77,7 +77,7 @@ def plan_environments(session: Session, requirements: tuple[str, ...]) -> Plan:
     return Plan(attempts, good_for if good else None, on_python=on_python)
 
 
-def _refuse_a_stranger(session: Session, requirements: tuple[str, ...]) -> None:
+def _reject_unrelated_package(session: Session, requirements: tuple[str, ...]) -> None:
     """Days and pinned files install from the index, where the checkout's name may be somebody else's."""
     checkout = session.world.repositories.checkout()
     by_name = [name_of(line) for line in requirements if not exact_version(line) and "@" not in line]

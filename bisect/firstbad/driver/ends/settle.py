@@ -6,7 +6,7 @@ from firstbad.cases.imports import imported_modules
 from firstbad.driver.ends.faults import script_fault
 from firstbad.driver.ends.outputs import comparing_with
 from firstbad.driver.ends.plan import Plan
-from firstbad.driver.expense import too_dear
+from firstbad.driver.expense import too_expensive
 from firstbad.driver.findings import Between, Finding, Pair
 from firstbad.driver.interpreter import exact_pins, other_pythons
 from firstbad.driver.session import Session
@@ -41,7 +41,7 @@ def settle(session: Session, plan: Plan) -> tuple[Criterion, Finding]:
             continue
         if any(each.recipe.key == recipe.key for each in tried):
             continue
-        if len(ran) > 1 and too_dear(session, recipe, ran[0].recipe):
+        if len(ran) > 1 and too_expensive(session, recipe, ran[0].recipe):
             continue
         session.journal.held = recipe
         criterion, pair = _run_ends(session, attempt.using(recipe), plan.good and plan.good(recipe))
@@ -52,7 +52,7 @@ def settle(session: Session, plan: Plan) -> tuple[Criterion, Finding]:
         session.journal.held = ran[0].recipe
         if ran[0].shortcuts:
             session.prober.confirm(ran[0].candidate, ran[0])
-        ran = session.certainty.insist(session.prober, ran)
+        ran = session.certainty.rerun(session.prober, ran)
         if found := _on_other_pythons(session, plan, ran):
             return found
         raise _not_reproduced(session, ran)
@@ -71,7 +71,7 @@ def _on_other_pythons(
             recipe = session.runner.resolved(attempt.recipe)
             if recipe is None or any(each.recipe.key == recipe.key for each in ran):
                 continue
-            if too_dear(session, recipe, first):
+            if too_expensive(session, recipe, first):
                 session.journal.note(
                     f"Python {python} was not tried: that needs a large download or a compiler."
                 )

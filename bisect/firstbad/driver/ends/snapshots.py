@@ -6,7 +6,7 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from firstbad.driver.from_git import wound_back
+from firstbad.driver.from_git import git_pins_as_of
 from firstbad.driver.interpreter import choose_pythons, earliest_moment
 from firstbad.driver.session import Session
 from firstbad.envs.recipe import Recipe
@@ -16,7 +16,7 @@ from firstbad.observe.observation import Candidate
 from firstbad.pinned import Pinned, is_pinned_file, read_pinned
 from firstbad.pinned.venvs import environment_named, interpreter_named, read_environment
 from firstbad.versions.moments import end_of_day, parse_moment
-from firstbad.versions.requirements import Pins, markers_for, name_of, pinned, without
+from firstbad.versions.requirements import Pins, from_index, from_urls, markers_for, name_of, pinned, without
 
 TODAY = "today"
 
@@ -33,7 +33,7 @@ class Snapshot:
 
     @property
     def pins(self) -> Pins:
-        from_git = {name: at for name, at in (self.file.pins if self.file else {}).items() if at[0] == "@"}
+        from_git = from_urls(self.file.pins) if self.file else {}
         return {name: release.version for name, release in self.releases.items()} | from_git
 
 
@@ -74,7 +74,7 @@ def installed_snapshot(session: Session, name: str, installed: Pinned) -> Snapsh
 
 
 def _on_the_indexes(session: Session, name: str, file: Pinned) -> Snapshot:
-    versions = {each: version for each, version in file.pins.items() if version[0] != "@"}
+    versions = from_index(file.pins)
     pages = session.world.catalog.read_all(versions)
     found = {each: find_release(pages[each], version) for each, version in versions.items()}
     releases = {name: release for name, release in found.items() if release}
@@ -119,7 +119,7 @@ def snapshot_candidate(
     if end.file is None and end.python:
         return Candidate(end.name, "date", replace(recipe, pins=held))
     if end.file is None:
-        return Candidate(end.name, "date", wound_back(session, recipe))
+        return Candidate(end.name, "date", git_pins_as_of(session, recipe))
     local = tuple(sorted(end.file.local.keys() - map(name_of, session.settings.with_)))
     recipe = replace(recipe, indexes=replace(recipe.indexes, withheld=local))
     if end.python:  # all is known, and what it lacks may be the very trouble

@@ -8,13 +8,13 @@ from dataclasses import replace
 
 from firstbad.driver.bisection import Bisection, Unexpected
 from firstbad.driver.findings import Pair
-from firstbad.driver.levels.sides import NoCommit, Side
+from firstbad.driver.levels.sides import NoCommit, PlacedSide
 from firstbad.driver.levels.unbuilt import Unbuilt
 from firstbad.driver.session import Session
 from firstbad.driver.space import Space
 from firstbad.driver.subject import Subject
 from firstbad.envs.installed import NATIVE_SUFFIXES
-from firstbad.envs.recipe import NO_BUILD, Commit, Laid
+from firstbad.envs.recipe import NO_BUILD, Commit, Overlay
 from firstbad.git.guess import Clues, undoing, weigh
 from firstbad.git.repository import Parents
 from firstbad.observe.observation import Candidate, Observation
@@ -33,7 +33,7 @@ _FAILED_ALIKE = 2
 
 
 def search_commits(
-    session: Session, subject: Subject, sides: Sequence[Side], *, fix: bool
+    session: Session, subject: Subject, sides: Sequence[PlacedSide], *, fix: bool
 ) -> tuple[Pair, Origin | None]:
     """The old side comes first. With none, step back from the new one."""
     _mind_the_build(session, subject, sides[-1])
@@ -58,7 +58,7 @@ def search_commits(
 
 
 class _CommitSearch:
-    def __init__(self, session: Session, subject: Subject, sides: Sequence[Side], fix: bool) -> None:
+    def __init__(self, session: Session, subject: Subject, sides: Sequence[PlacedSide], fix: bool) -> None:
         self.session, self.prober, self.repository = session, session.prober, subject.project.history
         self.sides, self.fix = sides, fix
         self.old, self.new = old, new = sides[0] if len(sides) == 2 else None, sides[-1]
@@ -78,7 +78,7 @@ class _CommitSearch:
         self.unbuilt = Unbuilt(subject.project, self.subject.held, loads_native=loads_native)
         for side in reversed(self.sides):
             source = side.observation.recipe.source
-            if source and not isinstance(source, Laid):
+            if source and not isinstance(source, Overlay):
                 self.unbuilt.learn(source, side.sha, side.installed)
 
     def candidate(self, sha: str) -> Candidate:
@@ -205,7 +205,7 @@ class _CommitSearch:
         return [sha for sha in later if sha in graph]
 
 
-def _mind_the_build(session: Session, subject: Subject, new: Side) -> None:
+def _mind_the_build(session: Session, subject: Subject, new: PlacedSide) -> None:
     """Say what a long build will cost, and leave a very long one for the user to ask for."""
     if not any(path.endswith(NATIVE_SUFFIXES) for path in new.installed):
         return

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from firstbad.cause.commits import commit_that_brought
-from firstbad.cause.find import Finder, Found, Side
+from firstbad.cause.find import Finder, Found, TracedInstall
 from firstbad.cause.hunks import carried_to
 from firstbad.cause.mixtures import Budget, Mixture, Tried
 from firstbad.driver.findings import Pair
@@ -106,9 +106,9 @@ class CauseSearch:
             cure = again.cure if again and again.parts else None
         return Patch(bad.label, cure.patch(), cure.is_text) if cure else None
 
-    def _side(self, seen: Observation) -> Side:
+    def _side(self, seen: Observation) -> TracedInstall:
         recipe, install = seen.recipe, self._subject.project.install(seen.recipe)
-        return Side(install, self._traced(seen), functools.partial(self._run, recipe))
+        return TracedInstall(install, self._traced(seen), functools.partial(self._run, recipe))
 
     def _traced(self, seen: Observation) -> Run:
         runs = (each.run for each in seen.evidence if each.run.trace)

@@ -7,7 +7,7 @@ from firstbad.driver.bisection import NEARLY_REAL, Bisection
 from firstbad.driver.ends.faults import script_fault
 from firstbad.driver.ends.question import requirements_of
 from firstbad.driver.findings import Between, Finding, Pair
-from firstbad.driver.from_git import days_with_a_commit, wound_back
+from firstbad.driver.from_git import days_with_a_commit, git_pins_as_of
 from firstbad.driver.interpreter import earliest_moment
 from firstbad.driver.levels.interpreter import older_pythons, on_python
 from firstbad.driver.session import Session
@@ -17,7 +17,7 @@ from firstbad.observe.observation import Candidate, Undecided
 from firstbad.outcome import Outcome
 from firstbad.pinned.venvs import interpreter_named
 from firstbad.versions.moments import end_of_day
-from firstbad.versions.requirements import name_of
+from firstbad.versions.requirements import from_index, name_of
 
 
 class NeverPassed(Undecided):
@@ -40,7 +40,7 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
     def candidate(name: str) -> Candidate:
         if name in known:
             return known[name]
-        return Candidate(name, "date", wound_back(session, replace(template, as_of=end_of_day(name))))
+        return Candidate(name, "date", git_pins_as_of(session, replace(template, as_of=end_of_day(name))))
 
     session.journal.stage(f"Searching {len(days):,} day{'s' * (len(days) != 1)} with a new release")
     bisection = Bisection(
@@ -58,7 +58,7 @@ def _days_with_a_release(session: Session, ends: Pair) -> list[str]:
     """Only they can resolve differently from the day before."""
     first = ((ends.other and ends.other.recipe.as_of) or earliest_moment(session))[:10]
     last = (ends.failing.recipe.as_of or session.world.now())[:10]
-    packages = {name for end in ends.sides for name, version in end.recipe.pins.items() if version[0] != "@"}
+    packages = {name for end in ends.sides for name in from_index(end.recipe.pins)}
     releases = (each for page in session.world.catalog.read_all(sorted(packages)).values() for each in page)
     uploads = {each.uploaded[:10] for each in releases if each.uploaded and not each.number.is_prerelease}
     uploads |= days_with_a_commit(session, ends.failing.recipe)

@@ -34,7 +34,7 @@ def _check_good_end(session: Session, good: Observation) -> None:
         return
     if good.shortcuts:
         session.prober.confirm(good.candidate, good)
-    session.certainty.insist(session.prober, [good])  # a flaky failure may show here too, only less often
+    session.certainty.rerun(session.prober, [good])  # a flaky failure may show here too, only less often
     advice = "Give an end where the script passes, or none."
     if good.outcome == Outcome.FAILURE:
         advice = f"It fails just as the bad end does, so look for a mistake in what is run. {advice}"

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from firstbad.driver.expense import too_dear
+from firstbad.driver.expense import too_expensive
 from firstbad.driver.findings import Between, Finding, Pair
 from firstbad.driver.interpreter import earliest_moment
 from firstbad.driver.session import Session
@@ -29,7 +29,7 @@ def when_new(session: Session, subject: Subject, failing: Observation) -> Observ
     recipe = session.runner.resolved(then or replace(own_day, as_of=day))
     if recipe and recipe.pins == failing.recipe.pins:
         return failing
-    if recipe is None or too_dear(session, recipe, failing.recipe):
+    if recipe is None or too_expensive(session, recipe, failing.recipe):
         return None
     seen = session.prober.observe(failing.candidate.using(recipe), "swap")
     return None if seen.unclear else seen
@@ -53,7 +53,7 @@ def uncapped(session: Session, subject: Subject, bad: Observation) -> Subject | 
     if not (free and set(capped) & set(upgraded(held.pins, free.pins))) or subject.name in free.pins:
         return None
     lifted = replace(bad.recipe, pins=mixed(bad.recipe.pins, free.pins, free.pins))
-    if too_dear(session, lifted, bad.recipe):
+    if too_expensive(session, lifted, bad.recipe):
         return None
     passes = session.prober.observe(bad.candidate.using(lifted), "swap").outcome == Outcome.PASS
     return subject.holding(lifted) if passes else None

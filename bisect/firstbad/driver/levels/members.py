@@ -20,7 +20,7 @@ from firstbad.index.releases import find_release
 from firstbad.observe.observation import Observation
 from firstbad.outcome import Outcome
 from firstbad.result import Boundary, Change, Check
-from firstbad.versions.requirements import differing, mixed, name_of, pin, upgraded
+from firstbad.versions.requirements import differing, mixed, name_of, unpinned, upgraded
 
 
 def explain_members(
@@ -60,11 +60,10 @@ def _edit_that_moved(session: Session, finding: Finding, name: str) -> tuple[str
         if len(set(ends)) < 2:
             continue
         rest = {other: version for other, version in bad.items() if other not in (parent, name)}
-        needed = [pin(other, version) if version[0] == "@" else other for other, version in rest.items()]
         held = replace(
             Subject.of(project, requirements).held,
             python=failing.recipe.python,
-            requirements=(*needed, *{name} & direct),
+            requirements=(*unpinned(rest), *{name} & direct),
             pins=mixed(rest, good, [name]),
             as_of=failing.recipe.as_of,
             others=failing.commits,

@@ -18,7 +18,7 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
     assert passing
     good = passing.recipe.versions
     if not (changed := differing(good, whole.recipe.versions)):
-        session.certainty.insist(session.prober, [passing, whole])
+        session.certainty.rerun(session.prober, [passing, whole])
         raise Contradiction("the same versions both pass and fail")
     if len(changed) > 1:
         session.journal.stage(f"Searching {len(changed)} changed packages")

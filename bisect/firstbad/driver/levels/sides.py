@@ -17,7 +17,7 @@ class NoCommit(Exception):
 
 
 @dataclass(frozen=True)
-class Side:
+class PlacedSide:
     """One side of a boundary, placed in history."""
 
     observation: Observation
@@ -25,11 +25,11 @@ class Side:
     installed: Tree
 
 
-def place_sides(project: Project, observations: Sequence[Observation]) -> list[Side]:
+def place_sides(project: Project, observations: Sequence[Observation]) -> list[PlacedSide]:
     """Find each observation's commit, in the first of the package's possible repositories that has them."""
     installed = [project.contents(each.recipe).files for each in observations]
 
-    def placed_in(repository: Repository) -> list[Side]:
+    def placed_in(repository: Repository) -> list[PlacedSide]:
         return [_placed(project, repository, *each) for each in zip(observations, installed, strict=True)]
 
     if project.repository:
@@ -57,19 +57,21 @@ def stamp_of(project: Project, observation: Observation) -> str | None:
     return stamped_commit(observation.name, (files[path] for path in paths if path in files))
 
 
-def _placed(project: Project, repository: Repository, observation: Observation, installed: Tree) -> Side:
+def _placed(
+    project: Project, repository: Repository, observation: Observation, installed: Tree
+) -> PlacedSide:
     release = project.by_version.get(observation.name)
     if release is None:
-        return Side(observation, observation.name, installed)
+        return PlacedSide(observation, observation.name, installed)
     label, placed = observation.candidate.label, place(repository, release, installed)
     if placed is None or placed.tag is None:
         # Its files cannot tell apart two commits that differ only in compiled code.
         stamp = stamp_of(project, observation)
         if sha := stamp and repository.resolve(stamp):
-            return Side(observation, sha, installed)
+            return PlacedSide(observation, sha, installed)
     if placed is None:
         raise NoCommit(f"The repository has no tag for {label}, and no commit with its files.")
     if placed.tag is None:
         tag = f"does not match its tag {placed.wrong_tag}" if placed.wrong_tag else "has no tag"
         project.session.journal.note(f"{label} {tag}; its files are those of {placed.sha[:10]}.")
-    return Side(observation, placed.sha, installed)
+    return PlacedSide(observation, placed.sha, installed)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from firstbad.driver.project import Project
 from firstbad.envs.installed import NATIVE_SUFFIXES
-from firstbad.envs.recipe import Commit, Laid, Recipe, Release, Untestable
+from firstbad.envs.recipe import Commit, Overlay, Recipe, Release, Untestable
 from firstbad.git.layout import PACKAGING, Layout, learn_layout, native_sources
 
 
@@ -104,7 +104,7 @@ class Unbuilt:
         blobs = {blob: self._blobs[blob] for blob in wanted}
         if len(self._blobs) > 4 * len(blobs) + 1000:
             self._blobs = dict(blobs)
-        return self._exact(source=Laid(template.source, files, blobs, whole))
+        return self._exact(source=Overlay(template.source, files, blobs, whole))
 
     def _fits(self, template: _Template, native: dict[str, str]) -> bool:
         compiled = any(path.endswith(NATIVE_SUFFIXES) for path in template.layout.installed)
