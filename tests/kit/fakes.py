@@ -23,7 +23,7 @@ from firstbad.cases.settings import Settings, parse_options
 from firstbad.driver.session import open_session
 from firstbad.driver.story import investigate
 from firstbad.envs.installed import Contents, blob_hash
-from firstbad.envs.recipe import NO_BUILD, Commit, Overlay, Release, Untestable
+from firstbad.envs.recipe import Commit, Overlay, Reason, Release, Untestable
 from firstbad.errors import InputError, UnreachableError
 from firstbad.git.checkouts import Checkout
 from firstbad.index.config import Indexes
@@ -285,7 +285,7 @@ class FakeMachine:
         assert isinstance(source, Commit)
         build = self.world.histories[package].commits[source.sha]
         if UNBUILDABLE in build.module + build.besides.get("pyproject.toml", ""):
-            raise Untestable(f"{NO_BUILD}: no compiler")
+            raise Untestable(f"{Reason.NO_BUILD}: no compiler")
         return build
 
     def _files(self, package, source) -> dict[str, bytes]:

@@ -19,7 +19,7 @@ from firstbad.cluster.parcels import commit_of, pack_commit, pack_workdir
 from firstbad.cluster.worker import Job, LacksCommit, LacksWorkdir, rest, serve
 from firstbad.envs.installed import Contents
 from firstbad.envs.layers import Sharing
-from firstbad.envs.recipe import NO_BUILD, Recipe, Untestable
+from firstbad.envs.recipe import Reason, Recipe, Untestable
 from firstbad.errors import OutsideError
 from firstbad.probe.machine import Description
 from firstbad.probe.redacted import redacted
@@ -159,7 +159,7 @@ def _may_be_dying(answer: object) -> bool:
     if isinstance(answer, Run):
         return not answer.timed_out and any(answer.code in (-each, 128 + each) for each in _FROM_OUTSIDE)
     if isinstance(answer, Untestable):
-        return answer.reason.startswith(NO_BUILD)
+        return Reason.of(answer.reason) == Reason.NO_BUILD
     return isinstance(answer, OutsideError)
 
 

@@ -10,7 +10,7 @@ from firstbad.envs.pythons import downloadable_pythons
 from firstbad.errors import InputError
 from firstbad.index.releases import Published, find_release
 from firstbad.versions.moments import shifted
-from firstbad.versions.pythons import minor, released
+from firstbad.versions.pythons import admits, minor, released
 from firstbad.versions.requirements import exact_version, name_of
 
 _DAYS_UNTIL_WHEELS = 90  # after a Python comes out
@@ -29,7 +29,7 @@ def choose_pythons(
     installed = session.runner.description.pythons
     wanted = SpecifierSet("" if held else session.case.requires_python) & SpecifierSet(allowed)
     known = {*installed, *([held] if held else downloadable_pythons())}
-    if not (choices := [p for p in sorted(known, key=minor) if _within(p, wanted)]):
+    if not (choices := [p for p in sorted(known, key=minor) if admits(wanted, p)]):
         raise InputError(
             f"No installed Python satisfies {wanted}.", "Install one, or choose one with --python."
         )
@@ -53,15 +53,13 @@ def choose_pythons(
 def other_pythons(session: Session, tried: str) -> list[str]:
     """The installed ones that the case allows: the older ones, nearest first, and then the newer."""
     wanted = SpecifierSet(session.case.requires_python)
-    allowed = (python for python in session.runner.description.pythons if _within(python, wanted))
-    order = sorted(
-        allowed, key=lambda python: (minor(python) > minor(tried), abs(minor(python) - minor(tried)))
-    )
-    return [python for python in order if python != tried]
+    newer = [python for python in session.runner.description.pythons if minor(python) > minor(tried)]
+    return [python for python in older_pythons(session, tried) + newer if admits(wanted, python)]
 
 
-def _within(python: str, wanted: SpecifierSet) -> bool:
-    return f"{python}.99" in wanted or f"{python}.0" in wanted
+def older_pythons(session: Session, python: str) -> list[str]:
+    """Return the installed ones, nearest first."""
+    return [older for older in reversed(session.runner.description.pythons) if minor(older) < minor(python)]
 
 
 def exact_pins(session: Session) -> dict[str, Published]:

@@ -7,7 +7,7 @@ from firstbad.envs.recipe import Recipe
 from firstbad.observe.observation import Candidate, Observation
 from firstbad.observe.prober import Prober
 from firstbad.outcome import Outcome
-from firstbad.versions.requirements import Pins, differing, mixed, pin
+from firstbad.versions.requirements import Pins, differing, mixed, pin, pinned
 
 
 class Mixer:
@@ -48,7 +48,7 @@ class Mixer:
             )
             resolved = self._resolved(versions, needs, prefer=self.bad | versions, keep=False)
             forced = differing(versions, resolved)  # straight to the failing side's version, if that fits
-            needs = tuple(pin(name, version) for name, version in mixed(resolved, self.bad, forced).items())
+            needs = pinned(mixed(resolved, self.bad, forced))
             versions = self._resolved(resolved, needs, prefer=resolved, keep=False) if forced else versions
         self._asked[self._key(versions)] = subset
         return self._run(versions)

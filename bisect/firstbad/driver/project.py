@@ -21,8 +21,6 @@ _FILES_COMPARED = 20
 
 
 class Project:
-    """What is known of a package, whatever environment it is put in."""
-
     def __init__(self, session: Session, name: str, releases: Sequence[Published], own: bool = True) -> None:
         self.own = own  # the case's options for commits are meant for it
         self.named = session.settings.package == name  # so `--repo` is its own, and not another package's
@@ -41,8 +39,13 @@ class Project:
         self._links: tuple[tuple[str, str], ...] = ()
 
     @classmethod
-    def known(cls, session: Session, name: str, releases: Sequence[Published]) -> "Project":
-        """The package that a case is about. Raises `InputError` if it has no release and no repository."""
+    def known(cls, session: Session, name: str, ends: Sequence[str] = ()) -> "Project":
+        """Open the package that a case is about. Raises `InputError` if it has no release and no repository.
+
+        With `ends`, releases that were published since may be missing.
+        """
+        catalog = session.world.catalog
+        releases = catalog.recent(name, ends) if ends else catalog.releases(name)
         project = cls(session, name, releases)
         if project.is_the_checkout and (kept := project._own_releases()) is not releases:
             session.journal.note(
@@ -50,7 +53,7 @@ class Project:
             )
             project = cls(session, name, kept)
         if not (project.releases or project.is_at_hand):
-            session.world.catalog.require(name)
+            catalog.require(name)
         project.named |= project.is_the_checkout or not project.releases
         return project
 
@@ -86,6 +89,12 @@ class Project:
     def history(self) -> Repository:
         assert self.repository, "it is opened to read an end, or to place a release"
         return self.repository
+
+    @property
+    def pinned(self) -> str | None:
+        """The version that the case requires with `==`."""
+        own = (line for line in self.session.case.dependencies if name_of(line) == self.name)
+        return next(filter(None, map(exact_version, own)), None)
 
     @property
     def is_the_checkout(self) -> bool:
@@ -131,8 +140,7 @@ class Project:
     def _own_releases(self) -> Sequence[Published]:
         """Anyone may register a project's name. Nothing is installed to find out who did."""
         settings = self.session.settings
-        pins = [exact_version(line) for line in self.session.case.dependencies if name_of(line) == self.name]
-        bad = settings.bad or next(filter(None, pins), "")
+        bad = settings.bad or self.pinned or ""
         if not self.releases or (settings.repo and find_release(self.releases, bad)):
             return self.releases
         history, stable = self.open(self.repos()[0]), candidates_among(self.releases, pre=False)

@@ -56,17 +56,13 @@ def _repeat(case: Case, python: str | None, seed: str | None) -> str:
         value = given.get(option.name)
         if key == "repo" and value:
             value = web_address(value)
-        if key in _LOCAL or not option.metadata["group"]:
+        if key in _LOCAL or not option.metadata["group"] or value is False:
             continue
-        for each in value if isinstance(value, tuple) else [value]:
-            if each is True:
+        for entry in value if isinstance(value, tuple) else [value]:
+            if entry is True:
                 words.append(f"--{key}")
-            elif (
-                (each or each == 0.0)
-                and each is not False
-                and not (key == "env" and is_secret(*each.split("=", 1)))
-            ):
-                text = _without_folders(each) if key in ("good", "bad", "patch") else each
+            elif (entry or entry == 0.0) and not (key == "env" and is_secret(*entry.split("=", 1))):
+                text = _without_folders(entry) if key in ("good", "bad", "patch") else entry
                 words += [f"--{key}={text}"] if str(text).startswith("-") else [f"--{key}", str(text)]
     return redact(shlex.join([*words, *(["--", *case.command] if case.command else [])]))
 

@@ -98,7 +98,7 @@ class Subject:
 
     def _release(self, release: Published) -> Candidate:
         held = self.held
-        if self.session.settings.package == self.project.name:
+        if self.session.settings.package == self.name:
             series = ".".join(map(str, (*release.number.release, 0)[:2]))
             together = self.session.settings.together
             lockstep = tuple(f"{name}=={series}.*" for name in together)

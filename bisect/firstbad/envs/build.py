@@ -19,7 +19,7 @@ from firstbad.envs.buildlog import lacks_a_tool, last_error
 from firstbad.envs.checkout import check_out, project_folder
 from firstbad.envs.installed import code_files, recorded_files
 from firstbad.envs.pythons import find_python
-from firstbad.envs.recipe import NO_BUILD, NO_FOLDER, Commit, Recipe, Untestable
+from firstbad.envs.recipe import Commit, Reason, Recipe, Untestable
 from firstbad.envs.uv import Uv
 from firstbad.envs.venvs import make_venv, site_of
 from firstbad.store.cache import digest, remove
@@ -57,7 +57,7 @@ def built(recipe: Recipe, commit: Commit, uv: Uv, *, share: bool) -> Iterator[Bu
             _from_archive(recipe.python, project, data, uv)
             return remove(data / "tree")
         if not project.is_dir():
-            raise Untestable(f"{NO_FOLDER} {commit.subdirectory}")
+            raise Untestable(f"{Reason.NO_FOLDER} {commit.subdirectory}")
         with uv.cache.entry("compiler", digest(package), lambda empty: None) as kept:
             env = _compiler_cache(kept, data / "tree")
             if commit.build:
@@ -140,7 +140,7 @@ def _run_command(
         if done.code != 0:
             uv.raise_if_outside(done)
             log = redact(done.output)
-            raise Untestable(f"{NO_BUILD}: {last_error(log) or f'exit {done.code}'}", log)
+            raise Untestable(f"{Reason.NO_BUILD}: {last_error(log) or f'exit {done.code}'}", log)
         site = site_of(venv, recipe.python)
         if wheel := next(project.glob("dist/*.whl"), None):
             shutil.move(wheel, out)
@@ -156,7 +156,7 @@ def _pyproject(project: Path) -> dict[str, Any]:
     except FileNotFoundError:
         return {}
     except ValueError as error:
-        raise Untestable(f"{NO_BUILD}: pyproject.toml: {error}") from None
+        raise Untestable(f"{Reason.NO_BUILD}: pyproject.toml: {error}") from None
 
 
 def _has_packaging(project: Path) -> bool:

@@ -2,15 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 
 from firstbad.envs.installed import blob_hash
 from firstbad.index.config import Indexes
 from firstbad.store.cache import digest
 from firstbad.versions.requirements import Pins
 
-# Reasons are stored and sent as text. Those that other code tells apart start with one of these.
-NO_BUILD = "does not build"
-NO_FOLDER = "has no folder"
+
+class Reason(StrEnum):
+    """Why a candidate is untestable. The reason is stored and sent as text, which starts with its kind."""
+
+    NO_BUILD = "does not build"
+    NO_FOLDER = "has no folder"
+
+    @classmethod
+    def of(cls, text: str) -> "Reason | None":
+        return next((kind for kind in cls if text.startswith(kind)), None)
 
 
 class Untestable(Exception):

@@ -11,7 +11,7 @@ from uv import find_uv_bin
 
 from firstbad.envs.buildlog import last_error
 from firstbad.envs.damage import damaged_packages
-from firstbad.envs.recipe import NO_BUILD, Untestable
+from firstbad.envs.recipe import Reason, Untestable
 from firstbad.errors import InputError, OutsideError
 from firstbad.index.config import TRUST_ADVICE, Indexes, uv_variables
 from firstbad.index.pytorch import unknown_backend
@@ -189,10 +189,10 @@ def exactly(requirement: str) -> str:
 def _reason(output: str) -> str:
     before, *built = _BUILD_OUTPUT.split(output, maxsplit=1)
     if built:
-        return f"{NO_BUILD}: {last_error(re.split(r'(?m)^ *hint:', built[-1])[0])}"
+        return f"{Reason.NO_BUILD}: {last_error(re.split(r'(?m)^ *hint:', built[-1])[0])}"
     if "The build backend returned an error" in before:  # `uv build` has shown the log already
         log = before.rpartition("\nerror:")[0]
-        return f"{NO_BUILD}: {last_error(log)}"
+        return f"{Reason.NO_BUILD}: {last_error(log)}"
     return _own_words(output)[:_LONGEST]
 
 

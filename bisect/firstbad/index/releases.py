@@ -11,7 +11,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from firstbad.versions.moments import shifted
-from firstbad.versions.pythons import OLDEST, minor
+from firstbad.versions.pythons import OLDEST, admits, minor
 
 _PYTHONS = [f"3.{n}" for n in range(OLDEST, 20)]
 _DAYS_UNTIL_YANKED = 180  # at most; no index says when it was
@@ -177,7 +177,7 @@ def _misnumbered(release: Published, lower: Sequence[Published]) -> bool:
 def _allows(requires_python: str, python: str) -> bool:
     try:
         wanted = SpecifierSet(requires_python)
-        return f"{python}.99" in wanted or f"{python}.0" in wanted
+        return admits(wanted, python)
     except ValueError:
         return True
 

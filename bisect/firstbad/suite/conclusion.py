@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from firstbad.driver.conclusion import conclude
 from firstbad.driver.findings import Finding
-from firstbad.driver.levels.interpreter import PYTHON
 from firstbad.driver.session import Session
 from firstbad.groups import Group, Kind
 from firstbad.observe.observation import Contradiction
@@ -17,6 +16,7 @@ from firstbad.suite.history import History
 from firstbad.suite.junit import SESSION
 from firstbad.suite.red import flaky
 from firstbad.suite.today import is_inert
+from firstbad.versions.pythons import PYTHON
 
 
 def conclude_group(session: Session, history: History, test: str, known: Finding) -> Group:

@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from firstbad.driver.ends.snapshots import Snapshot, installed_snapshot, names_an_environment, read_snapshot
-from firstbad.driver.interpreter import choose_pythons
-from firstbad.driver.levels.interpreter import older_pythons
+from firstbad.driver.interpreter import choose_pythons, older_pythons
 from firstbad.envs.recipe import Commit, Recipe
 from firstbad.errors import InputError
 from firstbad.observe.observation import Candidate

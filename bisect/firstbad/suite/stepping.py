@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from firstbad.driver.levels.interpreter import older_pythons
+from firstbad.driver.interpreter import older_pythons
 from firstbad.driver.session import Session
 from firstbad.envs.recipe import Recipe
 from firstbad.observe.observation import Observation

@@ -11,7 +11,7 @@ from firstbad.cases.case import load_case
 from firstbad.cases.text import read_text
 from firstbad.driver.ends.plan import check_case
 from firstbad.driver.session import Session, real_session
-from firstbad.envs.recipe import NO_BUILD, Untestable
+from firstbad.envs.recipe import Reason, Untestable
 from firstbad.errors import InputError
 from firstbad.events import Listener
 from firstbad.groups import Group, Suite, merged, status_of
@@ -82,7 +82,7 @@ def _installed(history: History) -> tuple[History, Candidate]:
         try:
             bad = bad.using(session.runner.resolve(bad.recipe))
         except Untestable as failure:
-            if failure.reason.startswith(NO_BUILD) and history.built and not history.meant_to_build:
+            if Reason.of(failure.reason) == Reason.NO_BUILD and history.built and not history.meant_to_build:
                 return _installed(History(session, tree, built=False))
             raise InputError(
                 f"{history.name} cannot be installed with its tests' requirements: {failure.reason}",

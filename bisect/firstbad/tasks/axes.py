@@ -18,10 +18,9 @@ from firstbad.index.releases import Fit, Published, candidates_among, find_relea
 from firstbad.observe.observation import Candidate
 from firstbad.tasks.holding import Held
 from firstbad.versions.moments import shifted
-from firstbad.versions.pythons import minor, released
+from firstbad.versions.pythons import PYTHON, admits, minor, released
 from firstbad.versions.requirements import from_index, name_of, without
 
-PYTHON = "python"
 _HEAVY = 50e6  # bytes of a wheel that deserves a base for each of its versions
 _DAYS_UNTIL_ALL_WHEELS = 365  # after a Python comes out
 
@@ -65,7 +64,7 @@ def candidate_at(session: Session, held: Held, axes: Sequence[Axis], versions: S
     recipe = candidate.recipe
     needed = dict(releases)
     if held.subject and isinstance(recipe.source, Release):
-        needed[held.subject.project.name] = held.subject.project.by_version[recipe.source.version]
+        needed[held.subject.name] = held.subject.project.by_version[recipe.source.version]
     python = place.get(PYTHON) or choose_pythons(session, list(needed.values()), held=recipe.python)[0]
     moved = [axis for axis in axes if axis.name not in (PYTHON, recipe.package)]
     # No resolution may be dated before what it must install, or before this Python had wheels.
@@ -123,8 +122,8 @@ def sharing_a_base(
 
 def _starting_point(held: Held, place: Mapping[str, str]) -> Candidate:
     subject, bad = held.subject, held.bad
-    if subject and subject.project.name in place:
-        return subject.candidate(place[subject.project.name])
+    if subject and subject.name in place:
+        return subject.candidate(place[subject.name])
     if subject and bad.recipe.package:
         return subject.candidate(bad.name)
     return replace(bad, own_day=replace(bad.recipe, pins={}))
@@ -175,11 +174,7 @@ def _within_ends(session: Session, name: str) -> SpecifierSet:
 def _pythons(session: Session, wanted: SpecifierSet) -> Axis:
     declared = SpecifierSet("" if wanted else session.case.requires_python)
     available = sorted({*session.runner.description.pythons, *downloadable_pythons()}, key=minor)
-    chosen = [
-        python
-        for python in available
-        if python in wanted and (python in declared or f"{python}.99" in declared)
-    ]
+    chosen = [python for python in available if python in wanted and admits(declared, python)]
     if not chosen:
         raise InputError(f"No Python here is {wanted or declared}.", f"There are: {', '.join(available)}.")
     return Axis(PYTHON, tuple(chosen))

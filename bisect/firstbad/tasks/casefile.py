@@ -32,10 +32,8 @@ def case_between(session: Session, result: Result, bad: StoredSide, good: Stored
     wanted = bad.candidate.recipe
     if not wanted.package or wanted.package != good.candidate.recipe.package:
         return case
-    both = case.settings.find == "both" or {c.direction == Direction.FIXED for c in result.changes} == {
-        True,
-        False,
-    }
+    fixes = [change.direction == Direction.FIXED for change in result.changes]
+    both = case.settings.find == "both" or (any(fixes) and not all(fixes))
     ends = {"package": wanted.package, "good": good.candidate.name, "bad": bad.candidate.name}
     case = _with(case, **ends, find="both" if both else None)
     for more in ({}, {"python": wanted.python}, {"as_of": result.as_of or result.date}):

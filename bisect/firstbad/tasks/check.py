@@ -11,7 +11,7 @@ from firstbad.driver.ends.question import requirements_of
 from firstbad.driver.ends.versions import line_between, read_end
 from firstbad.driver.findings import Between, Finding, Pair
 from firstbad.driver.interpreter import choose_pythons
-from firstbad.driver.levels.interpreter import PYTHON
+from firstbad.driver.project import Project
 from firstbad.driver.session import Session
 from firstbad.driver.story import explain
 from firstbad.driver.subject import Subject
@@ -24,10 +24,10 @@ from firstbad.outcome import Direction, Outcome, Status
 from firstbad.probe.signature import Signature, signature_of
 from firstbad.result import Change, Newest, Result
 from firstbad.tasks.baseline import Baseline, baseline_of
-from firstbad.tasks.holding import project_of
 from firstbad.tasks.newest import Latest, run_newest, with_versions
 from firstbad.tasks.sides import side_at, steps_beside
 from firstbad.versions.moments import parse_moment
+from firstbad.versions.pythons import PYTHON
 from firstbad.versions.requirements import exact_version, name_of, pinned
 
 
@@ -58,7 +58,7 @@ def check_case(session: Session, stored: Result) -> Checked:
         return Checked(name, "skipped", "It requires no package whose version is free to move.", stored)
     if stored.flaky or stored.hash_seed:  # another release may fail with other seeds
         session.turn_flaky()
-    project = project_of(session, package)
+    project = Project.known(session, package)
     builds = candidates_among(project.releases, pre=settings.pre, like=[settings.bad or ""])
     releases = [each for each in builds if not each.yanked]
     if not releases:

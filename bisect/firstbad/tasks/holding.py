@@ -14,7 +14,7 @@ from firstbad.driver.subject import Subject
 from firstbad.errors import InputError, UnreachableError
 from firstbad.observe.criterion import Criterion
 from firstbad.observe.observation import Candidate, Undecided
-from firstbad.versions.requirements import exact_version, name_of
+from firstbad.versions.requirements import mixed
 
 
 @dataclass(frozen=True)
@@ -22,10 +22,6 @@ class Held:
     bad: Candidate  # with its pins, unless it does not resolve
     subject: Subject | None  # if there is a package to vary
     criterion: Criterion
-
-
-def project_of(session: Session, package: str) -> Project:
-    return Project.known(session, package, session.world.catalog.releases(package))
 
 
 def hold(session: Session, project: Project | None, stand_in: str | None = None) -> Held:
@@ -41,19 +37,14 @@ def hold(session: Session, project: Project | None, stand_in: str | None = None)
         attempts = list(snapshot_attempts(session, whole, good, requirements or tuple(whole.pins)))
         stated = bool(settings.good or settings.bad)
     else:
-        pins = (exact_version(line) for line in session.case.dependencies if name_of(line) == subject.name)
-        end = _within_reach(
-            subject.project, settings.bad or next(filter(None, pins), None), needed=not stand_in
-        )
+        end = _within_reach(subject.project, settings.bad or subject.project.pinned, needed=not stand_in)
         anchor = end or read_end(subject.project, stand_in or default_bad(subject.project))
         attempts = attempts_at(subject, anchor, _within_reach(subject.project, settings.good, needed=False))
         stated = bool(end)
     criterion, bad = _settled(session, attempts, run=stated and not settings.compare)
     session.journal.held = bad.recipe
-    others = {
-        name: version for name, version in bad.recipe.pins.items() if not subject or name != subject.name
-    }
-    subject = subject and subject.holding(replace(bad.recipe, pins=others))
+    if subject:
+        subject = subject.holding(replace(bad.recipe, pins=mixed(bad.recipe.pins, {}, [subject.name])))
     if settings.compare and settings.good:
         if subject is None or ends_are_environments(session):
             raise InputError("Here --compare needs a release or a commit as its good end.", "Change --good.")

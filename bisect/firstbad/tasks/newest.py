@@ -9,14 +9,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
 
 from firstbad.driver.subject import Subject
 from firstbad.envs.recipe import Recipe
 from firstbad.index.releases import Published, as_version, candidates_among
 from firstbad.observe.observation import Candidate, Observation
 from firstbad.result import Result
-from firstbad.versions.requirements import Pins, name_of, without
+from firstbad.versions.requirements import Pins, name_of, with_version, without
 
 # For each companion, the versions to try, oldest first. An empty one stands for the case's own pin.
 Choices = dict[str, list[str]]
@@ -66,11 +65,8 @@ def with_versions(subject: Subject, versions: Pins) -> Subject:
     """The subject, with these versions in place of the case's own pins. An empty one admits any."""
 
     def changed(line: str) -> str:
-        requirement = Requirement(line)
-        if requirement.specifier and name_of(line) in versions:
-            version = versions[name_of(line)]
-            requirement.specifier = SpecifierSet(version and f"=={version}")
-        return str(requirement)
+        is_moved = Requirement(line).specifier and name_of(line) in versions
+        return with_version(line, versions[name_of(line)]) if is_moved else line
 
     requirements = tuple(map(changed, subject.held.requirements))
     return replace(subject, held=replace(subject.held, requirements=requirements))

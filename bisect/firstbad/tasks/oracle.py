@@ -5,9 +5,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
-
 from firstbad.cases.imports import imported_packages
 from firstbad.driver.session import Session
 from firstbad.envs.recipe import Recipe
@@ -19,12 +16,11 @@ from firstbad.probe.signature import TIMEOUT, Signature, signature_of
 from firstbad.reducer.reduce import Draft
 from firstbad.search import Judgement
 from firstbad.tasks.sides import StoredSide
-from firstbad.versions.requirements import name_of
+from firstbad.versions.requirements import name_of, with_version
 
 _QUICK = frozenset({Shortcut.STORED, Shortcut.FORKED})
-_PATIENCE = (
-    5  # a cut can make a loop endless: a run gets this many times the first ones' seconds, or this many
-)
+# A cut can make a loop endless: a run gets this many times the first ones' seconds, or this many.
+_PATIENCE = 5
 _TIMESTAMP = re.compile(r"(\d[-_:.T ]?){10}[^/]*$")
 
 
@@ -135,7 +131,8 @@ class Oracle:
         named = {recipe.package, *imported_packages(replace(self.session.case, source=draft.source))}
         if not named.isdisjoint(map(name_of, dropped)):
             return None
-        rest = tuple(_any_version(line) for line in draft.requirements if name_of(line) != recipe.package)
+        # The side's own pins choose the versions.
+        rest = tuple(with_version(line) for line in draft.requirements if name_of(line) != recipe.package)
         smaller = self.session.runner.resolved(replace(recipe, requirements=rest, as_of=None, exact=False))
         if not (smaller and smaller.pins.items() <= recipe.pins.items()):
             return None
@@ -151,10 +148,3 @@ class Oracle:
         criterion = _Anywhere(source, case.settings.match, self.signature)
         changes = Changes(str(case.folder.resolve()), self._changes)
         return self.session.asking(replace(program, case=case, workdir=workdir, changes=changes), criterion)
-
-
-def _any_version(line: str) -> str:
-    """The side's own pins choose the version."""
-    requirement = Requirement(line)
-    requirement.specifier = SpecifierSet()
-    return str(requirement)

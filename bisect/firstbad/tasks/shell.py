@@ -9,6 +9,7 @@ from firstbad.cases.case import Case
 from firstbad.driver.ends.question import ends_are_environments, likely_package, package_of, requirements_of
 from firstbad.driver.ends.snapshots import TODAY, read_snapshot, snapshot_candidate
 from firstbad.driver.ends.versions import default_bad, read_end
+from firstbad.driver.project import Project
 from firstbad.driver.session import Session, real_session
 from firstbad.envs.layers import editable_copy
 from firstbad.envs.recipe import Untestable
@@ -21,7 +22,7 @@ from firstbad.probe.home import Home, new_home
 from firstbad.probe.machine import LocalMachine, check_command, script_variables
 from firstbad.probe.workdir import unpack
 from firstbad.system import processes
-from firstbad.tasks.holding import hold, project_of
+from firstbad.tasks.holding import hold
 from firstbad.versions.moments import parse_moment
 
 
@@ -83,7 +84,7 @@ def _probe(session: Session, end: str) -> Observation:
     dated = end == TODAY or parse_moment(end)
     if is_pinned_file(end, Path.cwd()) or end == TODAY or (dated and not of_one_package):
         return session.prober.observe(_whole_environment(session, end), "end")
-    project = project_of(session, package or likely_package(session, requirements_of(session)))
+    project = Project.known(session, package or likely_package(session, requirements_of(session)))
     name = read_end(project, end).name
     held = hold(session, project, stand_in=default_bad(project) if project.releases else name)
     assert held.subject
@@ -92,7 +93,7 @@ def _probe(session: Session, end: str) -> Observation:
 
 def _whole_environment(session: Session, end: str) -> Candidate:
     package = None if ends_are_environments(session) else package_of(session)
-    project = project_of(session, package) if package else None
+    project = Project.known(session, package) if package else None
     bad = hold(session, project, default_bad(project) if project else None).bad
     if _is_end(session.case, "bad", end):
         return bad

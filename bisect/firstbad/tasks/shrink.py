@@ -46,11 +46,8 @@ def check_shrinkable(case: Case, output: Path) -> None:
         raise InputError(
             f"{output} is the script itself, which is never changed.", "Choose another --output."
         )
-    if (
-        output.suffix.lower() == ".ipynb"
-        or output.is_dir()
-        or not os.access(output.parent, os.W_OK | os.X_OK)
-    ):
+    is_writable = os.access(output.parent, os.W_OK | os.X_OK) and not output.is_dir()
+    if output.suffix.lower() == ".ipynb" or not is_writable:
         raise InputError(
             f"Cannot write a script to {output}.", "Give --output a .py file in a folder of yours."
         )

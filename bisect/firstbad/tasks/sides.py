@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 from firstbad.driver.ends.question import requirements_of
 from firstbad.driver.ends.versions import read_end
+from firstbad.driver.project import Project
 from firstbad.driver.session import Session
 from firstbad.driver.subject import Subject
 from firstbad.envs.recipe import Recipe
 from firstbad.observe.observation import Candidate
 from firstbad.outcome import Outcome
 from firstbad.result import Change, Result, Step
-from firstbad.tasks.holding import project_of
 from firstbad.versions.requirements import name_of
 
 
@@ -58,7 +58,7 @@ def side_at(session: Session, result: Result, step: Step) -> StoredSide:
     recipe = Recipe(step.python, session.world.indexes)
     candidate = Candidate(step.candidate, step.level, recipe)
     if step.package:
-        project = project_of(session, step.package)
+        project = Project.known(session, step.package)
         subject = Subject.of(project, requirements_of(session)).holding(recipe)
         candidate = subject.candidate(read_end(project, step.candidate).name)
     exact = replace(candidate.recipe, pins={name: v for name, v in pins.items() if v}, exact=True)

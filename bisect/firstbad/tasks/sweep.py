@@ -19,9 +19,10 @@ from firstbad.probe.signature import signature_of
 from firstbad.result import Cell, Result, Sweep
 from firstbad.search import edges
 from firstbad.tasks import advice
-from firstbad.tasks.axes import PYTHON, Axis, candidate_at, read_axes, sharing_a_base
+from firstbad.tasks.axes import Axis, candidate_at, read_axes, sharing_a_base
 from firstbad.tasks.cells import Cells, Place
-from firstbad.tasks.holding import hold, project_of
+from firstbad.tasks.holding import hold
+from firstbad.versions.pythons import PYTHON
 from firstbad.versions.requirements import name_of
 
 
@@ -42,7 +43,7 @@ def sweep_case(session: Session) -> Result:
     session.shortcuts.granted &= usable if session.certainty.steady else set()
     package = _varied_package(session)
     axes = read_axes(session, package)
-    project = project_of(session, package) if package else None
+    project = Project.known(session, package) if package else None
     held = hold(session, project, _stand_in(project, axes) if project else None)
     session, python = session.judging(held.criterion), held.bad.recipe.python
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from packaging.markers import default_environment
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
@@ -18,6 +19,13 @@ def exact_version(requirement: str) -> str | None:
     """The version in `torch==1.13.1`."""
     exact = (s.version for s in Requirement(requirement).specifier if s.operator in ("==", "==="))
     return next((version for version in exact if not version.endswith("*")), None)
+
+
+def with_version(requirement: str, version: str = "") -> str:
+    """Return the requirement for just this version or, with none, for any. Extras and markers stay."""
+    parsed = Requirement(requirement)
+    parsed.specifier = SpecifierSet(version and f"=={version}")
+    return str(parsed)
 
 
 def is_url(version: str) -> bool:

@@ -89,11 +89,9 @@ def _reject_unrelated_package(session: Session, requirements: tuple[str, ...]) -
 
 
 def open_project(session: Session, name: str) -> Project:
-    settings, catalog = session.settings, session.world.catalog
-    ends = [end for end in (settings.good, settings.bad) if end]
+    ends = [end for end in (session.settings.good, session.settings.bad) if end]
     # Between two known releases, nothing that was published since can matter.
-    closed = len(ends) == 2 and settings.find != "both"
-    return Project.known(session, name, catalog.recent(name, ends) if closed else catalog.releases(name))
+    return Project.known(session, name, ends if len(ends) == 2 and session.settings.find != "both" else ())
 
 
 def _plan_package(session: Session, package: str) -> Plan:
@@ -118,7 +116,7 @@ def _plan_package(session: Session, package: str) -> Plan:
 
 def attempts_at(subject: Subject, bad: End, good: End | None) -> list[Candidate]:
     """Ways to install the bad end, best first."""
-    project, session = subject.project, subject.project.session
+    project, session = subject.project, subject.session
     ends = [end.name for end in (bad, good) if end]
     since = min((date for name in ends if (date := project.date(name))), default=None)
     if since and not good and session.settings.find != "fix":

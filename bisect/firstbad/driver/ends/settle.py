@@ -10,7 +10,7 @@ from firstbad.driver.expense import too_expensive
 from firstbad.driver.findings import Between, Finding, Pair
 from firstbad.driver.interpreter import exact_pins, other_pythons
 from firstbad.driver.session import Session
-from firstbad.envs.recipe import NO_BUILD, NO_FOLDER, Recipe, Untestable
+from firstbad.envs.recipe import Reason, Recipe, Untestable
 from firstbad.errors import InputError
 from firstbad.observe.criterion import Criterion
 from firstbad.observe.measured import Measured
@@ -44,7 +44,7 @@ def settle(session: Session, plan: Plan) -> tuple[Criterion, Finding]:
         if len(ran) > 1 and too_expensive(session, recipe, ran[0].recipe):
             continue
         session.journal.held = recipe
-        criterion, pair = _run_ends(session, attempt.using(recipe), plan.good and plan.good(recipe))
+        criterion, pair = _run_ends(session, plan, attempt.using(recipe))
         if pair.failing.outcome == Outcome.FAILURE:
             return criterion, _first_finding(session, plan, pair, ran)
         tried.append(pair.failing)
@@ -76,7 +76,7 @@ def _on_other_pythons(
                     f"Python {python} was not tried: that needs a large download or a compiler."
                 )
                 break
-            criterion, pair = _run_ends(session, attempt.using(recipe), plan.good and plan.good(recipe))
+            criterion, pair = _run_ends(session, plan, attempt.using(recipe))
             # The script, or all that it imports, may just be too new for this Python.
             telling = pair.passing if pair.other else not script_fault(pair.failing)
             if pair.failing.outcome == Outcome.FAILURE and telling:
@@ -87,7 +87,8 @@ def _on_other_pythons(
     return None
 
 
-def _run_ends(session: Session, bad: Candidate, good: Candidate | None) -> tuple[Criterion, Pair]:
+def _run_ends(session: Session, plan: Plan, bad: Candidate) -> tuple[Criterion, Pair]:
+    good = plan.good(bad.recipe) if plan.good else None
     session = comparing_with(session, good)
     prober, certainty = session.prober, session.certainty
     if isinstance(certainty, Measured):
@@ -104,9 +105,8 @@ def _run_ends(session: Session, bad: Candidate, good: Candidate | None) -> tuple
     if seen.outcome != Outcome.FAILURE:
         return prober.criterion, Pair(seen, None)
     criterion = prober.criterion.learnt(seen.run)
-    return criterion, Pair(
-        seen, session.judging(criterion).prober.observe(good, "end", forks) if good else None
-    )
+    other = session.judging(criterion).prober.observe(good, "end", forks) if good else None
+    return criterion, Pair(seen, other)
 
 
 def _first_finding(session: Session, plan: Plan, ends: Pair, before: list[Observation]) -> Finding:
@@ -158,9 +158,9 @@ def _run_side_by_side(session: Session, bad: Candidate, good: Candidate) -> None
 
 
 def _not_installed(reason: str) -> Exception:
-    if reason.startswith(NO_BUILD):
+    if Reason.of(reason) == Reason.NO_BUILD:
         return Undecided(f"The bad end {denoise(reason)}. See --build and --patch.")
-    if reason.startswith(NO_FOLDER):
+    if Reason.of(reason) == Reason.NO_FOLDER:
         return InputError(f"The bad end {reason}.", "Check --subdirectory.")
     return InputError(
         f"The bad end cannot be installed: {reason}", "Check the requirements, or try --python or --as-of."

@@ -33,8 +33,8 @@ class Snapshot:
 
     @property
     def pins(self) -> Pins:
-        from_git = from_urls(self.file.pins) if self.file else {}
-        return {name: release.version for name, release in self.releases.items()} | from_git
+        versions = {name: release.version for name, release in self.releases.items()}
+        return versions | from_urls(self.file.pins if self.file else {})
 
 
 def names_an_environment(session: Session, option: str) -> bool:

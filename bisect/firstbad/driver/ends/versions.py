@@ -12,7 +12,7 @@ from firstbad.driver.project import Project
 from firstbad.errors import InputError, UnreachableError
 from firstbad.index.releases import Published, as_version, candidates_among, find_release, newest_at
 from firstbad.versions.moments import parse_moment
-from firstbad.versions.requirements import exact_version, name_of
+from firstbad.versions.requirements import name_of
 
 
 @dataclass(frozen=True)
@@ -67,8 +67,8 @@ def default_bad(project: Project) -> str:
     """The version that the script pins; else the checkout that the user is in; else the newest."""
     session = project.session
     own = [line for line in session.case.dependencies if name_of(line) == project.name]
-    if pinned := next(filter(None, map(exact_version, own)), None):
-        return pinned
+    if project.pinned:
+        return project.pinned
     if project.is_the_checkout and not session.settings.repo:
         return "HEAD"
     releases = candidates_among(project.releases, pre=session.settings.pre)

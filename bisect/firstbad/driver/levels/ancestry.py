@@ -14,7 +14,7 @@ from firstbad.driver.session import Session
 from firstbad.driver.space import Space
 from firstbad.driver.subject import Subject
 from firstbad.envs.installed import NATIVE_SUFFIXES
-from firstbad.envs.recipe import NO_BUILD, Commit, Overlay
+from firstbad.envs.recipe import Commit, Overlay, Reason
 from firstbad.git.guess import Clues, undoing, weigh
 from firstbad.git.repository import Parents
 from firstbad.observe.observation import Candidate, Observation
@@ -92,7 +92,7 @@ class _CommitSearch:
     def _mind_failed_builds(self) -> None:
         """Builds that fail alike may be a stretch. If the two sides do not build either, none will."""
         errors = {seen.name: seen.error for seen, _ in self.prober.observed[self._first_run :]}
-        failed = Counter(error for error in errors.values() if error.startswith(NO_BUILD))
+        failed = Counter(error for error in errors.values() if Reason.of(error) == Reason.NO_BUILD)
         sides = (self.subject.candidate(side.sha).recipe for side in self.sides)
         for error, count in failed.most_common(1):
             if count >= _FAILED_ALIKE and not any(map(self.session.runner.resolved, sides)):
@@ -132,7 +132,7 @@ class _CommitSearch:
 
     def between(self, floor: Sequence[str], tip: str) -> tuple[Pair, Origin | None]:
         graph = self.repository.graph(tip, floor)
-        self.session.journal.stage(f"Searching {len(graph):,} commits of {self.subject.project.name}")
+        self.session.journal.stage(f"Searching {len(graph):,} commits of {self.subject.name}")
         guessing = not self.session.settings.no_shortcuts and len(graph) >= _WORTH_A_GUESS
         space = Space(
             parents=graph,
@@ -162,7 +162,7 @@ class _CommitSearch:
 
     def _trees_will_do(self) -> bool:
         subject, session = self.subject, self.session
-        plain = not (subject.edited or (subject.session.settings.build and subject.project.own))
+        plain = not (subject.edited or (session.settings.build and subject.project.own))
         return plain and Shortcut.LAID in session.shortcuts and bool(self.unbuilt.releases)
 
     def _is_old(self, sha: str) -> bool:
@@ -213,12 +213,10 @@ def _mind_the_build(session: Session, subject: Subject, new: PlacedSide) -> None
     costs = [_COMPILING.get("." + path.rpartition(".")[2], 0) for path in sources]
     seconds = sum(costs) / (os.cpu_count() or 1)
     cost = (
-        f"A build of {subject.project.name} compiles some {sum(map(bool, costs)):,} files, "
+        f"A build of {subject.name} compiles some {sum(map(bool, costs)):,} files, "
         f"perhaps {seconds / 60:.0f} minutes on this machine, and the search needs several."
     )
-    asked_for = (
-        subject.stop_at == "commit" or subject.session.settings.build or new.observation.name == new.sha
-    )
+    asked_for = subject.stop_at == "commit" or session.settings.build or new.observation.name == new.sha
     if seconds > _TOO_LONG_BUILD and not asked_for:
         raise NoCommit(f"{cost} Pass --stop-at commit to go ahead.")
     if seconds > _LONG_BUILD:

@@ -8,8 +8,8 @@ from firstbad.driver.ends.faults import script_fault
 from firstbad.driver.ends.question import requirements_of
 from firstbad.driver.findings import Between, Finding, Pair
 from firstbad.driver.from_git import days_with_a_commit, git_pins_as_of
-from firstbad.driver.interpreter import earliest_moment
-from firstbad.driver.levels.interpreter import older_pythons, on_python
+from firstbad.driver.interpreter import earliest_moment, older_pythons
+from firstbad.driver.levels.interpreter import on_python
 from firstbad.driver.session import Session
 from firstbad.driver.space import Space, line
 from firstbad.envs.recipe import Recipe

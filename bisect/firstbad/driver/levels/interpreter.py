@@ -11,10 +11,8 @@ from firstbad.driver.space import Space, line
 from firstbad.driver.undo import OtherPython
 from firstbad.observe.observation import Candidate, Observation, Undecided
 from firstbad.outcome import Direction, Outcome
-from firstbad.versions.pythons import minor
+from firstbad.versions.pythons import PYTHON, minor
 from firstbad.versions.requirements import name_of
-
-PYTHON = "python"  # as the package of a change
 
 
 def pythons_differ(pair: Pair) -> bool:
@@ -40,9 +38,10 @@ def isolate(session: Session, pair: Pair) -> Pair:
         return Pair(failing, back)
     if back.outcome == Outcome.FAILURE and _alike(back, passing):
         return Pair(back, passing)
+    differs = [n for n, version in failing.recipe.pins.items() if passing.recipe.pins.get(n) != version]
     raise Undecided(
         f"Python {passing.recipe.python} and {failing.recipe.python} cannot run the same versions"
-        f"{''.join(f' of {name}' for name in _moved(failing, passing)[:1])}, so either may be to blame."
+        f"{''.join(f' of {name}' for name in differs[:1])}, so either may be to blame."
     )
 
 
@@ -81,18 +80,9 @@ def on_python(side: Observation, python: str) -> Candidate:
     return OtherPython(python).applied(side.candidate.using(side.real_recipe))
 
 
-def older_pythons(session: Session, python: str) -> list[str]:
-    """The installed ones, nearest first."""
-    return [each for each in reversed(session.runner.description.pythons) if minor(each) < minor(python)]
-
-
 def _alike(one: Observation, other: Observation) -> bool:
     """Whether they have the same packages, apart from backports that only the older Python requires."""
     new, old = sorted((one.recipe, other.recipe), key=lambda recipe: -minor(recipe.python))
     asked = set(map(name_of, old.requirements))
     backports = {name for name in old.required_by if name not in asked and name not in new.pins}
     return old.source == new.source and new.pins == {n: v for n, v in old.pins.items() if n not in backports}
-
-
-def _moved(one: Observation, other: Observation) -> list[str]:
-    return [name for name, version in one.recipe.pins.items() if other.recipe.pins.get(name) != version]

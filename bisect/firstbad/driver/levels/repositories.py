@@ -37,11 +37,9 @@ def between_installs(
 
     good, bad = map(name, pins)
     # uv built these two. The commits between them are built here, so these must be too.
-    ends = session.scheduler.map(
-        lambda end: session.prober.observe(subject.candidate(end), "end"), [bad, good]
+    new, old = session.scheduler.map(
+        lambda n: session.prober.observe(subject.candidate(n), "end"), [bad, good]
     )
-    if [end.outcome for end in ends] != [Outcome.FAILURE, Outcome.PASS]:
-        raise Undecided(
-            f"{subject.name} is to blame, but built from its repository, {ends[1]} and {ends[0]}."
-        )
-    return Pair(ends[0], ends[1]), line_up(project, End(good), End(bad))
+    if (new.outcome, old.outcome) != (Outcome.FAILURE, Outcome.PASS):
+        raise Undecided(f"{subject.name} is to blame, but built from its repository, {old} and {new}.")
+    return Pair(new, old), line_up(project, End(good), End(bad))

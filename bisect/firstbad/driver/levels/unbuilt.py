@@ -3,7 +3,7 @@
 import functools
 import itertools
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from firstbad.driver.project import Project
 from firstbad.envs.installed import NATIVE_SUFFIXES
@@ -22,15 +22,8 @@ class Unbuilt:
         """`loads_native` is whether the script may use the package's compiled code at all."""
         self._project = project
         self._repository = project.history
-        self._exact = functools.partial(
-            Recipe,
-            held.python,
-            held.indexes,
-            package=project.name,
-            pins=held.pins,
-            others=held.others,
-            exact=True,
-        )
+        exact = Recipe(held.python, held.indexes, (), project.name, pins=held.pins, exact=True)
+        self._exact = functools.partial(replace, exact, others=held.others)
         self._loads_native = loads_native
         self._templates: list[_Template] = []
         self._built: list[Commit] = []  # those that had to be built, and so can serve as templates
