@@ -396,7 +396,7 @@ def test_the_bad_end_is_run_with_only_the_cause_undone():
 
 
 def test_a_strangers_package_is_not_installed_for_days_either():
-    world = planted([release("acme", "9.9", "."), commits(".x")], checkout="acme")
+    world = planted([release("acme", "9.9", "raise SystemExit(99)"), commits(".x")], checkout="acme")
     with pytest.raises(InputError, match="made from this checkout"):
         world.search(SCRIPT, **unnamed("2023-01-10", "today"))
     assert not world.probes
