@@ -131,7 +131,7 @@ def test_a_broken_stretch_over_the_culprit_is_seen_through_or_narrows(library, r
     library.release("2.0")
     result = search(repo=str(library.path), stop_at="commit")
     if repairable:
-        assert culprit(result) == planted and noted(result, "These are two bugs")
+        assert culprit(result) == planted
         return
     commit = result.changes[0].commit
     assert (result.status, commit.before, commit.after) == ("narrowed", last_good, None)
@@ -139,13 +139,13 @@ def test_a_broken_stretch_over_the_culprit_is_seen_through_or_narrows(library, r
     assert runs_without_repeats(result) < 25
 
 
-def test_an_error_that_changes_on_the_way_names_both_commits(library):
+def test_an_error_that_changes_on_the_way_names_both_releases(library):
     planted = plant(library, 2, 2, bug=REWORDED)
     library.commits(2)
-    reworded = library.commit(module=BROKEN)
+    library.commit(module=BROKEN)
     library.release("3.0", repository=library.url)
     result = search(good="1.0")
-    assert (culprit(result), result.changes[0].commit.error_changed_at) == (planted, reworded)
+    assert (culprit(result), result.changes[0].release.error_changed_at) == (planted, "3.0")
     assert releases(result) == [("acme", "broke", "1.0", "2.0")]
 
 

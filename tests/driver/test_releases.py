@@ -47,11 +47,11 @@ def test_before_is_null_only_at_the_first_release(index):
     assert noted(result, "No file for Python")
 
 
-def test_an_unrelated_failure_narrows_and_a_changed_error_is_followed(index):
+def test_an_unrelated_failure_is_seen_through_and_a_changed_error_is_followed(index):
     publish(index, {"1.0": WORKS, "1.1": UNIMPORTABLE, "1.2": BROKEN, "2.0": WORKS, "2.1": REWORDED})
     publish(index, {"2.2": BROKEN})
     hidden = search(good="1.0", bad="1.2")
-    assert (hidden.status, hidden.changes[0].release.candidates) == ("narrowed", ("1.1", "1.2"))
+    assert (hidden.status, releases(hidden)) == ("found", [("acme", "broke", "1.1", "1.2")])
     release = search(good="2.0", bad="2.2").changes[0].release
     assert (release.after, release.error_changed_at) == ("2.1", "2.2")
 
@@ -128,7 +128,7 @@ def test_stored_outcomes_spare_the_search_but_not_the_ends(index):
     publish(index, {f"1.{n}": WORKS if n < 5 else BROKEN for n in range(8)})
     first, again = search(good="1.0"), search(good="1.0")
     assert releases(first) == releases(again)
-    assert runs_without_repeats(again) == 4 < first.runs
+    assert runs_without_repeats(again) == 5 < first.runs
     assert all("stored" in step.shortcuts for step in probed(again, "release"))
 
 

@@ -1,4 +1,4 @@
-"""The proof: every answer is checked here, at the user's own end.
+"""The proof: every break is checked here, at the user's own end.
 
     while the bad end fails:
         narrow it to a culprit, and undo that
@@ -114,18 +114,15 @@ def _needed(
     session: Session, bad: Observation, culprits: Sequence[_Culprit], state: Observation
 ) -> tuple[Finding, ...]:
     """Put each culprit back alone, and return those that bring a failure back, the reported one's first."""
-    kept, left_in, seen = (
-        list(culprits),
-        dict[int, Observation](),
-        [bad, *(culprit.state for culprit in culprits)],
-    )
+    kept, left_in = list(culprits), dict[int, Observation]()
+    seen = [bad, *(culprit.state for culprit in culprits)]
     for culprit in culprits:
         candidate = _as_installed(bad)
         for undo in (undo for other in kept if other is not culprit for undo in other.undos):
             candidate = undo.applied(candidate)
         alone = _observe(session, candidate, seen)
         if alone.outcome == Outcome.PASS or alone.judgement == state.judgement:
-            kept.remove(culprit)
+            kept, state = [other for other in kept if other is not culprit], alone
         else:
             left_in[id(culprit)] = alone
     proven = []
@@ -133,8 +130,10 @@ def _needed(
         undo, others = culprit.undos[0], " and the other culprits undone" * (len(kept) > 1)
         ending = "passes" if state.outcome == Outcome.PASS else f"gets further, to {state.error}"
         checks = [Check(undo.check, "held", f"With {undo}{others}, {_name(bad, undo)} {ending}.")]
-        checks += [Check("needed", "held", "With only the others undone, it fails.")] * (len(kept) > 1)
-        alone = left_in[id(culprit)]
+        if (alone := left_in[id(culprit)]).outcome == Outcome.UNTESTABLE:
+            checks.append(Check("needed", "not-made", f"It could not be put back alone: {alone.error}."))
+        elif len(kept) > 1:
+            checks.append(Check("needed", "held", "With only the others undone, it fails."))
         error = alone.error if alone.outcome == Outcome.ANOTHER else ""
         proven.append(replace(culprit.known.checked(*checks), error=error, at_end=Pair(alone, state)))
     return tuple(proven)

@@ -83,6 +83,8 @@ def _compared(session: Session, stored: Result, latest: Latest) -> Checked:
         after, found, changed = _look_into(session, subject, baseline, after)
     # An implied outcome is only "it passes" or "it does not".
     changes = [change for known in found for change in known.changes]
+    # On the way to a fix of the case's bug, other errors may have been fixed too.
+    changes = [change for change in changes if not (change.error and change.direction == Direction.FIXED)]
     if not changes and stored.newest is None and Outcome.PASS not in (baseline.outcome, after.outcome):
         changed = False
 

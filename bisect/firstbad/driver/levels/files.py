@@ -17,17 +17,16 @@ from firstbad.envs.recipe import Untestable
 from firstbad.errors import FirstbadError
 from firstbad.git.addresses import is_remote, repository_among, web_address
 from firstbad.observe.observation import Observation
-from firstbad.result import Change
+from firstbad.result import Change, Check
+from firstbad.system.redact import redact
+
+_OBSTACLES = (FirstbadError, NoCommit, Untestable, OSError, RecursionError)
 
 
 def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
-    change, subject, pair, stop_at = (
-        finding.change,
-        finding.subject,
-        finding.pair,
-        finding.subject and finding.subject.stop_at,
-    )
+    change, subject, pair = finding.change, finding.subject, finding.pair
     assert change and subject
+    stop_at = subject.stop_at
     # Whoever asked only which package and release does not want to wait for runs that only trace.
     hurried = stop_at == "release" and subject.required_by is not None
     wants_leads = pair.neighbours and not (change.commit or hurried)
@@ -50,8 +49,12 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
         with _optional(session, "No suspects are listed."):
             change = _with_suspects(session, change, project, search)
     answer = finding.then(None, change=change, unreachable=finding.unreachable)
-    with _optional(session, "The culprit was not undone at the bad end."):
+    try:
         answer = with_revert(session, answer, search)
+    except _OBSTACLES as failure:
+        answer = answer.checked(
+            Check("revert", "not-made", f"It was not undone at the bad end. {_reason(failure)}")
+        )
     yield answer
 
 
@@ -60,9 +63,12 @@ def _optional(session: Session, otherwise: str) -> Iterator[None]:
     """The answer stands without it."""
     try:
         yield
-    except (FirstbadError, NoCommit, Untestable, OSError, RecursionError) as failure:
-        reason = getattr(failure, "cause", None) or getattr(failure, "reason", failure)
-        session.journal.note(f"{otherwise} {reason}")
+    except _OBSTACLES as failure:
+        session.journal.note(f"{otherwise} {_reason(failure)}")
+
+
+def _reason(failure: Exception) -> str:
+    return redact(str(getattr(failure, "cause", None) or getattr(failure, "reason", failure)))
 
 
 def _with_suspects(session: Session, change: Change, project: Project, search: CauseSearch) -> Change:

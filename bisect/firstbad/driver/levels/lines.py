@@ -113,7 +113,7 @@ def _rewritten(
     for revert in reversed(subject.reverts):
         lost = revert.carried(old).applied - revert.carried(new).applied
         # Of a whole change, version numbers and the like are always lost.
-        lost = frozenset(hunk for hunk in lost if session.certainty.steady or hunk.scope)
+        lost = frozenset(hunk for hunk in lost if session.certainty.steady or _is_code(hunk))
         if lost and revert.patched(finding.pair.sides[0].name, old).put_back:
             others = tuple(other.patched for other in subject.undos if other is not revert)
             parent = replace(finding.pair.sides[0].candidate.using(old), patches=others)
@@ -127,6 +127,10 @@ def _rewritten(
         elif revert.patched(failing.name, new).put_back and revert.is_behind(failing, session.runner):
             return revert
     return None
+
+
+def _is_code(hunk: Hunk) -> bool:
+    return hunk.file.endswith(".py") and not any("version" in line.text.lower() for line in hunk.sides[0])
 
 
 def _later_versions(
