@@ -4,7 +4,7 @@ import pytest
 
 from firstbad.cause.comparison import Install
 from firstbad.cause.cure import Cure, Edit
-from firstbad.cause.hunks import carried_to, carry, hunks_of, is_rewritten, words_of
+from firstbad.cause.hunks import Fate, carried_to, carry, fate_of, hunks_of, is_reverted_alone, words_of
 from firstbad.cause.outline import compiles
 
 
@@ -174,27 +174,60 @@ UNLIKE = GOOD.replace("    return", "    validate(size)\n    return")
 @pytest.mark.parametrize(
     ("version", "cured", "same_error_class", "expected"),
     [
-        (GOOD + BROKEN, GOOD + OTHER, True, False),
+        (GOOD + BROKEN, GOOD + OTHER, True, Fate.MENDED),
         (
             GOOD.replace("    size =", CHECK.replace(">", ">=") + "    size =") + OTHER,
             GOOD + OTHER,
             True,
-            True,
+            Fate.UNCLEAR,
         ),
-        (GOOD.replace("    size =", "    validate()\n    size =") + OTHER, GOOD + OTHER, True, False),
-        (REWRITTEN + OTHER, GOOD + OTHER, False, True),
-        (REWRITTEN + OTHER, None, False, True),
-        (UNLIKE + OTHER, GOOD + OTHER, True, True),
-        (UNLIKE + OTHER, GOOD + OTHER, False, False),
-        (UNLIKE + OTHER, None, True, True),
-        (UNLIKE + BROKEN, UNLIKE + OTHER, True, False),
-        (BROKEN, OTHER, True, True),
-        (BROKEN, OTHER, False, False),
+        (GOOD.replace("    size =", "    validate()\n    size =") + OTHER, GOOD + OTHER, True, Fate.MENDED),
+        (
+            GOOD.replace("    size =", CHECK.replace(">", ">=").replace("Value", "Key") + "    size =")
+            + OTHER,
+            GOOD + OTHER,
+            False,
+            Fate.MENDED,
+        ),
+        (REWRITTEN + OTHER, GOOD + OTHER, False, Fate.REWRITTEN),
+        (REWRITTEN + OTHER, None, False, Fate.REWRITTEN),
+        (UNLIKE + OTHER, GOOD + OTHER, True, Fate.REWRITTEN),
+        (UNLIKE + OTHER, GOOD + OTHER, False, Fate.MENDED),
+        (UNLIKE + BROKEN, GOOD + OTHER, True, Fate.UNCLEAR),
+        (UNLIKE + OTHER, None, True, Fate.REWRITTEN),
+        (UNLIKE + BROKEN, UNLIKE + OTHER, True, Fate.MENDED),
+        (BROKEN, OTHER, True, Fate.UNCLEAR),
+        (BROKEN, OTHER, False, Fate.MENDED),
     ],
 )
 def test_a_rewritten_bug_is_told_from_a_new_one(version, cured, same_error_class, expected):
     lost, new = hunks(BAD + OTHER, GOOD + OTHER), hunks(version, cured or version)
-    assert is_rewritten(lost, install(version), new, same_error_class=same_error_class) == expected
+    assert fate_of(lost, install(version), new, same_error_class=same_error_class) == expected
+
+
+def test_a_mending_is_seen_although_the_lines_around_it_were_edited():
+    good = "def f(x):\n    log(1)\n    log(2)\n    return x\n"
+    bad = good.replace("    log(2)", "    x += 1\n    log(2)")
+    cured = good.replace("log(2)", "log(3)")
+    twin, rewritten = (cured.replace(line, "    x += 2\n" + line) for line in ("    return", "    log(3)"))
+    for version, fate in ((twin, Fate.UNCLEAR), (rewritten, Fate.REWRITTEN)):
+        assert (
+            fate_of(hunks(bad, good), install(version), hunks(version, cured), same_error_class=True) == fate
+        )
+
+
+def test_a_renamed_function_is_found_by_its_callers_however_its_body_changed():
+    caller = "def main():\n    return load(1)\n"
+    later = BAD.replace("    return", "    a = 1\n    b = [2]\n    c = {3}\n    d = 4, 5\n    return -")
+    version = (later + caller).replace("load", "fetch")
+    assert undone(hunks(BAD + caller, GOOD + caller), version) == version.replace(CHECK, "")
+
+
+def test_undoing_a_move_would_undo_later_changes_of_the_function_too():
+    moved = {"a.py": "from b import load\n", "b.py": GOOD}
+    assert is_reverted_alone(hunks(moved, GOOD), install(moved | {"c.py": OTHER}))
+    assert not is_reverted_alone(hunks(moved, GOOD), install(moved | {"b.py": BAD}))
+    assert is_reverted_alone(hunks(BAD, GOOD), install(BAD + OTHER))
 
 
 def test_words_are_the_names_on_one_side_only():

@@ -25,6 +25,28 @@ def test_no_answer_is_wrong_and_nearly_all_are_found(command):
     assert len(seeds[Verdict.UNDECIDED]) <= 0.05 * len(SEEDS[command]), seeds[Verdict.UNDECIDED]
 
 
+@pytest.mark.parametrize(
+    ("command", "seed"),
+    [
+        pytest.param("run", 600, id="a renamed function has changed much"),
+        pytest.param("run", 198, id="a whole release that moved a function is reverted"),
+        pytest.param("run", 244, id="an earlier culprit of the proof is not needed"),
+        pytest.param("run", 1098, id="the passing side needs older dependencies"),
+        pytest.param("run", 1526, id="only the dependencies of a release's day fail"),
+        pytest.param("run", 1419, id="one commit mends a bug and brings an unlike one"),
+        pytest.param("tests", 29, id="the only passes lie between two other errors"),
+    ],
+)
+def test_rare_histories(command, seed):
+    assert searches.search(draw(seed), command).verdict == Verdict.RIGHT
+
+
+def test_a_twin_that_may_be_a_rewrite_is_a_range_of_both():
+    (answer,) = searches.search(draw(1119), "run").answers.values()
+    assert answer.status == "narrowed"
+    assert [sha[:3] for sha in answer.changes[0].commit.candidates] == ["c04", "c05"]
+
+
 def error_with(history, kept):
     """The class of the bad end's error, with every culprit undone but those that are kept."""
     world, undone = FakeWorld(), [culprit for culprit in history.truth[ENTRY] if culprit not in kept]

@@ -73,7 +73,8 @@ def write_modules(design: Design, state: Mapping) -> dict[str, str]:
     top = ["import locale"] * design.needs_old_python + ["import dep"] * design.uses_dep + sorted(imports)
     top += ["", f"EDITION = {state.get(('far', 'init'), 0)}"]
     for site in (site for site in design.sites if site.stage == IMPORT):
-        top += _site(site, state, "EDITION + 1")
+        # Without a line between them, one bug in the place of another would be a rewrite of it.
+        top += [*_site(site, state, "EDITION + 1"), f"STEP{site.number} = True"]
     files["__init__.py"] = ["\n".join(top) + "\n"]
     for entry, stages in design.entries.items():
         if not state.get(("absent", entry)):

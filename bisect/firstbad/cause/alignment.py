@@ -73,7 +73,19 @@ class Alignment:
         """Whether the cured lines are there or, where there are none, the neighbours are adjacent again."""
         start = self._run.start
         wanted = self._cured[start : start + len(self._added)] or self._cured[max(start - 1, 0) : start + 1]
-        return len(_occurrences(wanted, self._current)) >= len(_occurrences(wanted, self._cured)) > 0
+        if len(_occurrences(wanted, self._current)) >= len(_occurrences(wanted, self._cured)) > 0:
+            return True
+        return not self._added and self._edited_neighbours_meet()
+
+    def _edited_neighbours_meet(self) -> bool:
+        """Whether the lines around the hunk are adjacent, if their strings and numbers are left aside."""
+        start, stop = self._run.start, self._run.stop
+        if not 0 < start <= stop < len(self._old):
+            return False
+        first = max((number for at, number in self._aligned.items() if at < start), default=0)
+        last = min((number for at, number in self._aligned.items() if at >= stop), default=len(self._lines))
+        between = [_without_literals(self._lines[at]) for at in self._numbers if first <= at <= last]
+        return bool(_occurrences([_without_literals(self._old[at]) for at in (start - 1, stop)], between))
 
     def has_remains(self) -> bool:
         """Whether some telling line that the culprit added is still there."""
@@ -122,6 +134,12 @@ class Alignment:
                         break
                     number = at + 1
         return {(number, False): _shifted(self._text, old, new)}
+
+
+def _without_literals(line: Line) -> Hashable:
+    return tuple(
+        word for word in line.keys[Match.LAYOUT] if not (word[-1] == '"' or word.strip(".").isdigit())
+    )
 
 
 def _only_raise(lines: Iterable[Line]) -> bool:

@@ -10,6 +10,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 
 from firstbad.cause.alignment import Alignment, Changes
 from firstbad.cause.comparison import Files, Install
@@ -19,6 +20,14 @@ from firstbad.cause.outline import compiles
 from firstbad.cause.source import Line, Scope, Source, names_in, source_of
 
 _SIMILAR = 0.6  # the share of its names that a rewritten bug keeps
+
+
+class Fate(Enum):
+    """What became of a bug in a version that no longer has its lines, and still fails."""
+
+    REWRITTEN = auto()
+    MENDED = auto()  # and another came
+    UNCLEAR = auto()
 
 
 @dataclass(frozen=True)
@@ -81,6 +90,12 @@ def carry(hunks: Sequence[Hunk], version: Install) -> Carried:
     return Carried(frozenset(applied), files)
 
 
+def rebased(hunks: Sequence[Hunk], version: Install) -> tuple[Hunk, ...]:
+    """Return the hunks as they stand in a version that has them, among that version's lines."""
+    files = carry(hunks, version).files
+    return hunks_of(Cure(tuple(Edit(path, version.get(path), data) for path, data in files.items())), version)
+
+
 def carried_to(cure: Cure, files: Mapping[str, bytes]) -> Cure | None:
     """The same cure for another version's copies of its files; None unless all of its code fits."""
     hunks = hunks_of(cure, _install({edit.file: edit.failing for edit in cure.edits}))
@@ -90,32 +105,53 @@ def carried_to(cure: Cure, files: Mapping[str, bytes]) -> Cure | None:
     return Cure(tuple(Edit(path, files.get(path), data) for path, data in sorted(carried.files.items())))
 
 
-def is_rewritten(
+def fate_of(
     lost: Collection[Hunk],
     version: Install,
     new: Sequence[Hunk],
     *,
     same_error_class: bool,
     same_statement: bool = False,
-) -> bool:
-    """Whether a version that still fails only rewrote a bug, rather than mend it and bring another.
+) -> Fate:
+    """Tell whether a version that still fails only rewrote a bug, or mended it and brought another.
 
     The `lost` hunks fitted its parent. `new` is the cure between the cured parent and the version, if any.
     """
     lost = [hunk for hunk in lost if hunk.is_code]
     sites = list(_sites(lost, version))
     nearby = [site for site in sites if any(map(site.holds, new))]
+    # A cure that needs another function too may be that of a second bug, which came with the rewrite.
+    is_wider = any(hunk.scope and not any(site.holds(hunk) for site in sites) for hunk in new if hunk.is_code)
+    rewritten = Fate.UNCLEAR if is_wider else Fate.REWRITTEN
     if nearby and all(_texts(new, side) <= _texts(lost, side) for side in (0, 1)):
-        return True  # the culprit did two things in one place, and one of them is left
+        return Fate.REWRITTEN  # the culprit did two things in one place, and one of them is left
     if sites and new and all(site.alignment.is_mended() for site in sites):
         # Lines that were only added may have been written anew elsewhere in their function.
-        return bool(nearby) and not any(site.hunk.sides[1] for site in sites) and _are_similar(lost, new)
+        is_anew = same_error_class and not (_texts(lost, 1) or _texts(new, 1)) and _are_similar(lost, new)
+        return Fate.UNCLEAR if nearby and (is_anew or _texts(lost, 0) & _texts(new, 0)) else Fate.MENDED
     if any(site.alignment.has_remains() for site in (nearby if new else sites)):
-        return True
+        return rewritten
     if new and not _texts(new, 0) and not _texts(lost, 1):
-        return False  # one bug added lines, and the other took some away
-    is_alike = same_error_class or (same_statement and bool(_texts(lost, 1) & _texts(new, 1)))
-    return is_alike and (not new or bool(nearby) or len(sites) < len(lost))
+        return Fate.MENDED  # one bug added lines, and the other took some away
+    if not (same_error_class or (same_statement and _texts(lost, 1) & _texts(new, 1))):
+        return Fate.MENDED
+    if nearby or not new:
+        return rewritten
+    return Fate.UNCLEAR if len(sites) < len(lost) else Fate.MENDED  # its function is gone
+
+
+def is_reverted_alone(hunks: Sequence[Hunk], version: Install) -> bool:
+    """Whether undoing hunks in a version leaves all later changes in force.
+
+    Undoing a move or a rename brings back a function's old copy, without what was done to it since.
+    """
+
+    def defines(hunk: Hunk, side: int) -> bool:
+        return any(line.is_header for line in hunk.sides[side])
+
+    return not any(defines(hunk, 1) for hunk in hunks) or all(
+        _is_untouched(hunk, version) for hunk in hunks if defines(hunk, 0)
+    )
 
 
 def words_of(hunks: Iterable[Hunk]) -> set[str]:

@@ -70,6 +70,10 @@ class Moves:
 
     def _search(self, place: Place) -> Place | None:
         came, left = self._came_and_left
+        called = self._called_instead(place.name) if place.scope else set()
+        heirs = [other for other in came if other.kind == place.kind and other.name in called]
+        if len(heirs) == 1 and not any(other.name == place.name for other in came):
+            return heirs[0]
         alike = [
             other
             for other in came
@@ -91,14 +95,29 @@ class Moves:
                 return other
         return None
 
+    def _called_instead(self, name: str) -> set[str]:
+        """The names that a function's callers now have in its place. Its body may have changed at will."""
+        names = set()
+        for path in self._changed:
+            old, new = self._old.get(path), self._new.get(path)
+            if old and new and name.encode(errors="surrogateescape") in old:
+                swapped = _swapped_in_bodies(source_of(path, old), source_of(path, new))
+                names |= {now.strip(".") for was, now in swapped if was.strip(".") == name}
+        return names
+
     @functools.cached_property
-    def _came_and_left(self) -> tuple[list[Place], list[Place]]:
+    def _changed(self) -> list[str]:
         old, new = self._old, self._new
         changed = {path for path, _ in old.hashes.items() ^ new.hashes.items() if path.endswith(".py")}
         paths = sorted(changed, key=lambda path: (path in old.hashes and path in new.hashes, path))
         for side in (old, new):
             side.load(paths[:_MOST_FILES])
-        return [*_only_in(new, old, paths[:_MOST_FILES])], [*_only_in(old, new, paths[:_MOST_FILES])]
+        return paths[:_MOST_FILES]
+
+    @functools.cached_property
+    def _came_and_left(self) -> tuple[list[Place], list[Place]]:
+        old, new = self._old, self._new
+        return [*_only_in(new, old, self._changed)], [*_only_in(old, new, self._changed)]
 
 
 def renames(old: Place, new: Place, also: Set[str]) -> dict[str, str]:
@@ -126,6 +145,21 @@ def _own_renames(old: Place, new: Place) -> dict[str, str]:
 def _global_renames(old: Source, new: Source) -> dict[str, str]:
     pairs = _swapped_names(old.lines, new.lines)
     return {was: now for was, now in pairs.items() if was in old.bound and now in new.bound}
+
+
+@functools.lru_cache(maxsize=64)
+def _swapped_in_bodies(old: Source, new: Source) -> set[tuple[str, str]]:
+    """The old and the new names in the functions that both versions of a file have."""
+    return {
+        pair
+        for scope in old.scopes.keys() & new.scopes.keys()
+        if scope and old.text(scope) != new.text(scope)
+        for pair in _swapped_names(_body(old, scope), _body(new, scope)).items()
+    }
+
+
+def _body(source: Source, scope: Scope) -> list[Line]:
+    return [line for line in source.lines_of(scope) if line.scope == scope and not line.is_header]
 
 
 def _swapped_names(old: Sequence[Line], new: Sequence[Line]) -> dict[str, str]:

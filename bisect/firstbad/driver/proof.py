@@ -114,7 +114,7 @@ def _needed(
     session: Session, bad: Observation, culprits: Sequence[_Culprit], state: Observation
 ) -> tuple[Finding, ...]:
     """Put each culprit back alone, and return those that bring a failure back, the reported one's first."""
-    kept, left_in = list(culprits), dict[int, Observation]()
+    kept, left_in = list(culprits), dict[int, Pair]()
     seen = [bad, *(culprit.state for culprit in culprits)]
     for culprit in culprits:
         candidate = _as_installed(bad)
@@ -124,18 +124,18 @@ def _needed(
         if alone.outcome == Outcome.PASS or alone.judgement == state.judgement:
             kept, state = [other for other in kept if other is not culprit], alone
         else:
-            left_in[id(culprit)] = alone
+            left_in[id(culprit)] = Pair(alone, state)
     proven = []
-    for culprit in sorted(kept, key=lambda culprit: left_in[id(culprit)].outcome != Outcome.FAILURE):
+    for culprit in sorted(kept, key=lambda culprit: left_in[id(culprit)].failing.outcome != Outcome.FAILURE):
         undo, others = culprit.undos[0], " and the other culprits undone" * (len(kept) > 1)
         ending = "passes" if state.outcome == Outcome.PASS else f"gets further, to {state.error}"
         checks = [Check(undo.check, "held", f"With {undo}{others}, {_name(bad, undo)} {ending}.")]
-        if (alone := left_in[id(culprit)]).outcome == Outcome.UNTESTABLE:
+        if (alone := left_in[id(culprit)].failing).outcome == Outcome.UNTESTABLE:
             checks.append(Check("needed", "not-made", f"It could not be put back alone: {alone.error}."))
         elif len(kept) > 1:
             checks.append(Check("needed", "held", "With only the others undone, it fails."))
         error = alone.error if alone.outcome == Outcome.ANOTHER else ""
-        proven.append(replace(culprit.known.checked(*checks), error=error, at_end=Pair(alone, state)))
+        proven.append(replace(culprit.known.checked(*checks), error=error, at_end=left_in[id(culprit)]))
     return tuple(proven)
 
 

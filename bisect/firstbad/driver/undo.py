@@ -10,6 +10,7 @@ from firstbad.driver.project import Project
 from firstbad.envs.recipe import Commit, Recipe, Release
 from firstbad.observe.observation import Candidate, Observation
 from firstbad.observe.runner import Runner
+from firstbad.result import Change
 from firstbad.versions.requirements import mixed, name_of, pinned, unpinned, upgraded
 
 _MISFIT = re.compile(r"\b(Name|UnboundLocal|Attribute|Import|ModuleNotFound|Type)Error\b")
@@ -112,6 +113,7 @@ class Revert(Undo):
     project: Project
     hunks: tuple[Hunk, ...]
     before: str  # the last version without them
+    culprit: Change | None = None  # that first brought their bug
     until: dict[Hunk, str] = field(default_factory=dict)  # the first version without one of them again
     _carried: dict[object, Carried] = field(default_factory=dict, repr=False)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 
 from firstbad.driver.interpreter import older_pythons
 from firstbad.driver.session import Session
@@ -31,17 +32,28 @@ def _commits(session: Session, history: History, bad: Recipe) -> Iterator[Observ
     search, unclear = Search(Graph.line([*reversed(line), _BAD_END])), 0
     search.record(_BAD_END, Judgement(Outcome.FAILURE))
     session.journal.stage("Stepping back, with the dependencies of each commit's day")
-    while proposed := search.propose():
-        sha = proposed[0]
+    errors: dict[str, str] = {}
+    while sha := next(iter(search.propose()), None) or _between_errors(line, errors):
         todays = history.holding(sha, bad).recipe if sha != line[0] else None  # if its own no longer install
         candidate = replace(of_its_day(history, sha, bad.python), own_day=todays)
         yield (seen := session.prober.observe(candidate, "end"))
         # With today's dependencies, a failure says nothing about how it was then.
         is_blind = seen.outcome == Outcome.UNTESTABLE or seen.of_own_day
         search.record(sha, _UNTESTABLE if is_blind else seen.judgement)
+        errors[sha] = "" if is_blind else seen.error.partition(":")[0]
         unclear = unclear + 1 if is_blind else 0
         for older in line[line.index(sha) :] if unclear == _UNTESTABLE_IN_A_ROW else ():
             search.record(older, _UNTESTABLE)
+
+
+def _between_errors(line: list[str], errors: dict[str, str]) -> str | None:
+    """Return the middle of the oldest stretch between two kinds of error, where a test may have passed."""
+    tried = [at for at, sha in enumerate(line) if sha in errors]
+    for newer, older in reversed([*pairwise(tried)]):
+        kinds = {errors[line[newer]], errors[line[older]]}
+        if older - newer > 1 and len(kinds - {""}) == 2:
+            return line[(newer + older) // 2]
+    return None
 
 
 def _surroundings(session: Session, history: History, bad: Recipe) -> Iterator[Observation]:

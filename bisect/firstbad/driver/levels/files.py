@@ -7,16 +7,18 @@ from dataclasses import replace
 from firstbad import events
 from firstbad.cause.outline import MODULE
 from firstbad.cause.suspects import suspects, with_commits
-from firstbad.driver.findings import Finding
+from firstbad.driver.findings import Finding, Pair
 from firstbad.driver.levels.cause import CauseSearch
 from firstbad.driver.levels.lines import with_revert
 from firstbad.driver.levels.sides import NoCommit, place_sides, stamp_of
+from firstbad.driver.levels.states import crossed
 from firstbad.driver.project import Project
 from firstbad.driver.session import Session
 from firstbad.envs.recipe import Untestable
 from firstbad.errors import FirstbadError
 from firstbad.git.addresses import is_remote, repository_among, web_address
 from firstbad.observe.observation import Observation
+from firstbad.outcome import Outcome
 from firstbad.result import Change, Check
 from firstbad.system.redact import redact
 
@@ -37,7 +39,11 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
         return
     if wants_cause:
         session.journal.emit(events.Confirmed(change))
-    project, found, search = subject.project, None, CauseSearch(session, subject, pair)
+    project, found, search = (
+        subject.project,
+        None,
+        CauseSearch(session, subject, _with_same_dependencies(session, pair)),
+    )
     if wants_leads:
         change = _with_range(change, project, pair.sides)
     if wants_cause:
@@ -56,6 +62,14 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
             Check("revert", "not-made", f"It was not undone at the bad end. {_reason(failure)}")
         )
     yield answer
+
+
+def _with_same_dependencies(session: Session, pair: Pair) -> Pair:
+    """Where the passing side needed those of its own day, no cure would pass with the failing side's."""
+    if not (pair.passing and pair.passing.of_own_day and session.certainty.steady):
+        return pair
+    seen = crossed(session, pair.failing, pair.failing.recipe.pins | pair.passing.recipe.pins)
+    return replace(pair, failing=seen) if seen.outcome == Outcome.FAILURE else pair
 
 
 @contextlib.contextmanager

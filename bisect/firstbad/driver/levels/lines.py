@@ -8,7 +8,7 @@ from dataclasses import replace
 from firstbad.cause.commits import install_at
 from firstbad.cause.comparison import Install
 from firstbad.cause.cure import Cure, Edit
-from firstbad.cause.hunks import Hunk, carry, hunks_of, is_rewritten
+from firstbad.cause.hunks import Fate, Hunk, carry, fate_of, hunks_of, is_reverted_alone, rebased
 from firstbad.driver.findings import Finding
 from firstbad.driver.levels.cause import CauseSearch
 from firstbad.driver.levels.sides import NoCommit, place_sides
@@ -21,11 +21,15 @@ from firstbad.envs.recipe import Recipe, Release, Untestable
 from firstbad.git.guess import installed_path
 from firstbad.observe.runner import installed
 from firstbad.outcome import Outcome
-from firstbad.result import Check
+from firstbad.result import Boundary, Change, Check
 
 _MOST_FILES = 20  # of a whole change that is reverted without a search for its cause
 _FEW_HUNKS = 12  # among which a cause takes only a few runs
 _MOST_COMMITS, _MOST_RELEASES = 200, 24  # that are read, to see that the lines stayed
+_EITHER = (
+    "The first candidate brought such a failure. The last changed its lines and still fails, "
+    "and no run can tell whether that is the same bug or a new one."
+)
 
 
 def with_revert(session: Session, finding: Finding, search: CauseSearch) -> Finding:
@@ -41,9 +45,12 @@ def with_revert(session: Session, finding: Finding, search: CauseSearch) -> Find
         whole = _hunks(subject, finding, _whole_change(subject, finding))
         tried = _reverted(session, finding, subject, whole, is_cause=False) if whole else finding
         outcome = tried.undone and tried.undone.judged_by(session.prober.criterion).outcome
-        if outcome == Outcome.PASS or (outcome and not session.certainty.steady):
+        is_cured = outcome == Outcome.PASS and is_reverted_alone(whole, subject.project.install(bad.recipe))
+        if is_cured or (outcome and not session.certainty.steady):
             return tried
-        in_doubt = outcome == Outcome.FAILURE or 0 < len(whole) <= _FEW_HUNKS or pair.has_other_error
+        in_doubt = (
+            outcome in (Outcome.FAILURE, Outcome.PASS) or 0 < len(whole) <= _FEW_HUNKS or pair.has_other_error
+        )
         if not (in_doubt and session.certainty.steady):
             reason = f"{bad.candidate.label} was not run with only this change undone"
             return _not_reverted(finding, f"{reason}: that needs its lines, which --stop-at cause finds.")
@@ -51,7 +58,7 @@ def with_revert(session: Session, finding: Finding, search: CauseSearch) -> Find
         return _reverted(
             session, finding, subject, _hunks(subject, finding, search.found.cure), is_cause=True
         )
-    finding = replace(finding, continues=_rewritten(session, finding, subject, ()))
+    finding = _with_fate(session, finding, subject, ())
     return _not_reverted(
         finding, f"Its lines are not known, so they were not undone in {bad.candidate.label}."
     )
@@ -87,8 +94,10 @@ def _reverted(
     session: Session, finding: Finding, subject: Subject, hunks: tuple[Hunk, ...], *, is_cause: bool
 ) -> Finding:
     assert finding.question and finding.pair.other
-    bad, revert = finding.question.pair.failing, Revert(subject.project, hunks, finding.pair.other.name)
-    finding = replace(finding, continues=_rewritten(session, finding, subject, hunks))
+    bad, before = finding.question.pair.failing, finding.pair.other.name
+    finding = _with_fate(session, finding, subject, hunks)
+    culprit = finding.continues.culprit if isinstance(finding.continues, Revert) else finding.change
+    revert = Revert(subject.project, hunks, before, culprit)
     # Lines that went and are there again were brought by another culprit.
     watched, until = set(hunks if is_cause else revert.carried(bad.recipe).applied), dict[Hunk, str]()
     for version, install in _later_versions(session, finding, subject, revert) if watched else ():
@@ -102,12 +111,41 @@ def _reverted(
     return tried
 
 
-def _rewritten(
+def _with_fate(session: Session, finding: Finding, subject: Subject, hunks: tuple[Hunk, ...]) -> Finding:
+    """Return the finding as the sequel of an earlier culprit, if it is only where that one stopped fitting.
+
+    Where it may as well be a new bug, its change holds both.
+    """
+    for revert, fate in _fates(session, finding, subject, hunks) if subject.reverts else ():
+        if fate == Fate.REWRITTEN:
+            return replace(finding, continues=revert)
+        if fate == Fate.UNCLEAR and revert.culprit and finding.change:
+            session.journal.note(_EITHER)
+            return replace(finding, change=_either(revert.culprit, finding.change))
+    return finding
+
+
+def _either(first: Change, second: Change) -> Change:
+    def joined(one: Boundary | None, other: Boundary | None) -> Boundary | None:
+        if not (one and other):
+            return None
+        names = [name for side in (one, other) for name in ([side.after] if side.after else side.candidates)]
+        return (
+            other
+            if one.after and one.after == other.after
+            else Boundary(one.before, None, (*dict.fromkeys(names),))
+        )
+
+    release, commit = joined(first.release, second.release), joined(first.commit, second.commit)
+    return replace(
+        second, release=release, commit=commit, origin=None, cause=None, commit_range=None, suspects=()
+    )
+
+
+def _fates(
     session: Session, finding: Finding, subject: Subject, hunks: tuple[Hunk, ...]
-) -> Revert | None:
-    """Return the revert of an earlier culprit, if this boundary is only where that one stopped fitting."""
-    if not subject.reverts:
-        return None
+) -> Iterator[tuple[Revert, Fate]]:
+    """Yield the reverts of earlier culprits that stop working at this boundary, the latest first."""
     failing = finding.pair.failing
     old, new = (replace(side.recipe, put_back=None) for side in finding.pair.sides)
     for revert in reversed(subject.reverts):
@@ -120,13 +158,15 @@ def _rewritten(
             before = session.prober.observe(parent, "swap")
             same_class = before.error.partition(":")[0] == failing.error.partition(":")[0]
             install = subject.project.install(new)
-            if before.outcome != Outcome.PASS and is_rewritten(
-                lost, install, hunks, same_error_class=same_class, same_statement=before.judgement.reworded
-            ):
-                return revert
+            if before.outcome != Outcome.PASS:
+                last = rebased([hunk for hunk in revert.hunks if hunk in lost], subject.project.install(old))
+                reworded = before.judgement.reworded
+                yield (
+                    revert,
+                    fate_of(last, install, hunks, same_error_class=same_class, same_statement=reworded),
+                )
         elif revert.patched(failing.name, new).put_back and revert.is_behind(failing, session.runner):
-            return revert
-    return None
+            yield revert, Fate.REWRITTEN
 
 
 def _is_code(hunk: Hunk) -> bool:

@@ -150,7 +150,8 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
             known = (session.prober.observe(subject.candidate(first.name)),)
     elif users and users.number > subject.project.by_version[first.name].number:
         seen = session.prober.observe(subject.candidate(users.version), "swap")
-        if seen.outcome == Outcome.FAILURE:
+        at_end = seen.judged_by(session.following(end.failing).prober.criterion) if end else seen
+        if Outcome.FAILURE in (seen.outcome, at_end.outcome):
             pair, known = Pair(seen, pair.other), (first,)
         elif seen.outcome == Outcome.PASS and end and end.passing:  # that bug was mended, and it is another
             yield Finding(end, Between.PACKAGES, finding.above.subject, prove=True)

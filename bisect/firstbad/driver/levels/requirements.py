@@ -26,6 +26,17 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
             raise Undecided(f"The change lies between these, or in their dependencies: {old}; {new}.")
         guilty = True
     edited = _edited(session, subject, old, new) if dependencies else []
+    if (
+        not (guilty or edited)
+        and new.of_own_day
+        and not old.of_own_day
+        and not finding.pair.fix
+        and finding.above
+    ):
+        # Only the dependencies of that release's day fail. The bad end does not have those.
+        held = replace(subject.held, keep_pins=True)
+        yield finding.above.then(Between.RELEASES, subject=replace(subject, held=held))
+        return
     editor = replace(subject, edited=tuple(edited))
     if edited and not guilty:
         moves = (
