@@ -65,8 +65,9 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
 
 
 def _with_same_dependencies(session: Session, pair: Pair) -> Pair:
-    """Where the passing side needed those of its own day, no cure would pass with the failing side's."""
-    if not (pair.passing and pair.passing.of_own_day and session.certainty.steady):
+    """Give the failing side the passing side's, where its own may fail too: no cure would pass with those."""
+    may_fail = pair.passing and (pair.passing.of_own_day or not pair.neighbours)
+    if not (pair.passing and may_fail and session.certainty.steady):
         return pair
     seen = crossed(session, pair.failing, pair.failing.recipe.pins | pair.passing.recipe.pins)
     return replace(pair, failing=seen) if seen.outcome == Outcome.FAILURE else pair
