@@ -14,6 +14,9 @@ inputs:
   arguments:
     description: More arguments of firstbad tests, such as "--stop-at release -- tests/unit".
     default: ""
+  time-limit:
+    description: The search ends by then with what it knows. Seconds, or a time such as 10m or 2h. Empty for no limit.
+    default: 30m
   working-directory:
     description: The project's folder.
     default: .
@@ -58,9 +61,11 @@ runs:
         FIRSTBAD_JUNIT: ${{ inputs.junit }}
         FIRSTBAD_ENVIRONMENT: ${{ inputs.environment }}
         FIRSTBAD_ARGUMENTS: ${{ inputs.arguments }}
+        FIRSTBAD_TIME_LIMIT: ${{ inputs.time-limit }}
       run: |
         "$RUNNER_TEMP/firstbad/venv/bin/firstbad" ci --state="$RUNNER_TEMP/firstbad" --junit="$FIRSTBAD_JUNIT" \
-          --environment="$FIRSTBAD_ENVIRONMENT" --arguments="$FIRSTBAD_ARGUMENTS"
+          --environment="$FIRSTBAD_ENVIRONMENT" --arguments="$FIRSTBAD_ARGUMENTS" \
+          ${FIRSTBAD_TIME_LIMIT:+--time-limit="$FIRSTBAD_TIME_LIMIT"}
     # A pull request's merge commit is gone by its next run, so it starts from its base branch's record.
     - if: steps.firstbad.outputs.status == 'green' && !github.event.pull_request
       uses: actions/cache/save@v5

@@ -1,5 +1,7 @@
 """Kill searches at seeded random moments, continue them, and check that nothing was lost or left.
 
+One that is asked to stop must print all that it had found.
+
     nox -s soak -- [--searches 100] [--seed 0]
 
 Each search has its own history and an empty cache, and clones its repository from a file:// address.
@@ -94,6 +96,8 @@ def search(seed: str, sent: signal.Signals | None, after: float) -> Report:
             return Report(seconds, None, tuple(problems))
         if not sent or ended.code not in (130, -sent):
             problems.append(f"exit {ended.code}: {ended.err[-300:]}")
+        if ended.code == 130:
+            problems += untold(ended)
         before = len(log.read_text().splitlines())
 
         with Started(*command) as second:
@@ -127,6 +131,18 @@ def activity(started: Started) -> str:
             commands += " ".join(process.cmdline()) + "\n"
     signs = {"--bare": "a clone", "uv build": "a build", "bin/uv ": "an install", "supervisor.py": "a probe"}
     return next((doing for sign, doing in signs.items() if sign in commands), "firstbad itself")
+
+
+def untold(ended) -> list[str]:
+    """What a search had found when it was stopped, and left out of its answer."""
+    lines = [line for line in ended.err.splitlines() if line.startswith("So far: ")]
+    if not ended.out:  # before the search began
+        return ["printed no answer"] if "  acme " in ended.err else []
+    places = [(change["release"], change["commit"]) for change in ended.json["changes"]]
+    names = [side["after"][:7] for place in places for side in place if side]
+    is_told = not lines or (names and all(name in lines[-1] for name in names[: 1 + (", at " in lines[-1])]))
+    is_whole = not lines or ", at " not in lines[-1] or len(names) == 2
+    return [] if is_told and is_whole else [f"lost {lines[-1]!r}"]
 
 
 def left_running(started: Started) -> list[str]:

@@ -12,7 +12,8 @@ from firstbad.outcome import Outcome
 from firstbad.report.terminal import sweep_summary
 from firstbad.search.avoid import working
 from firstbad.search.edges import inferred, wanted
-from firstbad.tasks.sweep import Interrupted, sweep_case
+from firstbad.system.stopping import Stopped
+from firstbad.tasks.sweep import sweep_case
 from kit.fakes import FakeWorld
 
 OUTCOMES = {".": Outcome.PASS, "F": Outcome.FAILURE, "a": Outcome.ANOTHER, "?": Outcome.UNTESTABLE}
@@ -139,7 +140,7 @@ def test_a_second_sweep_sees_that_a_file_has_changed(grid_world, tmp_path_factor
 @pytest.mark.parametrize("first", [5, 8, 10, 23])
 def test_an_interrupted_sweep_continues_unless_a_file_has_changed(grid_world, tmp_path_factory, first):
     path = tmp_path_factory.mktemp("elsewhere") / "data"
-    with pytest.raises(Interrupted):
+    with pytest.raises(Stopped):
         swept(grid_world, ["base"], reading(path, range(8, 23)), listener=interrupting(3))
     grid_world.probes.clear()
     assert failing(swept(grid_world, ["base"], reading(path, range(first, 23)))) == [*range(first, 23)]
@@ -160,9 +161,9 @@ def test_forks_that_a_fresh_process_contradicts_are_dropped(grid_world):
 
 
 def test_an_interrupted_sweep_shows_what_it_has(grid_world):
-    with pytest.raises(Interrupted) as caught:
+    with pytest.raises(Stopped) as caught:
         swept(grid_world, listener=interrupting(92 - 9))
-    (sweep,) = caught.value.result.sweeps
+    (sweep,) = caught.value.known.sweeps
     shown = sweep_summary("case", sweep)
     assert (len(sweep.cells), shown.count("  pass")) == (9, 9) and "1.22" in shown and "9 of 92" in shown
 

@@ -1,10 +1,12 @@
 """What the commands do, as functions."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from firstbad.cases.case import Case, load_case
 from firstbad.cases.settings import parse_options
@@ -17,11 +19,13 @@ from firstbad.outcome import Status
 from firstbad.report import folder, patch, table
 from firstbad.result import Result
 from firstbad.store.details import save_details
+from firstbad.system.stopping import Stopped, keeping, time_limit
 from firstbad.tasks.check import Checked, check_case
 from firstbad.tasks.shrink import Shrunk, as_found, check_shrinkable, no_sides, results_to_try, shrink_case
 from firstbad.tasks.sweep import sweep_case, was_searched, with_sweep
 
 PathLike = str | os.PathLike[str]
+Answer = TypeVar("Answer", Result, Suite)
 
 
 def run(
@@ -37,9 +41,11 @@ def run(
     `options` are the command's, spelt as Python names: `package="peft"`, `stop_at="release"`,
     `with_=["torch==1.13.1"]`. With `results=None` nothing is written outside the cache.
     Raises `InputError` for wrong input, and `OutsideError` if an index or the disk fails.
+    The `KeyboardInterrupt` of a Ctrl-C has the result so far as `known`.
     """
     case = load_case(None if script is None else Path(script), command, options)
-    return run_case(case, None if results is None else Path(results), listener)
+    search = partial(run_case, case, None if results is None else Path(results), listener)
+    return _within(case.settings.time_limit, search, Result(case=case.name, status=Status.NARROWED))
 
 
 def tests(
@@ -57,13 +63,18 @@ def tests(
     report, store = (None if path is None else Path(path) for path in (junit, results))
     if store:
         folder.check_writable(store)
-    with open_suite(arguments, options, [*filter(None, (report, store))], listener) as (session, tree):
-        suite = search_suite(session, tree, arguments, report)
-        session.runner.finish()
-    if store:
-        for group in suite.groups:
-            folder.save(store, as_result(group))
-    return suite
+
+    def search() -> Suite:
+        with open_suite(arguments, options, [*filter(None, (report, store))], listener) as (session, tree):
+            suite = search_suite(session, tree, arguments, report)
+            session.runner.finish()
+        with keeping(lambda _: suite):
+            for group in suite.groups if store else ():
+                assert store
+                folder.save(store, as_result(group))
+        return suite
+
+    return _within(parse_options(options, "--{}").get("time_limit"), search, Suite(status=Status.NARROWED))
 
 
 def sweep(
@@ -131,6 +142,18 @@ def shrink(
     raise no_sides(result)
 
 
+def _within(seconds: float | None, search: Callable[[], Answer], nothing: Answer) -> Answer:
+    """Return the search's answer, or at the time limit what it knows."""
+    try:
+        with keeping(lambda stop: stop.known or replace(nothing, notes=(str(stop),))), time_limit(seconds):
+            return search()
+    except Stopped as stop:
+        if not stop.at_limit:
+            raise
+        known: Answer = stop.known
+        return known
+
+
 def _check_one(case: Case, results: Path, listener: Listener | None) -> Checked:
     stored = folder.load_for(results, case)
     new = not (stored and was_searched(stored) and stored.status != Status.INCONCLUSIVE)
@@ -159,14 +182,19 @@ def run_case(case: Case, results: Path | None, listener: Listener | None) -> Res
     stored = folder.load_for(results, case) if results else None
     if results:
         folder.check_writable(results)
-    with real_session(case, results, listener) as session:
+    with ExitStack() as held:
+        session = held.enter_context(real_session(case, results, listener))
         if results and not case.settings.metric:
             session.scheduler.start(table.warm_up)
-        result = replace(investigate(session, stored), sweeps=stored.sweeps if stored else ())
-        save_details(session.world.records, session.journal.details())
-        if results:
-            result = folder.save_for(results, case, result)
-        if name := case.settings.write_patch:
-            session.journal.notice(patch.write(name, result, session.journal.patches))
-        session.runner.finish()
+        try:
+            result = replace(investigate(session, stored), sweeps=stored.sweeps if stored else ())
+        finally:
+            save_details(session.world.records, session.journal.details())
+        with keeping(lambda _: result):
+            if results:
+                result = folder.save_for(results, case, result)
+            if name := case.settings.write_patch:
+                session.journal.notice(patch.write(name, result, session.journal.patches))
+            session.runner.finish()
+            held.close()
     return result

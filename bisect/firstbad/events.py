@@ -45,6 +45,7 @@ class Confirmed:
     """A boundary is known, and the search goes on below it."""
 
     change: Change
+    workaround: str | None = None
 
 
 Event = Confirmed | Stage | Notice | Busy | Observed | Remaining

@@ -168,3 +168,34 @@ def test_two_searches_share_a_cache_and_a_results_folder(arguments, culprit, scr
         answers = [started.finish().json["changes"][0]["commit"]["after"] for started in (one, other)]
     assert answers == [culprit, culprit]
     assert (world / "results/results.csv").read_text().count(culprit) == 2
+
+
+def test_the_release_is_on_stdout_before_the_commits_and_in_the_answer_of_a_signal(arguments, tmp_path):
+    building = tmp_path / "building"
+    arguments = [*arguments[:-1], f"--build=touch {building}; sleep 600"]
+    for output in ([], ["--json"]):
+        building.unlink(missing_ok=True)
+        with Started(*arguments, *output) as started:
+            assert until(building.exists)
+            started.process.send_signal(signal.SIGTERM)
+            done = started.finish()
+        assert done.code == 130
+        if output:
+            assert (done.json["status"], done.json["workaround"]) == ("narrowed", "acme==1.0")
+            assert [change["release"]["after"] for change in done.json["changes"]] == ["1.1"]
+        else:
+            assert done.out.startswith("So far: acme broke in 1.1. Workaround: acme==1.0\ncase: narrowed\n")
+    assert not list(tmp_path.glob("**/results/*.json"))
+
+
+def test_the_time_limit_ends_a_search_that_hangs(arguments, script, firstbad):
+    script("import time, acme\ntime.sleep(600)\n")
+    done = firstbad(*arguments, "--time-limit=0.05m")
+    assert (done.code, done.json["status"], done.json["changes"]) == (1, "narrowed", [])
+    assert "time limit" in done.json["notes"][0]
+
+
+@pytest.mark.parametrize("limit", ["0", "soon", "-5", "1h30m", "inf"])
+def test_a_time_limit_that_is_no_time_is_refused(firstbad, limit):
+    done = firstbad("tests", f"--time-limit={limit}")
+    assert (done.code, "90, 10m or 2h" in done.err) == (2, True)

@@ -50,6 +50,7 @@ def test_a_red_night_is_searched_from_the_last_green_one(tmp_path, index, world)
         "GITHUB_STEP_SUMMARY": str(temp / "summary"),
         "FIRSTBAD_JUNIT": f"{HOSTILE}.xml",
         "FIRSTBAD_ENVIRONMENT": "",
+        "FIRSTBAD_TIME_LIMIT": ACTION["inputs"]["time-limit"]["default"],
         "FIRSTBAD_ARGUMENTS": f"--stop-at commit --env 'X={HOSTILE}'",
         "VIRTUAL_ENV": str(tmp_path / "job"),
     }

@@ -104,6 +104,13 @@ def _size(value: Any) -> int:
     return size
 
 
+def _duration(value: Any) -> float:
+    found = re.fullmatch(r"([0-9]*\.?[0-9]+) ?([smh]?)", _word(value).lower())
+    if not found or not float(found[1]):
+        raise ValueError("a time such as 90, 10m or 2h")
+    return float(found[1]) * {"m": 60, "h": 3600}.get(found[2], 1)
+
+
 def _regex(value: Any) -> str:
     try:
         return re.compile(_text(value)).pattern
@@ -219,6 +226,9 @@ class Settings:
     build: str | None = _option(COMMITS, _text, "COMMAND", "a shell command that builds a commit")
     patch: tuple[str, ...] = _option(COMMITS, _each(_text), "FILE", "applied to each commit that it fits", ())
 
+    time_limit: float | None = _option(
+        SPEED, _duration, "SECONDS", "end by then with what is known; 10m and 2h are read too"
+    )
     jobs: int | None = _option(SPEED, _number(1, MAX_JOBS, whole=True), "N", "probes at once")
     scheduler: str | None = _option(SPEED, _word, "ADDRESS", "run the probes on this Dask cluster")
     resource: tuple[str, ...] = _option(SPEED, _variables, "NAME=N", "a Dask resource that a probe needs", ())

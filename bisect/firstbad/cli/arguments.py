@@ -70,13 +70,14 @@ _USAGE = {  # where argparse's own would list every option twice
     "shell": "%(prog)s CASE END [options] [-- COMMAND...]",
 }
 _NOT_FOR_SWEEP = {"find", "stop-at", "flaky", "confidence", "max-runs", "metric", "first-parent"}
-_NOT_FOR_SWEEP |= {"write-patch"}
+_ONLY_FOR_RUN = {"write-patch", "time-limit"}
+_NOT_FOR_SWEEP |= _ONLY_FOR_RUN
 _ONLY_FOR_SWEEP = {"over", "edges", "newest-patch"}
 _NOT_FOR_SHELL = _NOT_FOR_SWEEP | _ONLY_FOR_SWEEP | {"compare", "rtol", "atol", "ranks"}
 _NOT_FOR_SHELL |= {"match", "timeout", "jobs", "scheduler", "resource"}
 _FOR_TESTS = {"good", "bad", "stop-at", "pre", "timeout", "with", "python", "as-of", "env", "files", "index"}
 _FOR_TESTS |= {"torch-backend", "offline", "repo", "first-parent", "build", "patch"}
-_FOR_TESTS |= {"jobs", "scheduler", "resource", "no-shortcuts", "confidence"}
+_FOR_TESTS |= {"jobs", "scheduler", "resource", "no-shortcuts", "confidence", "time-limit"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -130,6 +131,7 @@ def build_parser() -> argparse.ArgumentParser:
     _path(ci, "--state", required=True, metavar="DIR", help="a folder that is kept from job to job")
     _path(ci, "--junit", default=Path("junit.xml"), metavar="FILE", help="default: junit.xml")
     ci.add_argument("--environment", metavar="DIR", help="what the tests ran in (default: the active one)")
+    _add_options(ci, OPTIONS.keys() - {"time-limit"})
     ci.add_argument("--arguments", default="", metavar="TEXT", help="more arguments of firstbad tests")
 
     sweep = action("sweep", "show the outcome on every version, or on a grid of two packages")
@@ -138,17 +140,17 @@ def build_parser() -> argparse.ArgumentParser:
 
     check = action("check", "run cases on the newest releases, and bisect whatever changed")
     _path(check, "cases", nargs="*", metavar="CASE", help="default: every file in repro_cases/")
-    _add_search(check, leave_out=_ONLY_FOR_SWEEP | {"good", "bad", "find", "write-patch"})
+    _add_search(check, leave_out=_ONLY_FOR_SWEEP | _ONLY_FOR_RUN | {"good", "bad", "find"})
 
     verify = action("verify", "search again, and compare the answer with the stored one")
     _path(verify, "case", metavar="CASE")
     verify.add_argument("--update", action="store_true", help="store the new answer")
-    _add_search(verify, leave_out=_ONLY_FOR_SWEEP | {"write-patch"})
+    _add_search(verify, leave_out=_ONLY_FOR_SWEEP | _ONLY_FOR_RUN)
 
     shrink = action("shrink", "cut a script or a notebook down to a case that still shows its bug")
     _path(shrink, "script", metavar="SCRIPT", help="a Python file or a notebook; never changed")
     _path(shrink, "--output", required=True, metavar="MIN.py", help="always holds the smallest script so far")
-    _add_search(shrink, leave_out={"over"})
+    _add_search(shrink, leave_out={"over", "time-limit"})
 
     report = action("report", "show stored results")
     report.add_argument("cases", nargs="*", metavar="CASE", help="default: all of them")

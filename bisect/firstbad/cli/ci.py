@@ -49,6 +49,7 @@ def _remember_or_search(arguments: Namespace) -> str:
         return "green"
     given = [f"--bad={prefix}", *[f"--good={record}"] * _is_usable(record)]
     given += [f"--junit={junit}"] * (State.FAILED in states)
+    given += (f"--{key}={value}" for key, value in arguments.options.items())
     try:
         more = shlex.split(arguments.arguments)
     except ValueError as error:

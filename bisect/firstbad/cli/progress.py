@@ -1,4 +1,4 @@
-"""Progress on stderr: a line for each event, and on a terminal a live line below them."""
+"""Progress on stderr: a line for each event, and on a terminal a live line below them. Answers, on stdout."""
 
 import contextlib
 import os
@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from firstbad import events
 from firstbad.outcome import Outcome
@@ -24,9 +25,11 @@ _CONFIRMING_ROUNDS = 2
 
 
 @contextlib.contextmanager
-def progress() -> Iterator[events.Listener]:
+def progress(*, answers: bool = False) -> Iterator[events.Listener]:
+    """With `answers`, what is found goes to stdout at once. Otherwise it is a part of the progress."""
+    answer = partial(print, flush=True) if answers else None
     if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
-        yield Progress(lambda line, style: sys.stderr.write(f"{line}\n"))
+        yield Progress(lambda line, style: sys.stderr.write(f"{line}\n"), answer)
         return
     from rich.console import Console
     from rich.live import Live
@@ -35,7 +38,8 @@ def progress() -> Iterator[events.Listener]:
 
     console, spinner = Console(stderr=True), Spinner("dots")
     listener = Progress(
-        lambda line, style: console.print(Text(line, style), no_wrap=line[0] == " ", overflow="ellipsis")
+        lambda line, style: console.print(Text(line, style), no_wrap=line[0] == " ", overflow="ellipsis"),
+        None if sys.stdout.isatty() else answer,  # on one terminal, only the console can pass the live line
     )
 
     def status() -> Spinner:
@@ -50,8 +54,12 @@ def progress() -> Iterator[events.Listener]:
 
 
 class Progress:
-    def __init__(self, write: Callable[[str, str], object]) -> None:
+    def __init__(
+        self, write: Callable[[str, str], object], answer: Callable[[str], object] | None = None
+    ) -> None:
         self._write = write
+        self._answer = answer or (lambda line: write(line, "bold green"))
+        self._answered: set[str] = set()
         self._lock = threading.Lock()
         self._busy: list[tuple[str, float]] = []
         self._remaining: events.Remaining | None = None
@@ -63,8 +71,10 @@ class Progress:
                 case events.Stage(text):
                     self._remaining = None
                     self._write(printable(text), "bold")
-                case events.Confirmed(change):
-                    self._write(to_plain(words.so_far(change)), "bold green")
+                case events.Confirmed(change, workaround):
+                    if (line := to_plain(words.so_far(change))) not in self._answered:
+                        self._answered.add(line)
+                        self._answer(printable(line + f". Workaround: {workaround}" * bool(workaround)))
                 case events.Notice(text):
                     self._write(printable(text), "yellow")
                 case events.Busy(label, True):

@@ -8,7 +8,7 @@ from firstbad.cli.progress import progress
 from firstbad.report.folder import to_json
 from firstbad.report.terminal import sweep_summary
 from firstbad.result import Result
-from firstbad.tasks.sweep import Interrupted
+from firstbad.system.stopping import Stopped
 
 
 def main(arguments: Namespace) -> int:
@@ -26,8 +26,8 @@ def main(arguments: Namespace) -> int:
             with progress() as listener:
                 result = api.sweep(script, results=arguments.results, listener=listener, **arguments.options)
             show(result)
-    except Interrupted as interruption:
-        show(interruption.result)
+    except Stopped as stop:
+        show(stop.known)
         raise
     finally:
         if arguments.json and results:

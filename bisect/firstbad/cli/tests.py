@@ -10,23 +10,33 @@ from firstbad.report.folder import to_json
 from firstbad.report.groups import suite_summary
 from firstbad.result import Details, Result
 from firstbad.store.details import load_details
+from firstbad.system.stopping import Stopped
 
 
 def main(arguments: Namespace) -> int:
     suite = search(arguments)
-    print(to_json(suite) if arguments.json else suite_summary(suite, details_of(suite)))
-    return 0 if all(group.status == Status.FOUND for group in suite.groups) else 1
+    show(suite, as_json=arguments.json)
+    is_whole = suite.status != Status.NARROWED and all(each.status == Status.FOUND for each in suite.groups)
+    return 0 if is_whole else 1
 
 
 def search(arguments: Namespace) -> Suite:
-    with progress() as listener:
-        return api.tests(
-            arguments.command,
-            junit=arguments.junit,
-            results=arguments.results,
-            listener=listener,
-            **arguments.options,
-        )
+    try:
+        with progress(answers=not arguments.json) as listener:
+            return api.tests(
+                arguments.command,
+                junit=arguments.junit,
+                results=arguments.results,
+                listener=listener,
+                **arguments.options,
+            )
+    except Stopped as stop:
+        show(stop.known, as_json=arguments.json)
+        raise
+
+
+def show(suite: Suite, *, as_json: bool) -> None:
+    print(to_json(suite) if as_json else suite_summary(suite, details_of(suite)), flush=True)
 
 
 def details_of(suite: Suite) -> Details:

@@ -8,11 +8,12 @@ from firstbad.driver.expense import too_expensive
 from firstbad.driver.findings import Between, Finding
 from firstbad.driver.record import blank_result
 from firstbad.driver.session import Session
-from firstbad.driver.workaround import workaround
+from firstbad.driver.workaround import last_working, workaround
 from firstbad.index.releases import candidates_among
 from firstbad.observe.observation import Undecided
 from firstbad.outcome import Direction, Status
 from firstbad.result import Change, Newest, Result
+from firstbad.system.stopping import Stopped, keeping
 
 UNFIXED = "No later release passes."
 
@@ -29,7 +30,6 @@ def conclude(session: Session, known: Finding, stored: Result | None) -> Result:
     for why in known.doubts:
         session.journal.note(str(why))
     fixes = [each for each in known.below if known.between == Between.ENDS and each.pair.fix]
-    newest = _newest(session, known, run=any(each.pair.other is None for each in fixes))
     if unfixed := any(not (each.below or each.undecided) for each in fixes):
         session.journal.note(UNFIXED)
     if known.doubts or not all(map(is_exact, changes)):
@@ -38,8 +38,28 @@ def conclude(session: Session, known: Finding, stored: Result | None) -> Result:
         status = Status.UNFIXED
     else:
         status = Status.FOUND
-    advice = workaround(session, known)
-    return replace(blank_result(session, status), changes=changes, newest=newest, workaround=advice)
+    with keeping(lambda _: _result(session, status, changes, known.workaround)):
+        newest = _newest(session, known, run=any(each.pair.other is None for each in fixes))
+        return replace(_result(session, status, changes, workaround(session, known)), newest=newest)
+
+
+def so_far(session: Session, stop: Stopped) -> Result:
+    """Return the result of a search that was stopped. No run is made for it."""
+    known: Finding | None = stop.known
+    for note in known.all_notes if known else ():
+        session.journal.note(note)
+    changes, advice = (
+        (known.changes, known.workaround or last_working(session, known)) if known else ([], None)
+    )
+    return stopped(_result(session, Status.NARROWED, tuple(changes), advice), stop)
+
+
+def stopped(result: Result, stop: Stopped) -> Result:
+    return replace(result, status=Status.NARROWED, notes=(str(stop), *result.notes))
+
+
+def _result(session: Session, status: Status, changes: tuple[Change, ...], advice: str | None) -> Result:
+    return replace(blank_result(session, status), changes=changes, workaround=advice)
 
 
 def unanswered(session: Session, *doubts: Undecided) -> Result:

@@ -92,6 +92,7 @@ class Finding:
     continues: Undo | None = None  # its culprit only rewrote the earlier one that this takes out
     checks: tuple[Check, ...] = ()  # they hold for every change below
     error: str = ""  # what its culprit brings at the bad end, if that is not the reported failure
+    workaround: str | None = None  # once one was run
     notes: tuple[str, ...] = ()
     above: "Finding | None" = field(default=None, repr=False)
     below: tuple["Finding", ...] = ()
@@ -131,6 +132,11 @@ class Finding:
             yield from () if finding.prove else finding.within()
 
     @property
+    def is_deferred(self) -> bool:
+        """Whether a dependency below it is known only by its release, so far."""
+        return any(each.between == Between.DEPENDENCY and not each.below for each in self.walk())
+
+    @property
     def answers(self) -> list["Finding"]:
         """The deepest on each branch that have a change, with the checks of all above."""
         deepest = [answer for finding in self.below for answer in finding.answers] or [self]
@@ -146,6 +152,14 @@ class Finding:
     @property
     def changes(self) -> list[Change]:
         return [answer.change for answer in self.answers if answer.change]
+
+    @property
+    def of_releases(self) -> Change | None:
+        """The boundary that a search of releases brought it, which the levels below have yet to confirm."""
+        pair, subject = self.pair, self.subject
+        if not (subject and pair.boundary and pair.of_releases and pair.passing) or pair.has_other_error:
+            return None
+        return Change(subject.name, pair.direction, pair.boundary, required_by=subject.required_by or ())
 
     @property
     def evidence(self) -> list[Observation]:

@@ -11,6 +11,7 @@ The levels only supply the narrowing and an `Undo`.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from firstbad.driver.findings import Finding, Pair
 from firstbad.driver.session import Session
@@ -19,6 +20,7 @@ from firstbad.observe.observation import Candidate, Observation
 from firstbad.observe.runner import installed
 from firstbad.outcome import Outcome
 from firstbad.result import Check
+from firstbad.system.stopping import Stopped, keeping
 
 Narrow = Callable[[Session, Finding], Finding]
 
@@ -39,7 +41,8 @@ def prove(session: Session, question: Finding, narrow: Narrow) -> Finding:
     bad, asked = question.pair.failing, question.then(question.between, prove=True, known=question.known)
     state, culprits, places = bad, list[_Culprit](), list[object]()
     while state.outcome != Outcome.PASS:
-        known = narrow(session.following(state), asked)
+        with keeping(partial(_unfinished, question, culprits)):
+            known = narrow(session.following(state), asked)
         places.append([change.place for change in known.changes])
         is_new = not known.changes or places[-1] not in places[:-1]
         found = next((finding for finding in known.within() if finding.undo), None)
@@ -55,7 +58,8 @@ def prove(session: Session, question: Finding, narrow: Narrow) -> Finding:
             last = next(n for n, culprit in enumerate(culprits) if culprit.state.outcome != Outcome.FAILURE)
             culprits, state = culprits[: last + 1], culprits[last].state
             break
-    return replace(question, below=_needed(session, bad, culprits, state))
+    with keeping(partial(_unfinished, question, culprits)):
+        return replace(question, below=_needed(session, bad, culprits, state))
 
 
 def undoing(session: Session, finding: Finding, undo: Undo) -> Finding:
@@ -110,6 +114,28 @@ def _unproven(culprits: Sequence[_Culprit], last: Finding, *, is_new: bool) -> F
     return replace(earlier[-1].known.checked(check), undecided=next(iter(last.doubts), None))
 
 
+def _unfinished(question: Finding, culprits: Sequence[_Culprit], stop: Stopped) -> Finding:
+    """Return the culprits whose undoing got the bad end further, and the round that was stopped."""
+    rounds, before = [], question.pair.failing
+    for culprit in culprits:
+        if culprit.state.judgement != before.judgement:
+            undo = culprit.undos[0]
+            held = Check(undo.check, "held", f"With {undo}, {_name(before, undo)} {_ending(culprit.state)}.")
+            rounds.append(replace(culprit.known.checked(held), error=_other_error(before)))
+        before = culprit.state
+    rounds += [replace(stop.known, error=_other_error(before))] if stop.known else []
+    unproven = Check("needed", "not-made", "The search stopped before the bad end was shown to need this.")
+    return replace(question, below=tuple(each.checked(unproven) for each in rounds))
+
+
+def _ending(state: Observation) -> str:
+    return "passes" if state.outcome == Outcome.PASS else f"gets further, to {state.error}"
+
+
+def _other_error(state: Observation) -> str:
+    return state.error if state.outcome == Outcome.ANOTHER else ""
+
+
 def _needed(
     session: Session, bad: Observation, culprits: Sequence[_Culprit], state: Observation
 ) -> tuple[Finding, ...]:
@@ -128,14 +154,14 @@ def _needed(
     proven = []
     for culprit in sorted(kept, key=lambda culprit: left_in[id(culprit)].failing.outcome != Outcome.FAILURE):
         undo, others = culprit.undos[0], " and the other culprits undone" * (len(kept) > 1)
-        ending = "passes" if state.outcome == Outcome.PASS else f"gets further, to {state.error}"
-        checks = [Check(undo.check, "held", f"With {undo}{others}, {_name(bad, undo)} {ending}.")]
+        checks = [Check(undo.check, "held", f"With {undo}{others}, {_name(bad, undo)} {_ending(state)}.")]
         if (alone := left_in[id(culprit)].failing).outcome == Outcome.UNTESTABLE:
             checks.append(Check("needed", "not-made", f"It could not be put back alone: {alone.error}."))
         elif len(kept) > 1:
             checks.append(Check("needed", "held", "With only the others undone, it fails."))
-        error = alone.error if alone.outcome == Outcome.ANOTHER else ""
-        proven.append(replace(culprit.known.checked(*checks), error=error, at_end=left_in[id(culprit)]))
+        proven.append(
+            replace(culprit.known.checked(*checks), error=_other_error(alone), at_end=left_in[id(culprit)])
+        )
     return tuple(proven)
 
 

@@ -124,7 +124,7 @@ class Session:
 @contextlib.contextmanager
 def open_session(case: Case, world: World, emit: events.Listener) -> Iterator[Session]:
     settings, journal = case.settings, Journal(emit)
-    question = digest(case.source, case.command, case.dependencies, settings)
+    question = digest(case.source, case.command, case.dependencies, replace(settings, time_limit=None))
     sharing = Sharing.FLAT if settings.no_shortcuts else Sharing.LAYERED
     runner = Runner(world, question, sharing, Downloads(world, settings.max_download, journal.notice))
     shortcuts, slots = _shortcuts(settings, runner.description.remote), runner.description.slots

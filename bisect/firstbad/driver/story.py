@@ -2,8 +2,10 @@
 
 import contextlib
 from dataclasses import replace
+from functools import partial
 
-from firstbad.driver.conclusion import conclude, unanswered
+from firstbad import events
+from firstbad.driver.conclusion import conclude, so_far, stopped, unanswered
 from firstbad.driver.ends.bundled import with_bundled
 from firstbad.driver.ends.older import on_an_older_python
 from firstbad.driver.ends.plan import Plan, check_case, plan_case, plan_sole_package
@@ -13,9 +15,11 @@ from firstbad.driver.levels import LEVELS
 from firstbad.driver.levels.days import NeverPassed
 from firstbad.driver.proof import prove
 from firstbad.driver.session import Session
+from firstbad.driver.workaround import workaround
 from firstbad.observe.observation import NotReproduced, Undecided
 from firstbad.outcome import Status
-from firstbad.result import Result
+from firstbad.result import Check, Result
+from firstbad.system.stopping import Stopped, keeping
 
 _MOST_PACKAGES = 6  # to which the blame may move, one after another
 
@@ -24,7 +28,8 @@ def investigate(session: Session, stored: Result | None = None) -> Result:
     """`stored` is this case's last result, whose commits still stand if the repository is out of reach."""
     check_case(session)
     try:
-        return session.until_not_misled(lambda: _tell(session, plan_case(session), stored))
+        with keeping(lambda stop: stop.known or so_far(session, stop)):
+            return session.until_not_misled(lambda: _tell(session, plan_case(session), stored))
     except Undecided as why:
         return unanswered(session, why)
 
@@ -37,14 +42,15 @@ def _tell(session: Session, plan: Plan, stored: Result | None) -> Result:
             return _tell(fuller, plan_case(fuller), stored)
         journal.held = ends.pair.failing.recipe
     judging = session.judging(criterion)
-    known = explain(judging, ends)
+    with keeping(partial(so_far, judging)):
+        known = explain(judging, ends)
     if any(isinstance(why, NeverPassed) for why in known.doubts) and (sole := plan_sole_package(session)):
         return _tell(session, sole, stored)  # where did it appear, then?
     result = conclude(judging, known, stored)
     if older := on_an_older_python(session, plan, known):
         journal.notes[:] = [*notes, f"Python {result.python} is too new for some of the releases."]
         journal.notice(f"{journal.notes[-1]} Searching again on an older one.")
-        with contextlib.suppress(Undecided):
+        with contextlib.suppress(Undecided), keeping(lambda stop: stopped(result, stop)):
             if (again := _tell(session, older, stored)).status == Status.FOUND:
                 return again
     return replace(result, runs=session.runner.runs)
@@ -52,7 +58,17 @@ def _tell(session: Session, plan: Plan, stored: Result | None) -> Result:
 
 def explain(session: Session, finding: Finding) -> Finding:
     """Return the finding with all that can be found below it."""
-    return deepen(session, survey(session, finding))
+    return deepen(session, announce(session, survey(session, finding)))
+
+
+def announce(session: Session, known: Finding) -> Finding:
+    """Tell of the proven culprits and their workaround, if their commits and lines are still to come."""
+    if known.is_deferred:
+        with keeping(lambda _: known):
+            known = replace(known, workaround=workaround(session, known))
+            for change in known.changes:
+                session.journal.emit(events.Confirmed(change, known.workaround))
+    return known
 
 
 def survey(session: Session, finding: Finding) -> Finding:
@@ -67,7 +83,17 @@ def deepen(session: Session, finding: Finding, at_end: Pair | None = None) -> Fi
     at_end = finding.at_end or at_end
     if finding.between == Between.DEPENDENCY:
         finding, at_end = _narrow(session, replace(finding, at_end=at_end)), None
-    return replace(finding, below=tuple(deepen(session, below, at_end) for below in finding.below))
+    below = list(finding.below)
+    for n, each in enumerate(finding.below):
+        with keeping(partial(_with_unfinished, finding, below[:n], below[n + 1 :], each)):
+            below[n] = deepen(session, each, at_end)
+    return replace(finding, below=tuple(below))
+
+
+def _with_unfinished(
+    finding: Finding, before: list[Finding], after: list[Finding], begun: Finding, stop: Stopped
+) -> Finding:
+    return replace(finding, below=(*before, stop.known or begun, *after))
 
 
 def _narrow(session: Session, finding: Finding) -> Finding:
@@ -79,12 +105,20 @@ def _narrow(session: Session, finding: Finding) -> Finding:
     if session.certainty.proves:
         session = session.following(finding.pair.failing)
         finding = replace(finding, pair=finding.pair.judged_by(session.prober.criterion))
-    below = []
+    below: list[Finding] = []
     try:
         if sum(above.between == Between.PACKAGES for above in finding.lineage) > _MOST_PACKAGES:
             raise Undecided("The blame keeps moving from one package to the next.")
-        for narrower in level(session, finding):
-            below.append(survey(session, replace(narrower, above=finding)))
+        with keeping(lambda stop: _unfinished(finding, (*below, *filter(None, [stop.known])))):
+            for narrower in level(session, finding):
+                below.append(survey(session, replace(narrower, above=finding)))
     except Undecided as why:
         finding = replace(finding, undecided=why)
     return replace(finding, below=tuple(below), notes=tuple(session.journal.notes))
+
+
+def _unfinished(finding: Finding, below: tuple[Finding, ...]) -> Finding:
+    if not finding.change and (change := finding.of_releases):
+        unconfirmed = Check("boundary", "not-made", "The search stopped before both sides were run again.")
+        finding = replace(finding, change=replace(change, checks=(unconfirmed,)))
+    return replace(finding, below=below)

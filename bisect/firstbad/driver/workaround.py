@@ -12,10 +12,8 @@ from firstbad.versions.requirements import is_url, pin, without
 def workaround(session: Session, known: Finding) -> str | None:
     if session.settings.metric and len(known.changes) > 1:  # each undoes only a part of the shift
         return None
-    if not any(each.between == Between.PACKAGES for each in known.walk()):
-        held = (each.judged_by(session.prober.criterion) for each in known.working if not each.of_own_day)
-        working = [each for each in held if each.outcome == Outcome.PASS]
-        return f"{working[-1].recipe.package}=={working[-1].name}" if working else None
+    if not _blames_dependencies(known):
+        return last_working(session, known)
     # A bound on a dependency gives up less than one on the package that needs it.
     changes = sorted(known.changes, key=lambda change: -len(change.required_by))
     bounds: dict[str, str] = {}
@@ -30,6 +28,17 @@ def workaround(session: Session, known: Finding) -> str | None:
         if seen and seen.outcome == Outcome.PASS:
             return advice
     return None
+
+
+def last_working(session: Session, known: Finding) -> str | None:
+    """Return the pin of a release of the searched package that was seen to pass at the bad end."""
+    held = (each.judged_by(session.prober.criterion) for each in known.working if not each.of_own_day)
+    working = [each for each in held if each.outcome == Outcome.PASS and not _blames_dependencies(known)]
+    return f"{working[-1].recipe.package}=={working[-1].name}" if working else None
+
+
+def _blames_dependencies(known: Finding) -> bool:
+    return any(each.between == Between.PACKAGES for finding in known.walk() for each in finding.lineage)
 
 
 def _avoiding(change: Change) -> str | None:

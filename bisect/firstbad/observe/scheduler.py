@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextvars import copy_context
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -70,7 +71,7 @@ class Scheduler:
             with processes.cancellable(cancel):
                 return work(*arguments)
 
-        future = self._threads.submit(task)
+        future = self._threads.submit(copy_context().run, task)
         self._cancels[future] = cancel
         future.add_done_callback(self._cancels.pop)
         return future

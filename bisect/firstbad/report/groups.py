@@ -4,7 +4,7 @@ import re
 
 from firstbad.groups import Group, Kind, Suite
 from firstbad.outcome import Status
-from firstbad.report import comment, escape, facts, terminal, words
+from firstbad.report import comment, facts, terminal, words
 from firstbad.report.phrase import Phrase, code, count, join, say, shorten, to_markdown, to_plain
 from firstbad.result import Details, Result
 from firstbad.system.redact import redact
@@ -18,7 +18,7 @@ _WITHOUT_A_CULPRIT = {
 
 
 def suite_summary(suite: Suite, details: Details) -> str:
-    blocks = [[escape.printable(f"{suite.project}: {_overview(suite)}")]]
+    blocks = [[to_plain(_title(suite))]]
     for group in suite.groups:
         blocks.append([to_plain(_headline(group)), *terminal.labelled(_facts(group, details))])
     blocks.append([*terminal.labelled(_closing(suite))])
@@ -27,7 +27,7 @@ def suite_summary(suite: Suite, details: Details) -> str:
 
 def suite_comment(suite: Suite, details: Details) -> str:
     """For a job's summary, and as a reply to paste."""
-    blocks = [f"### {to_markdown(say(suite.project, ': ', _overview(suite)))}"]
+    blocks = [f"### {to_markdown(_title(suite))}"]
     for group in suite.groups:
         blocks += [f"#### {to_markdown(_headline(group))}", comment.bullets(_facts(group, details))]
     return "\n\n".join([*blocks, "#### Searched with firstbad", comment.bullets(_closing(suite))]) + "\n"
@@ -45,9 +45,15 @@ def as_result(group: Group) -> Result:
     )
 
 
+def _title(suite: Suite) -> Phrase:
+    return join(": ", [suite.project, _overview(suite)])
+
+
 def _overview(suite: Suite) -> str:
     if not suite.groups:
-        return "no test fails"
+        return (
+            "stopped before any test was seen to fail" if suite.status == Status.NARROWED else "no test fails"
+        )
     red = count(sum(len(group.tests) for group in suite.groups), "red test")
     causes = sum(bool(group.changes) for group in suite.groups)
     left = sum(len(group.tests) for group in suite.groups if not group.changes)

@@ -124,7 +124,7 @@ def what_happened(change: Change, named: bool = True) -> Phrase:
 def so_far(change: Change) -> Phrase:
     """The release and the commit, while the search goes on."""
     commit = say("at ", commit_after(change, change.commit)) if change.release and change.commit else ()
-    return join(", ", [what_happened(change), commit])
+    return say("So far: ", join(", ", [what_happened(change), commit]))
 
 
 def in_brief(result: Result, change: Change) -> Phrase:

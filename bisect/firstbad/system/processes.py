@@ -16,12 +16,13 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 from firstbad.system.jobfiles import job_variables
+from firstbad.system.stopping import Stopped, seconds_left
 
 T = TypeVar("T")
 
@@ -51,10 +52,12 @@ def cancellable(event: threading.Event) -> Iterator[None]:
 def check_cancelled() -> None:
     if (event := _cancel.get()) and event.is_set():
         raise Cancelled
+    if seconds_left() <= 0:
+        raise Stopped(at_limit=True)
 
 
 def pause(seconds: float) -> None:
-    (_cancel.get() or threading.Event()).wait(seconds)
+    (_cancel.get() or threading.Event()).wait(min(seconds, seconds_left()))
     check_cancelled()
 
 
@@ -78,16 +81,16 @@ def abandonable(work: Callable[[], T]) -> T:
 @contextlib.contextmanager
 def killed_if_cancelled(process: subprocess.Popen[bytes]) -> Iterator[None]:
     """For a program whose output this thread reads, and which shares our terminal and process group."""
-    cancel, over = _cancel.get(), threading.Event()
+    over = threading.Event()
 
     def watch() -> None:
-        while cancel and not over.wait(POLL_SECONDS):
-            if cancel.is_set():
-                return _kill_family(process)
-        return None
+        try:
+            while not over.wait(POLL_SECONDS):
+                check_cancelled()
+        except (Cancelled, Stopped):
+            _kill_family(process)
 
-    if cancel:
-        threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=copy_context().run, args=[watch], daemon=True).start()
     try:
         yield
     except GeneratorExit:  # its reader has seen enough

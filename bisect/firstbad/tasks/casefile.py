@@ -23,7 +23,7 @@ from firstbad.tasks.sides import StoredSide
 from firstbad.versions.requirements import name_of, pinned, without
 
 # These say how fast or where, not what; and `with` is among the dependencies.
-_LEFT_OUT = ("scheduler", "resource", "jobs", "offline", "with")
+_LEFT_OUT = ("scheduler", "resource", "jobs", "offline", "with", "time-limit")
 
 
 def case_between(session: Session, result: Result, bad: StoredSide, good: StoredSide) -> Case:

@@ -18,19 +18,13 @@ from firstbad.outcome import Outcome, Status
 from firstbad.probe.signature import signature_of
 from firstbad.result import Cell, Result, Sweep
 from firstbad.search import edges
+from firstbad.system.stopping import Stopped
 from firstbad.tasks import advice
 from firstbad.tasks.axes import Axis, candidate_at, read_axes, sharing_a_base
 from firstbad.tasks.cells import Cells, Place
 from firstbad.tasks.holding import hold
 from firstbad.versions.pythons import PYTHON
 from firstbad.versions.requirements import name_of
-
-
-class Interrupted(KeyboardInterrupt):
-    """It carries the cells that were finished."""
-
-    def __init__(self, result: Result) -> None:
-        self.result = result
 
 
 def sweep_case(session: Session) -> Result:
@@ -56,7 +50,7 @@ def sweep_case(session: Session) -> Result:
         session.journal.note(f"Interrupted after {len(cells.seen)} of {len(candidates)} cells.")
         session = _with_failure_learnt(session, cells.seen.values())
         seen = {place: each.judged_by(session.prober.criterion) for place, each in cells.seen.items()}
-        raise Interrupted(_result(session, package, axes, seen, python)) from None
+        raise Stopped(_result(session, package, axes, seen, python)) from None
     return _result(session, package, axes, cells.seen, python)
 
 

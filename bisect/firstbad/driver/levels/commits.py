@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from firstbad import events
 from firstbad.driver.bisection import confirmed
 from firstbad.driver.findings import Between, Finding, Pair
 from firstbad.driver.levels.ancestry import search_commits
@@ -11,6 +12,7 @@ from firstbad.driver.levels.requirements import swap
 from firstbad.driver.levels.sides import NoCommit, place_sides
 from firstbad.driver.session import Session
 from firstbad.driver.subject import Subject
+from firstbad.driver.workaround import last_working
 from firstbad.errors import UnreachableError
 from firstbad.observe.observation import Undecided
 from firstbad.outcome import Direction, Outcome
@@ -42,6 +44,8 @@ def _commit(session: Session, finding: Finding) -> Finding:
         raise NoCommit("Commits were not searched (--stop-at release).")
     if releases.other is None and releases.of_releases:
         raise NoCommit("No older release works; to search the commits before them, give --good REF.")
+    if (change := finding.of_releases) and not subject.undos:
+        session.journal.emit(events.Confirmed(change, last_working(session, replace(finding, change=change))))
     sides = place_sides(subject.project, releases.sides)
     pair, origin = search_commits(session, subject, sides, fix=releases.fix)
     session = session.following(pair.failing) if pair.has_other_error else session

@@ -127,7 +127,10 @@ def _member(session: Session, above: Finding, name: str, pair: Pair) -> Finding:
     found = first_bad(session, replace(subject, looks_behind=False), line, releases)
     assert found and found.other and found.boundary
     bound = f"{name}<{(found.boundary.after or found.boundary.candidates[0]).partition('+')[0]}"
-    change = Change(name, found.direction, found.boundary, required_by=subject.required_by or ())
+    as_yet = Check("revert", "not-made", "A later release may have mended this, and failed alike again.")
+    change = Change(
+        name, found.direction, found.boundary, required_by=subject.required_by or (), checks=(as_yet,)
+    )
     good = replace(passing.recipe, pins={name: found.other.name})
     member = replace(member, between=Between.DEPENDENCY, pair=found, change=change)
     return undoing(session, member, Exclusion(good, (name,), bound, session.runner))

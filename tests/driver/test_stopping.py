@@ -1,0 +1,78 @@
+"""A search that is stopped tells all that it has proven, and what it has not proven is marked."""
+
+import random
+
+import pytest
+
+from firstbad import events
+from firstbad.driver.story import investigate
+from firstbad.system.stopping import Stopped
+from kit import searches
+from kit.fakes import FakeWorld
+from kit.histories import ENTRY, START, draw
+
+pytestmark = pytest.mark.usefixtures("nowhere")
+
+
+def search(history, listener):
+    world = FakeWorld(pythons=("3.11", "3.12", "3.13"))
+    world.clock = f"{START}T12:00:00Z"
+    searches.plant(world, history, history.events)
+    options = searches.options_for(history, "run") | {"stop_at": None, "jobs": 1}
+    with world.session(searches.script_of(history), listener, **options) as session:
+        return investigate(session)
+
+
+def stopped_at(history, probes):
+    """Return what is known after so many probes, and the events until then."""
+    heard = []
+
+    def listener(event):
+        heard.append(event)
+        if sum(isinstance(each, events.Observed) for each in heard) >= probes:
+            raise KeyboardInterrupt
+
+    with pytest.raises(Stopped) as caught:
+        search(history, listener)
+    return caught.value.known, heard
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_at_any_moment_the_culprits_told_so_far_are_in_the_result(seed):
+    history = draw(seed)
+    whole = search(history, lambda event: None)
+    known, heard = stopped_at(history, random.Random(seed).randint(1, len(whole.steps)))
+
+    assert known.status == "narrowed" or known.changes == whole.changes
+    final = {(change.package, change.release) for change in whole.changes}
+    told = {(e.change.package, e.change.release) for e in heard if isinstance(e, events.Confirmed)}
+    assert told & final <= {(change.package, change.release) for change in known.changes}
+    truth = {(culprit.package, name) for culprit in history.truth[ENTRY] for name in culprit.releases}
+    for change in known.changes:
+        is_true = (
+            not change.release or not change.release.after or (change.package, change.release.after) in truth
+        )
+        assert is_true or "not-made" in {check.outcome for check in change.checks}
+
+
+def test_a_dependency_and_its_workaround_come_before_its_commits():
+    world, heard = FakeWorld(), []
+    world.clock = f"{START}T12:00:00Z"
+    for version, value in (("1.0", 1), ("1.1", 1), ("1.2", 2), ("1.3", 2)):
+        for number in range(3):
+            world.commit("acme", f"c{version}-{number}", f"VALUE = {value}\nNUMBER = {number}")
+        world.release("acme", version)
+
+    def listener(event):
+        heard.append(event)
+        if isinstance(event, events.Observed) and event.step.level == "commit":
+            raise KeyboardInterrupt
+
+    script = "import acme\nassert acme.VALUE == 1\n"
+    with pytest.raises(Stopped) as caught, world.session(script, listener, with_=["acme"]) as session:
+        investigate(session)
+    first = next(event for event in heard if isinstance(event, events.Confirmed))
+    assert (first.change.release.after, first.workaround) == ("1.2", "acme<1.2")
+    known = caught.value.known
+    assert [change.release.after for change in known.changes] == ["1.2"]
+    assert (known.status, known.workaround) == ("narrowed", "acme<1.2")
