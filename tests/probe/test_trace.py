@@ -96,3 +96,31 @@ def test_files_that_the_run_wrote_come_back_within_a_bound(index, probe, script)
     """
     run = probe(source, keep=("*.json",), keep_bytes=10)
     assert (run.kept, run.too_large) == ({"a.json": b"1111", "out/b.json": b"11"}, ("big.json",))
+
+
+BUSY = """
+import sys
+traced = []
+def fib(n):
+    if n == 12:
+        traced.append(sys.gettrace() is not None)
+    return n if n < 2 else fib(n - 1) + fib(n - 2)
+def between(): pass
+def work():
+    fib(28)
+    between()
+    fib(27)
+    return sum(traced) / len(traced)
+def late(share):
+    return share < 0.3
+"""
+
+
+@pytest.mark.parametrize("python", installed_pythons())
+def test_busy_code_runs_untraced_and_what_follows_it_is_seen(index, probe, python):
+    publish(index, {"1.0": BUSY})
+    run = probe("import acme\nshare = acme.work()\nassert acme.late(share), share", python=python, trace=True)
+    assert run.passed, run.output
+    lines = {ran.name: len(ran.lines) for ran in run.trace if not ran.in_import}
+    assert lines == {"work": 4, "fib": 3, "between": 1, "late": 1}
+    assert run.trace_has_gaps == (int(python.split(".")[1]) < 12)

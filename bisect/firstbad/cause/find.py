@@ -147,7 +147,8 @@ class Finder:
     def _is_in_compiled_code(self) -> bool:
         """The failing statement called it; or it was loaded, and no changed Python ran under the script."""
         loaded = self.comparison.compiled & {*self._failing.run.imported}
-        untouched = loaded and self._failing.run.trace and not self._search.within(Reach.CALLED)
+        is_traced = self._failing.run.trace and not self._failing.run.trace_has_gaps
+        untouched = loaded and is_traced and not self._search.within(Reach.CALLED)
         return bool(self.comparison.compiled and (self._failing.run.compiled or untouched))
 
     def _compiled(self) -> Found:

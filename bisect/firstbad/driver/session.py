@@ -139,7 +139,8 @@ def open_session(case: Case, world: World, emit: events.Listener) -> Iterator[Se
         certainty, shortcuts = Measured(metric), REAL
     elif settings.flaky:  # every run is evidence, so each is real
         shortcuts = _plain(settings, runner.description.remote)
-    policy = Policy(shortcuts)
+    # A traced run that times out is made again, which a hang would always cost.
+    policy = Policy(shortcuts, traces_ahead=settings.stop_at != "release" and not settings.timeout)
     prober = Prober(program, criterion, runner, policy, journal, Chance(settings, settings.flaky))
     scheduler = Scheduler(lambda: (settings.jobs or slots) if Shortcut.PARALLEL in policy else 1)
     try:

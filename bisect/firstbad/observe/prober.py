@@ -38,6 +38,7 @@ class Prober:
     reported: Criterion | None = None  # while `criterion` follows another error: what steps call the failure
     observed: list[tuple[Observation, Purpose]] = field(default_factory=list)
     _seconds: list[tuple[float, bool]] = field(default_factory=list)  # of each run that ended; if it passed
+    _untraced: list[float] = field(default_factory=list)  # the seconds of those that were not traced
     _real_errors: set[str] = field(default_factory=set)  # other failures that a real run has shown too
     _stubborn_errors: set[str] = field(default_factory=set)  # those that other dependencies did not cure
 
@@ -49,7 +50,7 @@ class Prober:
     @property
     def pace(self) -> float:
         """The seconds of a usual run."""
-        return median([seconds for seconds, _ in self._seconds] or [self.program.timeout])
+        return median(self._untraced or [seconds for seconds, _ in self._seconds] or [self.program.timeout])
 
     def observe(
         self, candidate: Candidate, purpose: Purpose = "search", also: Shortcuts = REAL
@@ -152,6 +153,8 @@ class Prober:
             self.journal.note("The script writes into installed packages, so each run got its own copy.")
         if not (run.timed_out or run.untestable):
             self._seconds.append((run.seconds, run.passed))
+            if Shortcut.TRACED not in taken:
+                self._untraced.append(run.seconds)
         return recipe, run, taken
 
     def record(
@@ -180,7 +183,10 @@ class Prober:
         recipe = (self.installable(candidate, recipe) if candidate.patches else None) or recipe
         while not (runs and self.criterion.enough(runs)):
             sample = NEXT if runs or self.every_run_counts or purpose in _FRESH else 0
-            exact, run, taken = self.run(recipe, allowed, self._timeout(allowed, purpose), sample)
+            timeout = self._timeout(allowed, purpose)
+            exact, run, taken = self.run(recipe, allowed, timeout, sample)
+            if run.timed_out and Shortcut.TRACED in taken and Shortcut.HURRIED not in taken:
+                exact, run, taken = self.run(recipe, allowed - {Shortcut.TRACED}, timeout, sample)
             runs.append(run)
         taken |= {Shortcut.LAID} if recipe.stands_in else set()
         return self.record(candidate, exact, runs, purpose, taken, time.monotonic() - started)

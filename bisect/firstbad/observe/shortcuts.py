@@ -59,6 +59,7 @@ class Misled(StartOver):
 class Policy:
     granted: Shortcuts
     everywhere: Shortcuts = REAL  # allowed even where an answer would rest on the run
+    traces_ahead: bool = True  # else a trace takes a run of its own, once it is needed
     misled: bool = False
     _strikes: Counter[Shortcut] = field(default_factory=Counter)
 
@@ -70,7 +71,7 @@ class Policy:
         if purpose in ("end", "newest", "swap", "workaround"):
             barred = {Shortcut.STORED, Shortcut.FORKED, Shortcut.HURRIED}
         # Traces guide the commit search, so only its ends need one.
-        if not (purpose == "end" or (purpose, level) == ("search", "release")):
+        if not (self.traces_ahead and (purpose == "end" or (purpose, level) == ("search", "release"))):
             barred.add(Shortcut.TRACED)
         return self.granted - (barred - self.everywhere)
 

@@ -50,8 +50,10 @@ def with_report(run: Run, folder: Path, env: Environment, work: Path, probe: Pro
 
     log, home, own = folder / "trace", f"{env.home}/", set(env.files)
     rows = log.read_text(errors="replace").splitlines() if log.exists() else []
-    trace, opened = _trace(rows), tuple(dict.fromkeys(row for row in rows if "\t" not in row))
-    run = replace(run, trace=trace, opened=opened, executed=_executed(trace, line_text))
+    trace, opened = _trace(rows), tuple(dict.fromkeys(row for row in rows if row and "\t" not in row))
+    run = replace(
+        run, trace=trace, trace_has_gaps="" in rows, opened=opened, executed=_executed(trace, line_text)
+    )
     reports = _reports(folder)
     loaded = (
         file.removeprefix(home) for each in reports for _, file in each["modules"] if file.startswith(home)

@@ -85,6 +85,7 @@ class Run:
     executed: dict[str, dict[str, tuple[str, ...]]] = field(default_factory=dict)  # file -> function -> lines
     reads: dict[str, str] = field(default_factory=dict)  # files beside the script -> their fingerprints
     trace: tuple[Ran, ...] = ()  # of all threads and processes, in the order of first entry
+    trace_has_gaps: bool = False  # tracing paused, so a function that it lacks may still have run
     opened: tuple[str, ...] = ()  # the package's data files, if traced on Python 3.8 or later
     compiled: str = ""  # the package's compiled function that raised, or whose result an `assert` tested
     innermost: tuple[Raised, ...] = ()  # if the error that ended it only wraps others
