@@ -41,6 +41,15 @@ class Remaining:
 
 
 @dataclass(frozen=True)
+class Tested:
+    """How far a run of a test suite has got."""
+
+    collected: int
+    done: int
+    failed: int  # with the files that could not be collected
+
+
+@dataclass(frozen=True)
 class Confirmed:
     """A boundary is known, and the search goes on below it."""
 
@@ -48,5 +57,5 @@ class Confirmed:
     workaround: str | None = None
 
 
-Event = Confirmed | Stage | Notice | Busy | Observed | Remaining
+Event = Confirmed | Stage | Notice | Busy | Observed | Remaining | Tested
 Listener = Callable[[Event], None]

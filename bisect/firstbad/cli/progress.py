@@ -83,6 +83,8 @@ class Progress:
                     self._busy.remove(next(entry for entry in self._busy if entry[0] == label))
                 case events.Remaining():
                     self._remaining = event
+                case events.Tested(collected, done, failed):
+                    self._write(f"  {done:,} of {collected:,} tests run, {failed:,} failed", "dim")
                 case events.Observed(step, seconds):
                     self._seconds.append(seconds)
                     name = (

@@ -69,7 +69,8 @@ class ClusterMachine:
     def run(self, probe: Probe) -> Run:
         workdir = probe.workdir
         key = digest(workdir.marks, sorted(workdir.executable))
-        run = cast(Run, self._call(Job("run", replace(probe, workdir=_NO_FILES), workdir_key=key), workdir))
+        sent = replace(probe, workdir=_NO_FILES, watcher=None)
+        run = cast(Run, self._call(Job("run", sent, workdir_key=key), workdir))
         # The worker does not know all of our secrets.
         return redacted(run)
 

@@ -10,7 +10,10 @@ from firstbad.probe.request import Probe
 def file_times(probe: Probe, folder: Path) -> dict[str, int]:
     """When each file that the probe asks for was last written. Links lead to the user's files: not those."""
     times = {}
-    for parent, _, names in os.walk(folder) if probe.keep else ():
+    spans_folders = any("*" in pattern or "/" in pattern for pattern in probe.keep)
+    for parent, folders, names in os.walk(folder) if probe.keep else ():
+        if not spans_folders:
+            folders.clear()
         for path in (Path(parent, name) for name in names):
             name = path.relative_to(folder).as_posix()
             wanted = any(fnmatch.fnmatchcase(name, pattern) for pattern in probe.keep)

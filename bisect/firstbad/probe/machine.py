@@ -153,7 +153,8 @@ class LocalMachine:
                 self._folders.filled(probe.workdir, folder, env.modules, probe.script)
             )
             before = file_times(probe, folder)
-            run = self._supervised(env, probe, scratch, folder)
+            with (probe.watcher or contextlib.nullcontext)(folder):
+                run = self._supervised(env, probe, scratch, folder)
             if run is None:
                 held.close()
                 return self._run_in(env, probe)

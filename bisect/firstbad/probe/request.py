@@ -1,6 +1,9 @@
 """A probe and its answer: plain data, so that a thread and a cluster worker run the same function."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from firstbad.envs.layers import Sharing
 from firstbad.envs.recipe import Recipe
@@ -10,6 +13,7 @@ from firstbad.probe.workdir import Workdir
 UNTESTABLE_CODE = 125
 
 
+Watcher = Callable[[Path], AbstractContextManager[object]]  # is given the working folder
 Change = tuple[str, str]  # such as ("delete", "~/.kitrc")
 
 
@@ -39,6 +43,7 @@ class Probe:
     keep_printed: bool = False  # bring back standard output apart, and far more of it
     ranks: int = 0  # run so many processes, as torchrun would
     changes: Changes | None = None
+    watcher: Watcher | None = None  # entered for the length of the run; it does not travel to a cluster
 
 
 @dataclass(frozen=True)

@@ -78,6 +78,11 @@ class Signature:
             for bare, wrapped in ((self, other), (other, self))
         )
 
+    @property
+    def key(self) -> tuple[str, ...]:
+        """What errors that look alike have in common. It sorts them; only `same` judges."""
+        return _shape(_without_full_stop(self.text)), *(self.statement if self.vague else ())
+
     def reworded(self, other: "Signature") -> bool:
         """Whether `other` may be this bug with another error."""
         # A statement that starts a process stands for all that the process does.
@@ -183,8 +188,12 @@ def _from_output(run: Run) -> Signature:
 
 def _alike(one: str, other: str) -> bool:
     """Equal, as far as both go: a long text is cut, at a place that depends on what was taken out of it."""
-    short, long = sorted((one, other), key=len)
+    short, long = sorted(map(_without_full_stop, (one, other)), key=len)
     return short == long or (short.endswith(_CUT) and long.endswith(_CUT) and long.startswith(short[:-3]))
+
+
+def _without_full_stop(text: str) -> str:
+    return text if text.endswith("..") else text.removesuffix(".")
 
 
 def _shape(text: str) -> str:
@@ -193,4 +202,4 @@ def _shape(text: str) -> str:
 
 def _test_shape(text: str) -> str:
     test, _, error = text.partition(" - ")
-    return f"{test} - {_shape(error)}"
+    return f"{test} - {_shape(_without_full_stop(error))}"

@@ -10,7 +10,7 @@ import itertools
 import os
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from firstbad.cases.case import Case
@@ -118,6 +118,41 @@ def snapshot(case: Case, ignored: Collection[Path] = ()) -> Workdir:
         named=tuple(path.name for path in tops if path.name in named or lists_folders),
         asked=frozenset(named & large.keys()),
         ignored=frozenset(ignored),
+    )
+
+
+def snapshot_of_copy(case: Case, name: str) -> Workdir:
+    """Read a temporary folder that holds only `name`, and never changes.
+
+    If that is large, one copy serves run after run, and its fingerprint does not depend on where it lies.
+    """
+    top = case.folder / name
+    if within(top, (), UNNAMED_BYTES, UNNAMED_FILES) is not None:
+        return snapshot(case)
+    entries = list(walk(top, ()))
+    mark = digest(
+        [
+            (str(entry.path.relative_to(top)), entry.mode, entry.is_folder or _digest_of_file(entry))
+            for entry in entries
+        ]
+    )
+    return Workdir(
+        files={},
+        executable=frozenset(),
+        large={name: top},
+        marks={name: mark},
+        named=(name,),
+        asked=frozenset({name}),
+        _entries={name: entries},
+        _whole_marks={name: mark},
+    )
+
+
+def with_script(workdir: Workdir, name: str, source: str) -> Workdir:
+    """Return the same folder with another script."""
+    script = _as_utf8(source)
+    return replace(
+        workdir, files=workdir.files | {name: script}, marks=workdir.marks | {name: digest(script)}
     )
 
 

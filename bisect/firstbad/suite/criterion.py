@@ -1,6 +1,7 @@
 """What one run of pytest says about one test. Any number of tests are judged on the same run."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -10,23 +11,26 @@ from firstbad.errors import InputError
 from firstbad.observe.criterion import Criterion
 from firstbad.observe.program import Program
 from firstbad.outcome import Outcome
-from firstbad.probe.request import Probe, Run
+from firstbad.probe.request import Probe, Run, Watcher
 from firstbad.probe.signature import Signature, denoise, signature_of
 from firstbad.search import Judgement
-from firstbad.suite.junit import SESSION, Report, State, Tested, contains, read_junit
+from firstbad.suite.junit import SESSION, Report, State, Tested, holders_of, read_junit
 from firstbad.suite.today import REPORT, RUNNING
 
 _RAN_THROUGH = (0, 1, 5)  # pytest's exit codes: all passed, some failed, none was collected
 _LONGEST_RUN = 12 * 3600.0
 
 
+@dataclass(frozen=True)
 class Pytest(Program):
+    watcher: Watcher | None = None
+
     @property
     def timeout(self) -> float:
         return _LONGEST_RUN  # the launcher limits each test
 
     def probe(self, recipe: Recipe) -> Probe:
-        return replace(super().probe(recipe), keep=(REPORT, RUNNING))
+        return replace(super().probe(recipe), keep=(REPORT, RUNNING), watcher=self.watcher)
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class FailingTest(Criterion):
     """One id fails with a signature. That of a file or a folder passes if it can be collected."""
 
     test: str
-    paths: tuple[str, ...] = field(repr=False)  # the project's files
+    paths: frozenset[str] = field(repr=False)  # the project's files
     signature: Signature | None = None
 
     def judge(self, runs: Sequence[Run]) -> Judgement:
@@ -63,13 +67,17 @@ class FailingTest(Criterion):
     def error(self) -> str:
         return self.signature.text if self.signature else ""
 
+    @property
+    def error_key(self) -> object:
+        return self.signature and self.signature.key
+
     def _entry(self, run: Run) -> tuple[str, Tested | None]:
         """The test's own, or else that of what kept it from being collected."""
         report = report_of(run, self.paths)
-        if self.test in report:
-            return self.test, report[self.test]
-        holders = (each for each in report if contains(each, self.test) or each.endswith("conftest.py"))
-        return next(((each, report[each]) for each in holders), ("", None))
+        # A conftest.py that stops pytest is alone in its report.
+        conftest = (name for name in itertools.islice(report, 1) if name.endswith("conftest.py"))
+        ids = (self.test, *holders_of(self.test), *conftest)
+        return next(((name, report[name]) for name in ids if name in report), ("", None))
 
     def _signature(self, holder: str, tested: Tested) -> Signature:
         text = denoise(tested.error)
@@ -85,7 +93,7 @@ def died(run: Run) -> bool:
     return REPORT not in run.kept
 
 
-def report_of(run: Run, paths: tuple[str, ...]) -> Report:
+def report_of(run: Run, paths: frozenset[str]) -> Report:
     """Where pytest did not get to write its report, the test that was running has failed."""
     if not died(run):
         return _parsed(run.kept[REPORT], paths)
@@ -94,7 +102,7 @@ def report_of(run: Run, paths: tuple[str, ...]) -> Report:
 
 
 @functools.lru_cache(maxsize=64)
-def _parsed(xml: bytes, paths: tuple[str, ...]) -> Report:
+def _parsed(xml: bytes, paths: frozenset[str]) -> Report:
     try:
         return read_junit(xml, REPORT, paths)
     except InputError:

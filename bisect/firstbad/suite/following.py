@@ -1,8 +1,8 @@
-"""Following each red test back to where it passed. All are judged on the same runs."""
+"""Following each red test back to where it passed. A few at a time are judged on the same runs."""
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from firstbad.driver.findings import Between, Finding, Pair
@@ -14,20 +14,21 @@ from firstbad.observe.shortcuts import FRESH
 from firstbad.outcome import Outcome, Status
 from firstbad.store.details import save_details
 from firstbad.suite.conclusion import conclude_group
-from firstbad.suite.criterion import Pytest
 from firstbad.suite.history import History
 from firstbad.suite.junit import SESSION
-from firstbad.suite.red import Red, flaky
+from firstbad.suite.red import BadEnd, Red, flaky
+from firstbad.suite.sharing import Sharing, choose_few
 from firstbad.suite.stepping import step_back
 from firstbad.suite.today import Selection
+
+_GROWTH = 4  # of the number of tests that are followed at a time, when no other test shared their answers
 
 
 @dataclass(frozen=True)
 class Follower:
     history: History
-    bad: Candidate
+    bad: BadEnd
     good: Candidate | None
-    program: Callable[[Selection], Pytest]
     _real: defaultdict[Selection, list[Observation]] = field(default_factory=lambda: defaultdict(list))
 
     def groups(self, tests: list[Red]) -> Iterator[Group]:
@@ -44,8 +45,27 @@ class Follower:
             outcomes[seen.recipe.key].add(red.criterion.judge(seen.runs).outcome)
         return any(each >= {Outcome.PASS, Outcome.FAILURE} for each in outcomes.values())
 
-    def _follow(self, waiting: list[Red]) -> Iterator[tuple[Group, list[Red]]]:
-        """A test that fares as the searched one does, in every run that the answer rests on, shares it."""
+    def _follow(self, tests: list[Red]) -> Iterator[tuple[Group, list[Red]]]:
+        """Repeat and follow a few tests at a time, until every other has shared an answer or had its turn."""
+        waiting = [red for red in tests if red.steady]
+        rest, scale = {red.criterion.test: red for red in tests if not red.steady}, 1
+        while rest or waiting:
+            few = {red.criterion.test: red for red in choose_few([*rest.values()], scale)}
+            rest = {test: red for test, red in rest.items() if test not in few}
+            for found in self.bad.repeated([*few.values()]) if few else ():
+                if isinstance(found, Red):
+                    waiting.append(found)
+                else:
+                    yield found, [few[found.tests[0]]]
+            count = len(rest)
+            yield from self._follow_few(waiting, rest)
+            waiting, scale = [], scale * _GROWTH if len(rest) == count else scale
+
+    def _follow_few(self, waiting: list[Red], rest: dict[str, Red]) -> Iterator[tuple[Group, list[Red]]]:
+        """A test that fares as the searched one does, wherever the answer rests, shares it.
+
+        Those of the `rest` that do are taken out of it.
+        """
         while waiting:
             red, *others = waiting
             if self._is_flaky(red):
@@ -62,19 +82,30 @@ class Follower:
             evidence = [*tried, *(side for finding in known.walk() for side in finding.evidence)]
             alike = [red, *(each for each in others if _fares_alike(each, red, group, evidence))]
             tests = tuple(each.criterion.test for each in alike)
-            waiting = [each for each in others if each.criterion.test not in tests]
+            settled = set(tests)
+            waiting = [other for other in others if other.criterion.test not in settled]
             # Another test may have taken pytest down before these could run.
             unrun = any(seen.outcome == Outcome.UNTESTABLE for seen in observed)
             if unrun and group.status != Status.FOUND and len(tests) < len(red.selection.only):
                 waiting[:0] = [replace(each, selection=Selection(tests)) for each in alike]
-            else:
+                continue
+            if rest and _can_be_shared(group) and not session.prober.chance.flaky:
+                session.journal.stage(f"Checking whether {len(rest):,} more fare alike")
+                evidence += (side for found in known.walk() if found.at_end for side in found.at_end.sides)
+                sharing = Sharing(session.prober, self.bad.program, red.criterion, evidence)
+                alike += [rest.pop(other.criterion.test) for other in sharing.alike([*rest.values()], alike)]
+            if group.kind != Kind.NEVER_PASSED:
                 yield group, alike
+                continue
+            for members in _by_file(alike):  # what is said of a test that never passed names its file
+                first = members[0].criterion
+                yield conclude_group(session.judging(first), self.history, first.test, known), members
 
     def _session(self, red: Red) -> Session:
-        session = self.history.session.asking(self.program(red.selection), red.criterion)
+        session = self.history.session.asking(self.bad.program(red.selection), red.criterion)
         # A flaky test discredits shortcuts, which should not slow the others down.
         session = replace(session, prober=replace(session.prober, policy=replace(session.shortcuts)))
-        session.journal.held = self.bad.recipe
+        session.journal.held = self.bad.candidate.recipe
         test = red.criterion.test
         session.journal.stage(f"Following {'the start of pytest' if test == SESSION else test}")
         if red.note:
@@ -83,7 +114,7 @@ class Follower:
 
     def _explain(self, session: Session, tried: list[Observation]) -> Finding:
         """`tried` gets the observations in which the test did not pass."""
-        bad = session.prober.observe(self.bad, "end")
+        bad = session.prober.observe(self.bad.candidate, "end")
         if bad.outcome != Outcome.FAILURE or session.prober.chance.flaky:
             return Finding(Pair(bad, None), None, undecided=Contradiction())
         for seen in self._earlier(session):
@@ -97,14 +128,22 @@ class Follower:
         if self.good:
             yield (seen := session.prober.observe(self.good, "end"))
             session.journal.note(f"At the good end, {seen}, so the search stepped back by itself.")
-        yield from step_back(session, self.history, self.bad.recipe)
+        yield from step_back(session, self.history, self.bad.candidate.recipe)
+
+
+def _can_be_shared(group: Group) -> bool:
+    return group.kind not in (Kind.FLAKY, Kind.UNKNOWN)
+
+
+def _by_file(tests: list[Red]) -> list[list[Red]]:
+    by_file = defaultdict[str, list[Red]](list)
+    for red in tests:
+        by_file[red.criterion.test.partition("::")[0]].append(red)
+    return list(by_file.values())
 
 
 def _fares_alike(other: Red, red: Red, group: Group, evidence: list[Observation]) -> bool:
-    if other.selection != red.selection or group.kind in (Kind.FLAKY, Kind.UNKNOWN):
-        return False
-    # What is said of a test that never passed names its file.
-    if not group.changes and len({each.criterion.test.partition("::")[0] for each in (red, other)}) > 1:
+    if other.selection != red.selection or not _can_be_shared(group):
         return False
     runs = (each.runs for side in evidence for each in side.evidence)
     return all(other.criterion.judge(each).outcome == red.criterion.judge(each).outcome for each in runs)

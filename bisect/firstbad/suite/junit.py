@@ -1,5 +1,6 @@
 """JUnit XML, as pytest writes it, to pytest's ids and what became of each test."""
 
+import functools
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -44,7 +45,7 @@ def read_junit(xml: bytes | str, name: str, paths: Iterable[str]) -> Report:
         raise InputError(f"{name} is not XML: {error}.", advice) from None
     if root.tag not in ("testsuites", "testsuite"):
         raise InputError(f"{name} is not JUnit XML: it starts with <{root.tag}>.", advice)
-    files, report = _by_dotted_name(paths), Report()
+    files, report = _by_dotted_name(frozenset(paths)), Report()
     for case in root.iter("testcase"):
         if case.get("name") or len(case):  # an interrupted run leaves an empty one
             test, tested = _id(case, files), _tested(case)
@@ -56,16 +57,17 @@ def failed(report: Report) -> tuple[str, ...]:
     return tuple(test for test, tested in report.items() if tested.state == State.FAILED)
 
 
-def contains(outer: str, test: str) -> bool:
-    """Whether an id is that of the test, or of a folder, file or class that holds it."""
-    return outer == SESSION or f"{test}/".startswith((f"{outer}/", f"{outer}::"))
+def holders_of(test: str) -> list[str]:
+    """The ids of the classes, the file and the folders that hold a test, from the session inwards."""
+    return [SESSION, *(test[: found.start()] for found in re.finditer("/|::", test))]
 
 
-def _by_dotted_name(paths: Iterable[str]) -> dict[str, str]:
+@functools.lru_cache(maxsize=1)
+def _by_dotted_name(paths: frozenset[str]) -> dict[str, str]:
     """Files and folders by their whole name and, as pytest's root may lie deeper, by unique endings."""
     whole: dict[str, str] = {}
     endings: dict[str, set[str]] = {}
-    for path in paths:
+    for path in sorted(paths):
         parts = path.removesuffix(".py").split("/")
         for n in range(1, len(parts)):
             whole.setdefault(".".join(parts[:n]), "/".join(parts[:n]))

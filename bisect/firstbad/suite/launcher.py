@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import faulthandler
 import importlib.machinery
+import json
 import os
 import signal
 import sys
@@ -22,6 +23,7 @@ HOME = Path(__file__).resolve().parent
 PROJECT = HOME / "project"
 REPORT = HOME / "junit.xml"
 RUNNING = HOME / "running"  # the last test to start, which is all that a crash leaves
+PROGRESS = HOME / "progress"
 
 
 def launch(
@@ -47,8 +49,9 @@ def launch(
         "--color=no",
     ]
     own += ["--continue-on-collection-errors", "--maxfail=0"]
+    plugins = [Plugin(only, without, finder), Watch(seconds), Progress()]
     try:
-        sys.exit(int(pytest.main([*arguments, *own], [Plugin(only, without, finder), Watch(seconds)])))
+        sys.exit(int(pytest.main([*arguments, *own], plugins)))
     finally:
         # They are today's on purpose, and must not be taken for a stray copy of the package.
         for name in [n for n in sys.modules if any((n + ".").startswith(each + ".") for each in inside)]:
@@ -156,6 +159,39 @@ class Watch:
 
     def pytest_collection_finish(self) -> None:
         self.pytest_runtest_logfinish()
+
+
+class Progress:
+    """Writes a line of JSON for each event: what to add to the counts and, if a test failed, its error."""
+
+    def __init__(self) -> None:
+        self.file = PROGRESS.open("wb", buffering=0)
+        self.failed: set[str] = set()
+        self.encode = json.JSONEncoder().encode  # a test may patch `json.dumps`
+
+    def write(self, test: str = "", error: str = "", **counts: int) -> None:
+        with contextlib.suppress(OSError):
+            self.file.write(f"{self.encode([counts, test, error])}\n".encode())
+
+    def pytest_collection_finish(self, session: Any) -> None:
+        self.write(collected=len(session.items))
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        if report.failed and report.nodeid not in self.failed:
+            self.failed.add(report.nodeid)
+            crash = getattr(report.longrepr, "reprcrash", None)
+            lines = [""] if crash else report.longreprtext.splitlines() or [""]
+            explained = [line[1:] for line in lines if line.startswith("E   ")] or lines
+            self.write(report.nodeid, crash.message if crash else explained[-1], failed=1)
+
+    def pytest_collectreport(self, report: Any) -> None:
+        self.pytest_runtest_logreport(report)
+
+    def pytest_runtest_logfinish(self) -> None:
+        self.write(done=1)
+
+    def pytest_unconfigure(self) -> None:
+        self.file.close()
 
 
 def report_conftest(path: str, error: BaseException) -> None:

@@ -1,6 +1,7 @@
 """Which tests are red at the bad end, steadily, and in what company."""
 
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from firstbad.driver.session import Session
@@ -12,7 +13,8 @@ from firstbad.outcome import Outcome, Status
 from firstbad.probe.request import Run
 from firstbad.probe.signature import denoise
 from firstbad.suite.criterion import FailingTest, Pytest, died, report_of
-from firstbad.suite.junit import SESSION, contains, failed
+from firstbad.suite.junit import SESSION, failed, holders_of
+from firstbad.suite.progress import report_progress
 from firstbad.suite.today import Selection
 
 _USAGE_ERROR, _NO_TESTS = 4, 5  # pytest's exit codes
@@ -22,11 +24,12 @@ _QUICK_SECONDS, _QUICK_REPEATS = 10, 3  # where repeats are cheap, fewer flaky t
 
 @dataclass(frozen=True)
 class Red:
-    """A test that fails every time."""
+    """A test that fails at the bad end, in a run of this selection."""
 
     criterion: FailingTest
     selection: Selection
     note: str = ""
+    steady: bool = False  # it was repeated, and failed every time
 
 
 @dataclass(frozen=True)
@@ -34,33 +37,37 @@ class BadEnd:
     session: Session
     candidate: Candidate  # exact
     program: Callable[[Selection], Pytest]
-    paths: tuple[str, ...]
+    paths: frozenset[str]
     arguments: tuple[str, ...]  # the user's, for pytest
 
     def red_tests(self, reported: tuple[str, ...] | None) -> Iterator[Red | Group]:
         """Each test that is `reported` as failing, or else that fails in a run of the whole suite."""
-        if reported is None:
-            self.session.journal.stage("Running the tests")
-        first, whole = ({}, Selection()) if reported is not None else self._survive(Selection())
-        tests = tuple(first) if reported is None else reported
-        if not tests:
-            return
-        self.session.journal.stage(f"Running the {len(tests):,} that failed" + " again" * (reported is None))
-        again, together = self._survive(Selection(tests, whole.without))
-        for crash in together.without:
-            yield self._steady(crash, Selection((crash,)))
-        # A report may list tests of which none can be collected here.
-        holders = [each for each in again if each not in tests and any(contains(each, t) for t in tests)]
-        for test in (each for each in (*tests, *holders) if each not in together.without):
-            if test in again:
-                yield self._steady(test, together)
-            elif not any(contains(holder, test) for holder in holders):
-                yield self._in_company(test, replace(whole, without=together.without), test in first)
+        self.session.journal.stage(f"Running the {f'{len(reported):,} that failed' if reported else 'tests'}")
+        failing, selection = self._survive(Selection(reported or ()), first_run=True)
+        yield from (self._steady(crash, Selection((crash,))) for crash in selection.without)
+        run = self._run(selection, 0)
+        yield from (Red(FailingTest(test, self.paths).learnt(run), selection) for test in failing)
+        for test in _missing(reported or (), failing, selection):
+            yield self._in_company(test, Selection(without=selection.without), failed_here=False)
 
-    def _survive(self, selection: Selection) -> tuple[dict[str, None], Selection]:
-        """The tests that fail, and the selection without those that take pytest down with them."""
+    def repeated(self, few: Sequence[Red]) -> Iterator[Red | Group]:
+        """Run some tests of the first run again, by themselves, and yield those that are steady as such."""
+        tests, first = tuple(red.criterion.test for red in few), few[0].selection
+        self.session.journal.stage(f"Running {len(tests):,} of those that failed again")
+        together = self._survive(Selection(tests))[1]
+        run, company = self._run(together, 0), replace(first, without=(*first.without, *together.without))
+        for test, red in zip(tests, few, strict=True):
+            if test in together.without:
+                yield self._steady(test, Selection((test,)))
+            elif red.criterion.judge([run]).outcome == Outcome.FAILURE:
+                yield self._steady(test, together)
+            else:
+                yield self._in_company(test, company, failed_here=True)
+
+    def _survive(self, selection: Selection, *, first_run: bool = False) -> tuple[list[str], Selection]:
+        """The tests that fail, and the selection, both without those that take pytest down with them."""
         while True:
-            run = self._run(selection, 0)
+            run = self._run(selection, 0, first_run=first_run)
             tests = failed(report_of(run, self.paths))
             self._check(run, selection, tests)
             if (
@@ -68,7 +75,7 @@ class BadEnd:
                 or tests[0] in (SESSION, *selection.without)
                 or len(selection.without) == _MOST_CRASHES
             ):
-                return dict.fromkeys((*selection.without, *tests)), selection
+                return _asked_for(tests, selection), selection
             selection = replace(selection, without=(*selection.without, *tests))
 
     def _steady(self, test: str, selection: Selection, note: str = "") -> Red | Group:
@@ -77,17 +84,15 @@ class BadEnd:
         runs = tuple(self._run(selection, sample) for sample in range(repeats))
         criterion = FailingTest(test, self.paths).learnt(first)
         if all(criterion.judge([run]).outcome != Outcome.PASS for run in runs):
-            return Red(criterion, selection, note)
+            return Red(criterion, selection, note, steady=True)
         return flaky(test, criterion.error)
 
-    def _in_company(self, test: str, whole: Selection, failed_here: bool) -> Red | Group:
-        """It did not fail among the failing tests alone."""
+    def _in_company(self, test: str, whole: Selection, *, failed_here: bool) -> Red | Group:
+        """It passed, or failed in another way, in a run of fewer tests."""
         criterion = FailingTest(test, self.paths)
         judged = criterion.judge([self._run(whole, int(failed_here))])
         if judged.outcome == Outcome.FAILURE:
-            return self._steady(
-                test, whole, "It fails only beside tests that pass, so every run had them all."
-            )
+            return self._steady(test, whole, "It fails only beside other tests, so every run had them all.")
         if failed_here:
             return flaky(test, criterion.learnt(self._run(whole, 0)).error)
         note = (
@@ -97,9 +102,12 @@ class BadEnd:
         )
         return Group((test,), Status.NOT_REPRODUCED, Kind.NOT_REPRODUCED, notes=(note,))
 
-    def _run(self, selection: Selection, sample: int) -> Run:
+    def _run(self, selection: Selection, sample: int, *, first_run: bool = False) -> Run:
         """A real run. The runner keeps each sample, so asking again costs nothing."""
         program = self.program(selection)
+        if first_run:
+            watcher = functools.partial(report_progress, self.session.journal, first_run=True)
+            program = replace(program, watcher=watcher)
         prober = replace(self.session.prober, program=program)
         with self.session.journal.busy("pytest"):
             return prober.run(self.candidate.recipe, REAL, program.timeout, sample)[1]
@@ -120,6 +128,18 @@ class BadEnd:
                 )
         if run.code == _NO_TESTS and selection == Selection() and not report_of(run, self.paths):
             raise InputError("pytest found no tests.", "Name their folder or files after --.")
+
+
+def _asked_for(failing: Sequence[str], selection: Selection) -> list[str]:
+    """Those of the failing ids that are selected, or that kept a selected test from being collected."""
+    selected = {*selection.only, *(holder for test in selection.only for holder in holders_of(test))}
+    return [test for test in failing if test not in selection.without and (test in selected or not selected)]
+
+
+def _missing(tests: Sequence[str], failing: Sequence[str], selection: Selection) -> list[str]:
+    """Those of the tests that neither failed nor crashed, and that no failing file or folder holds."""
+    red = {*failing, *selection.without}
+    return [test for test in tests if red.isdisjoint((test, *holders_of(test)))]
 
 
 def flaky(test: str, error: str) -> Group:

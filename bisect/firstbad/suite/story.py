@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from firstbad.errors import InputError
 from firstbad.events import Listener
 from firstbad.groups import Group, Suite, merged, status_of
 from firstbad.observe.observation import Candidate
-from firstbad.probe.workdir import snapshot
+from firstbad.probe.workdir import snapshot, snapshot_of_copy, with_script
 from firstbad.project.worktree import WorkingTree, commit_working_tree, project_folder
 from firstbad.store.cache import Cache
 from firstbad.suite.criterion import Pytest
@@ -24,6 +24,7 @@ from firstbad.suite.ends import bad_end, good_end
 from firstbad.suite.following import Follower
 from firstbad.suite.history import History
 from firstbad.suite.junit import failed, read_junit
+from firstbad.suite.progress import report_progress
 from firstbad.suite.red import BadEnd, Red
 from firstbad.suite.today import PROJECT, SCRIPT, Selection, Today, copy_tests, installed_code
 
@@ -50,11 +51,12 @@ def search_suite(session: Session, tree: WorkingTree, arguments: Sequence[str], 
     if reported != ():
         history, bad = _installed(history)
         today = copy_tests(tree, _code(history, bad), session.case.folder, Path.cwd(), arguments)
-        program = functools.cache(functools.partial(_program, history, bad, today))
+        program = _programs(history, bad, today)
         good, python = good_end(history, bad.recipe), bad.recipe.python
-        found = list(BadEnd(session, bad, program, tree.paths, today.arguments).red_tests(reported))
+        end = BadEnd(session, bad, program, frozenset(tree.paths), today.arguments)
+        found = list(end.red_tests(reported))
         red = [each for each in found if isinstance(each, Red)]
-        groups += Follower(history, bad, good, program).groups(red)
+        groups += Follower(history, end, good).groups(red)
         groups += [each for each in found if isinstance(each, Group)]
     return Suite(
         status=status_of(groups),
@@ -104,15 +106,24 @@ def _code(history: History, bad: Candidate) -> set[str]:
     return installed_code(tree, history.blobs(tree.commit), bad.recipe, runner.contents, built=history.built)
 
 
-def _program(history: History, bad: Candidate, today: Today, selection: Selection) -> Pytest:
+def _programs(history: History, bad: Candidate, today: Today) -> Callable[[Selection], Pytest]:
+    """The program for each selection. The project is read once for all of them."""
     session = history.session
     case = replace(
         session.case,
         folder=today.folder,
         script=SCRIPT,
-        source=today.script(selection, session.prober.program.timeout),
         command=(),
         dependencies=(history.name, *bad.recipe.requirements),
         settings=replace(session.settings, files=(PROJECT,)),
     )
-    return Pytest(case, snapshot(case))
+    # A cluster's workers need the content of every file.
+    workdir = snapshot(case) if session.runner.description.remote else snapshot_of_copy(case, PROJECT)
+    watcher = functools.partial(report_progress, session.journal)
+
+    @functools.cache
+    def program(selection: Selection) -> Pytest:
+        source = today.script(selection, session.prober.program.timeout)
+        return Pytest(replace(case, source=source), with_script(workdir, SCRIPT, source), watcher=watcher)
+
+    return program

@@ -15,12 +15,8 @@ from firstbad.git.repository import Tree
 from firstbad.project.worktree import WorkingTree
 from firstbad.versions.requirements import name_of
 
-PROJECT, SCRIPT, REPORT, RUNNING = (
-    "project",
-    "firstbad_launcher.py",
-    "junit.xml",
-    "running",
-)  # see the launcher
+PROJECT, SCRIPT = "project", "firstbad_launcher.py"
+REPORT, RUNNING, PROGRESS = "junit.xml", "running", "progress"  # the launcher writes them
 
 _TEST = re.compile(r"tests?|(unit|integration)_?tests?|(conftest|tests|test_.*|.*_test)\.py")
 _FOR_READING = re.compile(r"docs?|\.github|.*\.(md|rst)")
