@@ -56,12 +56,25 @@ def test_it_is_not_searched_where_the_search_stops_above(fake, stop_at):
 
 
 def test_a_spent_budget_leaves_the_answer_and_its_leads_unless_the_user_insists(fake, monkeypatch):
-    monkeypatch.setattr(level, "RUNS", 0)
+    monkeypatch.setattr(level, "LEAST_RUNS", 0)
+    monkeypatch.setattr(level, "SECONDS", 0)
     result = fake.search(SCRIPT, **ENDS)
     (change,) = result.changes
     assert (result.status, change.cause.status, change.cause.parts) == ("found", "unknown", ())
     assert "price" in [suspect.function for suspect in change.suspects]
     assert places(fake.search(SCRIPT, **ENDS, stop_at="cause").changes[0])
+
+
+@pytest.mark.parametrize(("seconds", "status"), [(0.3, "proven"), (30, "unknown")])
+def test_quick_runs_get_more_mixtures_than_slow_ones(nowhere, seconds, status):
+    world, names = FakeWorld(seconds=seconds), [f"f{n}" for n in range(24)]
+    for version, value in (("1.0", 0), ("1.1", 1)):
+        world.release("acme", version, "".join(f"def {name}():\n    return {value}\n" for name in names))
+    script = f"import acme\nassert not any([getattr(acme, name)() for name in {names[::2]}])"
+    script += f" + 0 * sum(getattr(acme, name)() for name in {names})"
+    cause = world.search(script, **ENDS).changes[0].cause
+    assert cause.status == status
+    assert cause.runs > 44 if status == "proven" else level.LEAST_RUNS <= cause.runs < level.LEAST_RUNS + 5
 
 
 def test_the_boundary_is_told_first_and_a_killed_search_repeats_no_mixture(fake):

@@ -210,11 +210,15 @@ def test_a_cure_that_also_brings_the_failure_is_preferred_to_a_detour():
 def test_a_spent_budget_proves_nothing(bench):
     found = bench.finder(*PLANTED["a data file"][:2], USE, Budget(runs=0)).cause()
     assert (found.cause.status, found.cause.reason, bench.labels) == ("unknown", find.OUT_OF_BUDGET, [])
-    late = Budget(seconds=5, clock=iter(range(0, 1000, 10)).__next__)
-    assert (
-        bench.finder(*PLANTED["a docstring that is acted on"][:2], USE, late).cause().cause.status
-        == "unknown"
-    )
+
+
+@pytest.mark.parametrize(("seconds", "mixtures"), [(0, 300), (0.5, 120), (3, 20), (600, 20)])
+def test_a_budget_is_in_the_runs_own_seconds_with_a_floor_of_runs(seconds, mixtures):
+    budget, spent = Budget(20, 59.9), 0
+    while not budget.is_spent:
+        budget.spend([Tried(Outcome.PASS, seconds=seconds)])
+        spent += 1
+    assert spent == mixtures
 
 
 def test_jobs_run_side_by_side_and_find_the_same(bench):

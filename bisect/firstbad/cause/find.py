@@ -108,8 +108,8 @@ class Finder:
     def _last_resorts(self) -> Iterator[Parts]:
         if not (self._is_in_compiled_code() and self.comparison.left_out):
             return self._search.unlikely()
-        limit = self._budget.spent + _BEYOND_REACH * self._budget.runs
-        return itertools.takewhile(lambda _: self._budget.spent < limit, self._search.unlikely())
+        limit = self._budget.share_spent + _BEYOND_REACH
+        return itertools.takewhile(lambda _: self._budget.share_spent < limit, self._search.unlikely())
 
     def _brings_the_failure(self, parts: Parts) -> bool | None:
         """Whether the passing side fails with the failing side's version of these parts; None if unclear."""

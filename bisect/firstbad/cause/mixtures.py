@@ -1,8 +1,7 @@
 """Running sets of parts: each mixture once, and within a budget."""
 
 import math
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -10,6 +9,8 @@ from firstbad.cause.comparison import Files
 from firstbad.cause.needs import Needs
 from firstbad.cause.parts import Part
 from firstbad.outcome import Outcome
+
+_LEAST_SECONDS = 0.2  # that a mixture is charged, since it is also written into a copy of the install
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Tried:
     error: str = ""
     output: str = ""
     real: bool = True  # no shortcut was taken
+    seconds: float = 0  # as its run recorded them
 
     @property
     def passed(self) -> bool:
@@ -39,23 +41,30 @@ class OutOfBudget(Exception):
     pass
 
 
+@dataclass
 class Budget:
-    """Mixtures count whether they are run or were stored, so a continued search takes the same path."""
+    """So many seconds of the script's time, and at least so many mixtures however slow they are.
 
-    def __init__(
-        self, runs: float = math.inf, seconds: float = math.inf, clock: Callable[[], float] = time.monotonic
-    ) -> None:
-        self.runs, self.spent = runs, 0
-        self._seconds, self._clock, self._deadline = seconds, clock, math.inf
+    No clock is read: a stored run is charged like a new one, so a continued search takes the same path.
+    """
 
-    def spend(self, runs: int) -> None:
-        """The seconds count from the first run."""
-        self._deadline = min(self._deadline, self._clock() + self._seconds)
-        self.spent += runs
+    runs: float = math.inf
+    seconds: float = 0
+    _runs_spent: int = 0
+    _seconds_spent: float = 0
+
+    def spend(self, tried: Sequence[Tried]) -> None:
+        self._runs_spent += len(tried)
+        self._seconds_spent += sum(max(mixture.seconds, _LEAST_SECONDS) for mixture in tried)
+
+    @property
+    def share_spent(self) -> float:
+        amounts = (self._runs_spent, self.runs), (self._seconds_spent, self.seconds)
+        return min((spent / allowed for spent, allowed in amounts if allowed), default=1)
 
     @property
     def is_spent(self) -> bool:
-        return self.spent >= self.runs or self._clock() > self._deadline
+        return self.share_spent >= 1
 
 
 class Mixtures:
@@ -86,8 +95,9 @@ class Mixtures:
         if wanted:
             if self.budget.is_spent and not real:
                 raise OutOfBudget
-            self.budget.spend(len(wanted))
-            self._known.update(zip(wanted, self._oracle([*wanted.values()], real=real), strict=True))
+            tried = self._oracle([*wanted.values()], real=real)
+            self.budget.spend(tried)
+            self._known.update(zip(wanted, tried, strict=True))
         return [self._known[_key(mixture.files)] for mixture in mixtures]
 
     def again(self, parts: Sequence[Part]) -> Tried:

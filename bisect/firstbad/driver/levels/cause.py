@@ -20,8 +20,8 @@ from firstbad.result import Change, Patch
 from firstbad.store.cache import digest
 from firstbad.system.redact import redact
 
-# For the search. Two traced runs come before it, and the proof after it.
-RUNS, SECONDS = 44, 240
+# The script's time in the search. Two traced runs come before it, and the proof after it.
+SECONDS, LEAST_RUNS = 60, 20
 
 
 class CauseSearch:
@@ -42,7 +42,7 @@ class CauseSearch:
     def finder(self) -> Finder:
         session, insists = self._session, self._subject.stop_at == "cause"
         failing, passing = (self._side(each) for each in self._sides)
-        budget = Budget() if insists else Budget(RUNS, SECONDS)
+        budget = Budget() if insists else Budget(LEAST_RUNS, SECONDS)
         return Finder(
             failing, passing, self._sides[0].error, session.case.source, budget, session.scheduler.jobs()
         )
@@ -117,7 +117,7 @@ class CauseSearch:
     def _run(self, recipe: Recipe, mixtures: Sequence[Mixture], *, real: bool) -> list[Tried]:
         def run(mixture: Mixture) -> Tried:
             seen = self._observe(Candidate(mixture.label, "cause", recipe.with_files(mixture.files)), real)
-            return Tried(seen.outcome, seen.error, seen.run.output, real=not seen.shortcuts)
+            return Tried(seen.outcome, seen.error, seen.run.output, not seen.shortcuts, seen.run.seconds)
 
         return self._session.scheduler.map(run, mixtures, 1 if real else None)
 
