@@ -90,22 +90,41 @@ def test_a_cheap_steady_failure_is_repeated_on_both_sides_however_busy_the_machi
     clock = SimpleNamespace(monotonic=itertools.count(0, overhead).__next__)
     monkeypatch.setattr("firstbad.observe.certainty.time", clock)
     (change,) = history([0] * 6 + [1] * 3).search(SCRIPT, **ENDS).changes
-    assert "The older failed 0 of 5 runs, the newer 5 of 5." in change.confirmation
+    assert "The older failed 0 of 4 runs, the newer 4 of 4. 3 more runs bear it out." in change.confirmation
     assert change.confidence is None
 
 
 def test_slow_runs_are_not_repeated_and_the_answer_says_how_sure_it_is():
-    result = history([0] * 6 + [1] * 3, seconds=60).search(SCRIPT, **ENDS)
+    result = history([0] * 6 + [1] * 3, seconds=60).search(SCRIPT, **ENDS, bad="c6", stop_at="commit")
     assert culprits(result) == ["c6"]
     assert sum(step.purpose == "confirmation" for step in result.steps) == 2
     assert result.changes[0].confidence == pytest.approx(23 / 27)
     assert "up to 15% of the time" in result.changes[0].confirmation
 
 
-def test_a_confidence_that_is_asked_for_is_paid_for():
-    result = history([0] * 6 + [1] * 3, seconds=60).search(SCRIPT, **ENDS, confidence=0.95)
+@pytest.mark.parametrize("asked", [{}, {"confidence": 0.95}])
+def test_the_runs_of_the_proof_count_in_place_of_repeats(asked):
+    result = history([0] * 6 + [1] * 3, seconds=60).search(SCRIPT, **ENDS, **asked)
+    (change,) = result.changes
+    assert sum(step.purpose == "confirmation" for step in result.steps) == 2
+    assert change.confidence is None and change.confirmation.endswith("3 more runs bear it out.")
+    assert [check.reason for check in change.checks if check.name == "boundary"] == [change.confirmation]
+
+
+@pytest.mark.parametrize("stop_at", ["commit", None])
+def test_a_confidence_that_is_asked_for_is_paid_for_where_no_proof_comes(stop_at, monkeypatch):
+    monkeypatch.setattr("firstbad.cause.mixtures.Budget.is_spent", True)
+    world = history([0] * 6 + [1] * 3, seconds=60)
+    result = world.search(SCRIPT, **ENDS, bad="c6", stop_at=stop_at, confidence=0.95)
     assert sum(step.purpose == "confirmation" for step in result.steps) == 4
-    assert result.changes[0].confidence is None
+    assert result.changes[0].confidence is None and "more run" not in result.changes[0].confirmation
+
+
+def test_chance_gets_no_wrong_culprit_called_sure_more_often_than_allowed():
+    worlds = (history([0] * 2 + [0.7] * 11, seconds=60, seed=seed) for seed in range(40))
+    changes = [change for world in worlds for change in world.search(SCRIPT, **ENDS).changes]
+    sure = [change.commit.after for change in changes if change.commit and (change.confidence or 1) >= 0.95]
+    assert sure.count("c2") >= 10 and len(sure) - sure.count("c2") <= 2
 
 
 def test_every_parent_of_a_merge_is_repeated():

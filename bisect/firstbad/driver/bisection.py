@@ -11,11 +11,13 @@ from firstbad.driver.lookahead import Lookahead
 from firstbad.driver.session import Session
 from firstbad.driver.space import Space
 from firstbad.envs.recipe import Recipe
+from firstbad.observe.certainty import agreement
 from firstbad.observe.observation import Contradiction, Observation
 from firstbad.observe.shortcuts import Misled, Shortcut, Shortcuts
 from firstbad.outcome import Direction, Outcome, Status
 from firstbad.result import Boundary, Change, Check
 from firstbad.search import Answer, Graph, Judgement, Search
+from firstbad.search.repeats import NO_RUNS, Agreement
 from firstbad.search.terms import sides
 
 # Runs with these were made in this search, in real installs. That will do where a deeper level is confirmed.
@@ -223,8 +225,13 @@ class Bisection:
         return trusting is None or earlier is None or not earlier.shortcuts <= trusting
 
 
-def confirmed(session: Session, pair: Pair, package: str) -> tuple[Pair, Change]:
-    """The pair after the real runs that it still lacks, and a change that says what they were."""
+def confirmed(
+    session: Session, pair: Pair, package: str, to_come: Agreement = NO_RUNS
+) -> tuple[Pair, Change]:
+    """Return the pair after the real runs that it still lacks, and a change that says what they were.
+
+    The runs `to_come` take the place of repeats, but count only once they are made: see `recounted`.
+    """
     certainty, every = session.certainty, (pair.failing, pair.other)
     due = [each for each in every if each and not each.confirmed and certainty.steady]
     runs = _confirming(
@@ -235,25 +242,51 @@ def confirmed(session: Session, pair: Pair, package: str) -> tuple[Pair, Change]
         pair, failing=done.get(id(pair.failing), pair.failing), other=done.get(id(pair.other), pair.other)
     )
     if pair.other and pair.confidence is None and (pair.neighbours or not session.settings.metric):
-        (failing, other), sure = _repeated(session, pair.failing, [pair.other])
-        pair = replace(pair, failing=failing, other=other, confidence=sure)
+        pair = _with_repeats(session, pair, to_come)
     shift = certainty.shift(*pair.sides) if pair.neighbours else None
-    # A steady failure's confidence is told only if it falls short.
-    short = pair.confidence is not None and pair.confidence < session.settings.confidence
-    confidence = pair.confidence if short or not certainty.steady else None
+    return pair, _with_confidence(session, Change(package, pair.direction, shift=shift), pair, NO_RUNS)
+
+
+def recounted(
+    session: Session, pair: Pair, change: Change, further: Agreement, expected: Agreement
+) -> tuple[Pair, Change]:
+    """Count the further runs that bore a boundary out. Repeats make up for any that did not come."""
+    if pair.agreed is None:
+        return pair, change
+    if further.passes < expected.passes or further.failures < expected.failures:
+        pair = _with_repeats(session, pair, further)
+    return pair, _with_confidence(session, change, pair, further)
+
+
+def _with_repeats(session: Session, pair: Pair, further: Agreement) -> Pair:
+    assert pair.other
+    sides, sure = _repeated(session, pair.failing, [pair.other], further)
+    pair = replace(pair, failing=sides[0], other=sides[1], confidence=sure)
+    if sure is None or not (session.certainty.steady and session.certainty.proves):
+        return pair
+    agreed = agreement(session.prober, sides)
+    return replace(pair, confidence=agreed.confidence, agreed=agreed)
+
+
+def _with_confidence(session: Session, change: Change, pair: Pair, further: Agreement) -> Change:
+    """Return the change with how sure it is. A steady failure's figure is told only if it falls short."""
+    certainty = session.certainty.counting(further)
+    sure = pair.agreed.plus(further).confidence if pair.agreed else pair.confidence
+    short = sure is not None and sure < session.settings.confidence
+    confidence = sure if short or not certainty.steady else None
     exact = bool(pair.boundary and pair.boundary.after)
     words = certainty.words(pair.sides, exact=exact, doubt=None if confidence is None else 1 - confidence)
-    change = Change(package, pair.direction, confidence=confidence, shift=shift, confirmation=words)
-    return pair, replace(change, checks=(Check("boundary", "held", words),))
+    checks = Check("boundary", "held", words), *(check for check in change.checks if check.name != "boundary")
+    return replace(change, confidence=confidence, confirmation=words, checks=checks)
 
 
 def _repeated(
-    session: Session, failing: Observation, others: list[Observation]
+    session: Session, failing: Observation, others: list[Observation], further: Agreement = NO_RUNS
 ) -> tuple[list[Observation], float | None]:
     """Chance can only make a failure pass, so two sides that both fail have nothing to fear from it."""
     if any(each.outcome != Outcome.PASS for each in others):
         return [failing, *others], None
-    return session.certainty.repeat(session.prober, failing, others)
+    return session.certainty.counting(further).repeat(session.prober, failing, others)
 
 
 def _confirming(session: Session, confirm: Callable[[T], Observation], due: Sequence[T]) -> list[Observation]:

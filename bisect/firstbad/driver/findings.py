@@ -11,6 +11,7 @@ from firstbad.observe.criterion import Criterion
 from firstbad.observe.observation import Observation, Undecided
 from firstbad.outcome import Direction, Outcome
 from firstbad.result import Boundary, Change, Check
+from firstbad.search.repeats import Agreement
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Pair:
     direction: Direction = Direction.BROKE
     boundary: Boundary | None = None  # if a search brought them together
     confidence: float | None = None
+    agreed: Agreement | None = None  # the runs behind a steady boundary's confidence, if more can add to them
 
     @classmethod
     def of(cls, one: Observation, other: Observation) -> "Pair":

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 from firstbad.cases.settings import Settings
 from firstbad.envs.recipe import Overlay
@@ -15,7 +15,7 @@ from firstbad.outcome import Outcome
 from firstbad.result import Purpose, Shift
 from firstbad.search import Flaky
 from firstbad.search.rates import chance_apart
-from firstbad.search.repeats import AMPLE, Agreement, allowance, due
+from firstbad.search.repeats import AMPLE, NO_RUNS, Agreement, allowance, due
 from firstbad.search.shift import LOOKS
 
 _ROUNDS_IN_DOUBT = 5
@@ -30,6 +30,15 @@ class Certainty:
 
     steady = True
     proves = True  # a state either fails or passes, so undoing a culprit shows whether it is one
+    _further = NO_RUNS
+
+    def counting(self, further: Agreement) -> "Certainty":
+        """Return a certainty that counts these runs for a steady boundary, besides those of its two sides."""
+        if not (self.steady and self.proves):
+            return self
+        counting = Certainty()
+        counting._further = further
+        return counting
 
     def belief(self, prober: Prober, levels: int) -> Flaky | None:
         """For a search that shares the allowed chance of error with `levels - 1` others."""
@@ -79,7 +88,7 @@ class Certainty:
         asked = chance.settings.confidence
         left = allowance(chance.elapsed - chance.repeating, chance.repeating)
         while True:
-            agreed = _agreement(prober, sides)
+            agreed = agreement(prober, sides).plus(self._further)
             least = min(range(1, len(sides)), key=lambda n: _repeats(sides[n]))
             costs = {Outcome.FAILURE: _cost(sides[0]), Outcome.PASS: _cost(sides[least])}
             insisted = _insists(prober) and agreed.confidence < asked
@@ -106,12 +115,15 @@ class Certainty:
         else:
             what = "The first one was" if exact else "Its edges were"
             told = f"{what} {how}, and run{again} in a fresh process."
+        told += _counts(sides)
+        if further := sum(astuple(self._further)):
+            told += f" {further} more {'runs bear' if further > 1 else 'run bears'} it out."
         if doubt:
             return (
-                f"{told}{_counts(sides)} A flaky failure would look like this up to "
+                f"{told} A flaky failure would look like this up to "
                 f"{math.ceil(doubt * 100)}% of the time; pass --confidence to pay for more runs."
             )
-        return told + _counts(sides)
+        return told
 
 
 class Repeated(Certainty):
@@ -204,7 +216,8 @@ def _cost(side: Observation) -> float:
     return min(each.run.seconds for each in side.evidence if each.confirmed or each.shortcuts <= FRESH)
 
 
-def _agreement(prober: Prober, sides: Sequence[Observation]) -> Agreement:
+def agreement(prober: Prober, sides: Sequence[Observation]) -> Agreement:
+    """Count the runs of a boundary's sides, the failing one first, and of the ends."""
     ends = {seen.outcome for seen, purpose in prober.observed if purpose == "end" and seen.shortcuts <= FRESH}
     failures, *passes = map(_repeats, sides)
     return Agreement(failures, min(passes), Outcome.FAILURE in ends, Outcome.PASS in ends)

@@ -5,8 +5,9 @@ knows how often failures are flaky, or at what rates, so nothing is assumed: the
 runs that were made, at the rate that makes them likeliest.
 """
 
+import operator
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 
 from firstbad.outcome import Outcome
 
@@ -24,7 +25,8 @@ class Agreement:
     """The fresh runs that bear a boundary out.
 
     A run that led the search to the boundary is not among them: whatever it had shown, the search would
-    have ended beside such a run. The ends' runs are, as they could have refuted it.
+    have ended beside such a run. The ends' runs are, as they could have refuted it, and so is each later
+    run whose outcome the boundary foretold.
     """
 
     failures: int  # of the failing side
@@ -44,10 +46,16 @@ class Agreement:
             _likeliest(self.failures, self.passes + self.other_passes),
         )
 
+    def plus(self, other: "Agreement") -> "Agreement":
+        return Agreement(*map(operator.add, astuple(self), astuple(other)))
+
     def after(self, outcome: Outcome) -> "Agreement":
         if outcome is Outcome.PASS:
             return replace(self, passes=self.passes + 1)
         return replace(self, failures=self.failures + 1)
+
+
+NO_RUNS = Agreement(0, 0)
 
 
 def allowance(searching: float, repeating: float = 0) -> float:

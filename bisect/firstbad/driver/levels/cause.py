@@ -17,11 +17,22 @@ from firstbad.observe.shortcuts import REAL, Shortcut
 from firstbad.outcome import Outcome
 from firstbad.probe.request import Run
 from firstbad.result import Change, Patch
+from firstbad.search.repeats import NO_RUNS, Agreement
 from firstbad.store.cache import digest
 from firstbad.system.redact import redact
 
 # The script's time in the search. Two traced runs come before it, and the proof after it.
 SECONDS, LEAST_RUNS = 60, 20
+
+
+def wants_cause(session: Session, subject: Subject) -> bool:
+    """Tell whether the cause is searched. For a flaky failure, each mixture takes dozens of runs."""
+    return subject.stop_at == "cause" or (subject.stop_at is None and session.certainty.steady)
+
+
+def runs_to_come(session: Session, subject: Subject) -> Agreement:
+    """Return what the proof of a cause is expected to add to its boundary's runs: one in each direction."""
+    return Agreement(1, 1) if wants_cause(session, subject) and not subject.edited else NO_RUNS
 
 
 class CauseSearch:
@@ -33,6 +44,7 @@ class CauseSearch:
         self._sides = pair.failing, pair.other
         self._allowed = session.shortcuts.allowed("cause", "cause")
         self._forks_work = False
+        self.was_contradicted = False  # by a real run, which chance may explain as well as a shortcut
 
     @property
     def is_done(self) -> bool:
@@ -69,6 +81,7 @@ class CauseSearch:
         if not self._pair.passing:
             return self.finder.compiled_only()
         found = self.finder.cause()
+        self.was_contradicted |= found.misled
         if found.misled and self._allowed:
             self._allowed = REAL
             del self.finder

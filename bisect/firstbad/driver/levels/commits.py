@@ -7,6 +7,7 @@ from firstbad import events
 from firstbad.driver.bisection import confirmed
 from firstbad.driver.findings import Between, Finding, Pair
 from firstbad.driver.levels.ancestry import search_commits
+from firstbad.driver.levels.cause import runs_to_come
 from firstbad.driver.levels.held import cleared
 from firstbad.driver.levels.requirements import swap
 from firstbad.driver.levels.sides import NoCommit, place_sides
@@ -17,6 +18,7 @@ from firstbad.errors import UnreachableError
 from firstbad.observe.observation import Undecided
 from firstbad.outcome import Direction, Outcome
 from firstbad.result import Boundary, Change
+from firstbad.search.repeats import NO_RUNS, Agreement
 
 _ERRORS_TOLD = 3
 
@@ -32,7 +34,7 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
         found = replace(_without_a_commit(session, finding), unreachable=True)
     except Undecided:
         if finding.pair.of_releases:  # a search brought those together, and their answer stands
-            yield replace(_without_a_commit(session, finding), between=None)
+            yield replace(_of_releases(session, finding, NO_RUNS), between=None)
         raise
     yield found
 
@@ -53,7 +55,7 @@ def _commit(session: Session, finding: Finding) -> Finding:
     is_unchecked = pair.passing and not (pair.fix or pair.has_other_error or releases.of_releases)
     if is_unchecked and (dependency := cleared(session, subject, pair.failing)):
         return dependency
-    pair, change = confirmed(session, pair, subject.name)
+    pair, change = confirmed(session, pair, subject.name, runs_to_come(session, subject))
     confidence = change.confidence and change.confidence * (releases.confidence or 1)
     page = subject.project.web_page()
     change = replace(change, commit=pair.boundary, origin=origin, repository=page, confidence=confidence)
@@ -72,9 +74,14 @@ def _check_culprit(session: Session, commits: Pair, releases: Pair) -> None:
 
 
 def _without_a_commit(session: Session, finding: Finding) -> Finding:
+    assert finding.subject
+    return _of_releases(session, finding, runs_to_come(session, finding.subject))
+
+
+def _of_releases(session: Session, finding: Finding, to_come: Agreement) -> Finding:
     subject = finding.subject
     assert subject
-    pair, change = confirmed(session, finding.pair, subject.name)
+    pair, change = confirmed(session, finding.pair, subject.name, to_come)
     if not pair.of_releases:
         change = replace(change, commit=_range(subject, pair))
     return _answer(session, subject, pair, change, pair)

@@ -7,8 +7,9 @@ from dataclasses import replace
 from firstbad import events
 from firstbad.cause.outline import MODULE
 from firstbad.cause.suspects import suspects, with_commits
+from firstbad.driver.bisection import recounted
 from firstbad.driver.findings import Finding, Pair
-from firstbad.driver.levels.cause import CauseSearch
+from firstbad.driver.levels.cause import CauseSearch, runs_to_come, wants_cause
 from firstbad.driver.levels.lines import with_revert
 from firstbad.driver.levels.sides import NoCommit, place_sides, stamp_of
 from firstbad.driver.levels.states import crossed
@@ -18,8 +19,11 @@ from firstbad.envs.recipe import Untestable
 from firstbad.errors import FirstbadError
 from firstbad.git.addresses import is_remote, repository_among, web_address
 from firstbad.observe.observation import Observation
+from firstbad.observe.runner import installed
+from firstbad.observe.shortcuts import FRESH
 from firstbad.outcome import Outcome
 from firstbad.result import Change, Check
+from firstbad.search.repeats import NO_RUNS, Agreement
 from firstbad.system.redact import redact
 
 _OBSTACLES = (FirstbadError, NoCommit, Untestable, OSError, RecursionError)
@@ -32,12 +36,11 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
     # Whoever asked only which package and release does not want to wait for runs that only trace.
     hurried = stop_at == "release" and subject.required_by is not None
     wants_leads = pair.neighbours and not (change.commit or hurried)
-    # For a flaky failure each mixture takes dozens of runs, which no budget allows.
-    wants_cause = stop_at == "cause" or (stop_at is None and session.certainty.steady)
-    wants_cause &= bool(pair.passing) or (pair.neighbours and not change.commit)
+    has_cause = bool(pair.passing) or (pair.neighbours and not change.commit)
+    searches_cause = has_cause and wants_cause(session, subject)
     if not pair.other:
         return
-    if wants_cause:
+    if searches_cause:
         session.journal.emit(events.Confirmed(change))
     project, found, search = (
         subject.project,
@@ -46,7 +49,7 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
     )
     if wants_leads:
         change = _with_range(change, project, pair.sides)
-    if wants_cause:
+    if searches_cause:
         with _optional(session, "The cause was not searched."):
             found = search.cause(change)
     if found:
@@ -61,7 +64,37 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
         answer = answer.checked(
             Check("revert", "not-made", f"It was not undone at the bad end. {_reason(failure)}")
         )
-    yield answer
+    further, expected = _further_runs(session, answer, search), runs_to_come(session, subject)
+    pair, change = recounted(session, pair, change, further, expected)
+    yield replace(answer, pair=pair, change=change)
+
+
+def _further_runs(session: Session, answer: Finding, search: CauseSearch) -> Agreement:
+    """Count the real runs whose outcome the boundary foretold, unless the cause was in doubt.
+
+    Without the culprit's lines, an install is as good as the passing side; with them, as the failing one.
+    """
+    if search.was_contradicted:
+        return NO_RUNS
+    cause = search.found.cause if search.is_done and search.found else None
+    is_proven = bool(cause and cause.status == "proven")
+    checks = (check for above in answer.lineage for check in above.checks)
+    return Agreement(
+        failures=int(bool(cause and cause.brings_failure)),
+        passes=is_proven + _passed_anew(session, answer.undone),
+        other_failures=int(any((check.name, check.outcome) == ("dependencies", "held") for check in checks)),
+    )
+
+
+def _passed_anew(session: Session, undone: Observation | None) -> bool:
+    """Tell whether the bad end passed with the culprit reverted, in a run that was not picked for passing."""
+    if not (
+        undone and undone.recipe.put_back and undone.outcome == Outcome.PASS and undone.shortcuts <= FRESH
+    ):
+        return False
+    return [installed(seen.recipe) for seen, _ in session.prober.observed].count(
+        installed(undone.recipe)
+    ) == 1
 
 
 def _with_same_dependencies(session: Session, pair: Pair) -> Pair:
