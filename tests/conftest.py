@@ -30,6 +30,7 @@ def world(tmp_path, index, monkeypatch):
     monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "user-uv-cache"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "user-config"))
     monkeypatch.setenv("UV_DEFAULT_INDEX", index.url)
+    monkeypatch.setenv("FIRSTBAD_TORCH_CPU_INDEX", "")
     monkeypatch.setenv("UV_PYTHON_DOWNLOADS", "never")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")

@@ -6,6 +6,7 @@ from functools import partial
 
 from firstbad import events
 from firstbad.driver.conclusion import conclude, so_far, stopped, unanswered
+from firstbad.driver.ends.builds import with_lightest_build
 from firstbad.driver.ends.bundled import with_bundled
 from firstbad.driver.ends.older import on_an_older_python
 from firstbad.driver.ends.plan import Plan, check_case, plan_case, plan_sole_package
@@ -29,7 +30,9 @@ def investigate(session: Session, stored: Result | None = None) -> Result:
     check_case(session)
     try:
         with keeping(lambda stop: stop.known or so_far(session, stop)):
-            return session.until_not_misled(lambda: _tell(session, plan_case(session), stored))
+            return session.until_not_misled(
+                partial(with_lightest_build, session, partial(_tell, stored=stored))
+            )
     except Undecided as why:
         return unanswered(session, why)
 

@@ -21,6 +21,7 @@ from firstbad.envs.recipe import Commit, Overlay, PutBack, Recipe, Release
 from firstbad.envs.uv import Uv
 from firstbad.envs.venvs import copy_tree, link_tree, make_venv, site_of
 from firstbad.envs.wheelcache import take_from_user
+from firstbad.index.cpu_builds import as_built
 from firstbad.store.cache import digest, fingerprint
 from firstbad.versions.requirements import pin, pinned
 
@@ -127,7 +128,7 @@ def _install(
 
     def install(venv: Path, wanted: Sequence[str], *, copy: bool = False) -> None:
         named = {name: version for name, version in recipe.versions.items() if pin(name, version) in wanted}
-        take_from_user(uv.cache, named, recipe.python)
+        take_from_user(uv.cache, as_built(named, recipe.indexes), recipe.python)
         make_venv(venv, recipe.python, wanted, uv, copy=copy)
         bytecode.restore(site_of(venv, recipe.python), recipe.python)
 

@@ -15,6 +15,7 @@ class Reason(StrEnum):
 
     NO_BUILD = "does not build"
     NO_FOLDER = "has no folder"
+    NO_CPU_BUILD = "has no CPU build"
 
     @classmethod
     def of(cls, text: str) -> "Reason | None":

@@ -15,6 +15,7 @@ from firstbad.envs.recipe import Recipe, Release, Untestable
 from firstbad.envs.uv import Uv
 from firstbad.errors import OutsideError
 from firstbad.index.catalog import Catalog
+from firstbad.index.cpu_builds import GPU_LIBRARY
 from firstbad.index.releases import uploaded_after
 from firstbad.store.records import Records
 from firstbad.versions.moments import now
@@ -145,4 +146,18 @@ def _exact(question: _Question, chosen: Pins, required_by: dict[str, tuple[str, 
     recipe = question.recipe
     pins = (recipe.pins if recipe.keep_pins else {}) | chosen
     others = {name: pins[name] for name in pins if name not in (recipe.package, *question.excluded)}
-    return replace(recipe, pins=others, required_by=required_by, exact=True)
+    exact = replace(recipe, pins=others, required_by=required_by, exact=True)
+    return without_gpu_libraries(exact) if recipe.indexes.takes_cpu_builds else exact
+
+
+def without_gpu_libraries(recipe: Recipe) -> Recipe:
+    """Return an exact recipe less the libraries that only torch's default build requires."""
+    libraries = set(filter(GPU_LIBRARY.fullmatch, recipe.pins)) - set(map(name_of, recipe.requirements))
+    unneeded = {
+        name
+        for name in libraries
+        if {*(recipe.required_by.get(name) or [recipe.package])} <= {"torch", *libraries}
+    }
+    return replace(
+        recipe, pins={name: version for name, version in recipe.pins.items() if name not in unneeded}
+    )

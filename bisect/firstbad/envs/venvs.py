@@ -3,10 +3,14 @@
 import os
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from firstbad.envs.pythons import find_python
+from firstbad.envs.recipe import Reason, Untestable
 from firstbad.envs.uv import Uv, exactly
+from firstbad.index.cpu_builds import as_built
+from firstbad.versions.requirements import pinned
 
 HOOK_VARIABLE = "FIRSTBAD_HOOK"
 _HOOK = f"import os; exec(os.environ.pop({HOOK_VARIABLE!r}, ''), {{}})\n"
@@ -23,9 +27,17 @@ def make_venv(venv: Path, python: str, install: Sequence[str], uv: Uv, *, copy: 
     # Relocatable scripts start the Python beside them, so a layer can take them from its base.
     uv("venv", "--quiet", "--relocatable", "--no-project", "--python", find_python(python, uv), venv)
     (site_of(venv, python) / "firstbad.pth").write_text(_HOOK)
-    if install:
-        mode = ["--link-mode", "copy"] if copy else []
-        uv.install(venv, "--no-deps", *mode, "--", *map(exactly, install))
+    options = ["--no-deps", *(["--link-mode", "copy"] if copy else []), "--"]
+    versions = {name: version for name, _, version in (line.partition("==") for line in install) if version}
+    cpu_builds = dict(as_built(versions, uv.indexes).items() - versions.items())
+    if cpu_builds:  # their index has other packages too, which are not to come from it
+        indexes = replace(uv.indexes, extra=(), default=uv.indexes.cpu_index)
+        try:
+            Uv(uv.cache, indexes, uv.call_build).install(venv, *options, *pinned(cpu_builds))
+        except Untestable as failure:
+            raise Untestable(f"{Reason.NO_CPU_BUILD}: {failure.reason}", failure.log) from None
+    if others := [line for line in install if line.partition("==")[0] not in cpu_builds]:
+        uv.install(venv, *options, *map(exactly, others))
 
 
 def copy_tree(source: Path, target: Path, through: Path | None) -> None:

@@ -27,6 +27,7 @@ _INHERITED = re.compile(
 TRUST_ADVICE = (
     "Name its authority's certificate in SSL_CERT_FILE or SSL_CERT_DIR, or the host in UV_INSECURE_HOST."
 )
+_CPU_INDEX = "https://download.pytorch.org/whl/cpu"
 FIRST_INDEX = "first-index"
 _STRATEGIES = (FIRST_INDEX, "unsafe-first-match", "unsafe-best-match")
 
@@ -43,11 +44,14 @@ class Indexes:
     insecure_hosts: tuple[str, ...] = ()
     system_certificates: bool = False
     withheld: tuple[str, ...] = ()  # the user's local packages, whose names anyone may have registered
+    cpu_index: str | None = None  # has torch's CPU builds, if the user's settings leave that choice open
+    takes_cpu_builds: bool = False
 
     @property
     def key(self) -> str:
         strategy = "" if self.strategy == FIRST_INDEX else f" {self.strategy}"
-        return without_login(f"{self.extra} {self.default} {self.torch_backend}{strategy}")
+        builds = f" {self.cpu_index}" if self.takes_cpu_builds else ""
+        return without_login(f"{self.extra} {self.default} {self.torch_backend}{strategy}{builds}")
 
 
 class _Listed(msgspec.Struct, frozen=True, rename="kebab"):
@@ -97,16 +101,20 @@ def find_indexes(settings: Settings) -> Indexes:
             f"Set UV_INDEX_STRATEGY, or index-strategy in uv.toml, to one of {', '.join(_STRATEGIES)}.",
         )
     system = os.environ.get("UV_SYSTEM_CERTS") or os.environ.get("UV_NATIVE_TLS")
+    backend = settings.torch_backend or os.environ.get("UV_TORCH_BACKEND") or config.torch_backend
+    # Whoever has indexes of their own is not sent to a public one unasked.
+    cpu_index = os.environ.get("FIRSTBAD_TORCH_CPU_INDEX", "" if extra or default else _CPU_INDEX)
     return Indexes(
         extra=tuple(dict.fromkeys(map(_address, extra))),
         default=default and _address(default),
-        torch_backend=settings.torch_backend or os.environ.get("UV_TORCH_BACKEND") or config.torch_backend,
+        torch_backend=backend,
         offline=settings.offline,
         keyring=os.environ.get("UV_KEYRING_PROVIDER", config.keyring_provider) == "subprocess",
         strategy=strategy,
         ignored=tuple(ignored),
         insecure_hosts=(*os.environ.get("UV_INSECURE_HOST", "").split(), *config.allow_insecure_host),
         system_certificates=_is_on(system) if system else config.system_certs or config.native_tls,
+        cpu_index=_address(cpu_index) if cpu_index and not backend else None,
     )
 
 

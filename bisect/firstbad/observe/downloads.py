@@ -6,6 +6,7 @@ from collections.abc import Callable
 from rich.filesize import decimal
 
 from firstbad.envs.recipe import Recipe, Untestable
+from firstbad.index.cpu_builds import as_built
 from firstbad.index.releases import Published, find_release
 from firstbad.observe.world import World
 from firstbad.versions.requirements import from_index
@@ -23,9 +24,10 @@ class Downloads:
     def lacking(self, recipe: Recipe) -> dict[str, Published]:
         """The releases of an exact recipe that are in no cache, by package."""
         world, python = self._world, recipe.python
-        asked = {(name, v, python) for name, v in from_index(recipe.versions).items()} - self._had
+        versions = as_built(from_index(recipe.versions), recipe.indexes)
+        asked = {(name, v, python) for name, v in versions.items()} - self._had
         self._had |= {each for each in asked if world.downloaded(*each)}
-        wanted = {name: version for name, version, _ in asked - self._had}
+        wanted = {name: recipe.versions[name] for name, _, _ in asked - self._had}
         pages = world.catalog.recent_all({name: [v] for name, v in wanted.items()}) if wanted else {}
         return {name: found for name, page in pages.items() if (found := find_release(page, wanted[name]))}
 
@@ -42,4 +44,5 @@ class Downloads:
                 if size >= _LARGE:
                     self._notice(f"Downloading {what}.{' --max-download sets a cap.' * (self._cap is None)}")
             self._spent += size
-            self._had |= {(name, version, recipe.python) for name, version in recipe.versions.items()}
+            versions = as_built(recipe.versions, recipe.indexes)
+            self._had |= {(name, version, recipe.python) for name, version in versions.items()}
