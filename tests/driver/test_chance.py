@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from firstbad.driver.conclusion import is_exact
 from kit.fakes import FakeWorld
 
 SCRIPT = "import acme\nassert chance.random() >= acme.RATE"
@@ -123,7 +124,11 @@ def test_a_confidence_that_is_asked_for_is_paid_for_where_no_proof_comes(stop_at
 def test_chance_gets_no_wrong_culprit_called_sure_more_often_than_allowed():
     worlds = (history([0] * 2 + [0.7] * 11, seconds=60, seed=seed) for seed in range(30))
     changes = [change for world in worlds for change in world.search(SCRIPT, **ENDS, max_runs=8).changes]
-    sure = [change.commit.after for change in changes if change.commit and (change.confidence or 1) >= 0.95]
+    sure = [
+        (change.commit or change.release).after
+        for change in changes
+        if is_exact(change) and (change.confidence or 1) >= 0.95
+    ]
     assert "c2" in sure and len(sure) - sure.count("c2") <= 1
 
 
