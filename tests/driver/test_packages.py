@@ -140,3 +140,13 @@ def test_options_for_commits_stay_with_the_package_that_they_were_given_for(libr
     publish(index, {"2.0": "from acme import total"}, "app", requires=["acme>=2"])
     result = search(APP, package="app", good="1.0", build="false", subdirectory="elsewhere")
     assert result.changes[-1].commit.after == planted
+
+
+def test_a_package_that_only_cannot_go_back_with_the_culprit_is_no_culprit(index):
+    publish(index, {"1.0": WORKS})
+    publish(index, {"1": "from acme import total"}, "app", requires=["acme"])
+    publish(index, {"2.0": f"{BROKEN}OPTIONS = 1\n"})
+    publish(index, {"2": "from acme import OPTIONS, total"}, "app", requires=["acme"])
+    result = search(APP, stop_at="release")
+    assert (releases(result), result.workaround) == ([("acme", "broke", "1.0", "2.0")], "acme<2.0 app<2")
+    assert noted(result, "Going back needs app<2 too")

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from typing import Any
 
 from firstbad.driver.subject import Subject
-from firstbad.driver.undo import Undo
+from firstbad.driver.undo import Exclusion, Undo
 from firstbad.observe.criterion import Criterion
 from firstbad.observe.observation import Observation, Undecided
 from firstbad.outcome import Direction, Outcome
@@ -94,6 +94,7 @@ class Finding:
     continues: Undo | None = None  # its culprit only rewrote the earlier one that this takes out
     checks: tuple[Check, ...] = ()  # they hold for every change below
     error: str = ""  # what its culprit brings at the bad end, if that is not the reported failure
+    also_needed: Exclusion | None = None  # by the workaround, though it is no culprit's
     workaround: str | None = None  # once one was run
     notes: tuple[str, ...] = ()
     above: "Finding | None" = field(default=None, repr=False)

@@ -15,7 +15,7 @@ from functools import partial
 
 from firstbad.driver.findings import Finding, Pair
 from firstbad.driver.session import Session
-from firstbad.driver.undo import Revert, Undo
+from firstbad.driver.undo import Exclusion, Revert, Undo
 from firstbad.observe.observation import Candidate, Observation
 from firstbad.observe.runner import installed
 from firstbad.outcome import Outcome
@@ -154,8 +154,12 @@ def _needed(
     proven = []
     for culprit in sorted(kept, key=lambda culprit: left_in[id(culprit)].failing.outcome != Outcome.FAILURE):
         undo, others = culprit.undos[0], " and the other culprits undone" * (len(kept) > 1)
+        alone, before = left_in[id(culprit)].failing, seen[: 1 + [*map(id, culprits)].index(id(culprit))]
+        if any(session.prober.criterion.breaks_an_import(alone.run, each.run) for each in before):
+            proven.append(_only_for_the_workaround(culprit.known, undo, alone))
+            continue
         checks = [Check(undo.check, "held", f"With {undo}{others}, {_name(bad, undo)} {_ending(state)}.")]
-        if (alone := left_in[id(culprit)].failing).outcome == Outcome.UNTESTABLE:
+        if alone.outcome == Outcome.UNTESTABLE:
             checks.append(Check("needed", "not-made", f"It could not be put back alone: {alone.error}."))
         elif len(kept) > 1:
             checks.append(Check("needed", "held", "With only the others undone, it fails."))
@@ -163,6 +167,12 @@ def _needed(
             replace(culprit.known.checked(*checks), error=_other_error(alone), at_end=left_in[id(culprit)])
         )
     return tuple(proven)
+
+
+def _only_for_the_workaround(known: Finding, undo: Undo, alone: Observation) -> Finding:
+    """Return, without a change, what fails only beside another culprit's undoing: the user never meets it."""
+    note = f"Going back needs {undo} too, or else: {alone.error}."
+    return Finding(known.pair, None, also_needed=undo if isinstance(undo, Exclusion) else None, notes=(note,))
 
 
 def _observe(session: Session, candidate: Candidate, known: Sequence[Observation]) -> Observation:

@@ -20,6 +20,9 @@ def workaround(session: Session, known: Finding) -> str | None:
     for change in changes:
         if requirement := _avoiding(change):
             bounds.setdefault(change.package, requirement)
+    bounds |= {
+        found.also_needed.packages[0]: str(found.also_needed) for found in known.walk() if found.also_needed
+    }
     all_needed = any(check.name == "needed" for change in changes for check in change.checks)
     for chosen in [bounds] if all_needed else [dict([bound]) for bound in bounds.items()]:
         advice = " ".join(chosen.values())

@@ -35,6 +35,10 @@ class Criterion(ABC):
         """Return the criterion for the other error that this run shows."""
         return self.learnt(run)
 
+    def breaks_an_import(self, run: Run, earlier: Run) -> bool:
+        """Tell whether this run fails at an import that the earlier one got past."""
+        return False
+
     @property
     def error(self) -> str:
         return ""
@@ -65,6 +69,10 @@ class Failure(Criterion):
     def learnt(self, run: Run) -> Self:
         match = self.match if self.judge([run]).outcome == Outcome.FAILURE else None
         return replace(self, match=match, signature=signature_of(run, self.source))
+
+    def breaks_an_import(self, run: Run, earlier: Run) -> bool:
+        new, old = run.raised, earlier.raised
+        return bool(new and old and new.in_import and new.lines and new.lines[:1] < old.lines[:1])
 
     @property
     def error(self) -> str:

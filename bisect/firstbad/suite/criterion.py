@@ -63,6 +63,10 @@ class FailingTest(Criterion):
         holder, tested = self._entry(run)
         return replace(self, signature=self._signature(holder, tested) if tested else None)
 
+    def breaks_an_import(self, run: Run, earlier: Run) -> bool:
+        (holder, tested), (was_holder, _) = self._entry(run), self._entry(earlier)
+        return bool(tested and "::" not in holder and "::" in was_holder)
+
     @property
     def error(self) -> str:
         return self.signature.text if self.signature else ""
