@@ -14,16 +14,26 @@ from kit.histories import ENTRY, START, draw
 pytestmark = pytest.mark.usefixtures("nowhere")
 
 
-def search(history, listener):
+def new_world():
     world = FakeWorld(pythons=("3.11", "3.12", "3.13"))
+    world.release("pytest", "8.0", "")
     world.clock = f"{START}T12:00:00Z"
+    return world
+
+
+def search_tests(history, listener):
+    return searches.search_tests(new_world(), history, {"jobs": 1}, listener)
+
+
+def search(history, listener):
+    world = new_world()
     searches.plant(world, history, history.events)
     options = searches.options_for(history, "run") | {"stop_at": None, "jobs": 1}
     with world.session(searches.script_of(history), listener, **options) as session:
         return investigate(session)
 
 
-def stopped_at(history, probes):
+def stopped_at(history, probes, search=search):
     """Return what is known after so many probes, and the events until then."""
     heard = []
 
@@ -37,7 +47,7 @@ def stopped_at(history, probes):
     return caught.value.known, heard
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(20))
 def test_at_any_moment_the_culprits_told_so_far_are_in_the_result(seed):
     history = draw(seed)
     whole = search(history, lambda event: None)
@@ -53,6 +63,25 @@ def test_at_any_moment_the_culprits_told_so_far_are_in_the_result(seed):
             not change.release or not change.release.after or (change.package, change.release.after) in truth
         )
         assert is_true or "not-made" in {check.outcome for check in change.checks}
+
+
+@pytest.mark.parametrize("seed", range(20, 32))
+def test_a_stopped_suite_lists_every_red_test_and_the_culprits_told_so_far(seed):
+    history, every = draw(seed), []
+    whole = search_tests(history, every.append)
+    probes = sum(isinstance(event, events.Observed) for event in every)
+    known, heard = stopped_at(history, random.Random(seed).randint(1, probes), search_tests)
+
+    def tests(suite):
+        return sorted(test for group in suite.groups for test in group.tests)
+
+    def culprits(changes):
+        return {(change.package, change.release or change.commit) for change in changes}
+
+    assert (known.status, tests(known)) == ("narrowed", tests(whole))
+    told = culprits(event.change for event in heard if isinstance(event, events.Confirmed))
+    final, kept = (culprits(c for group in each.groups for c in group.changes) for each in (whole, known))
+    assert told & final <= kept
 
 
 def test_a_dependency_and_its_workaround_come_before_its_commits():

@@ -195,6 +195,10 @@ def _check(world, history, options):
 
 
 def _tests(world, history, options):
+    return answers_of(history, search_tests(world, history, options).groups)
+
+
+def search_tests(world, history, options, listener=lambda event: None):
     plant(world, history, history.events)
     del world.published["acme"]
     tip = history.releases[-1].commit.sha
@@ -208,10 +212,10 @@ def _tests(world, history, options):
         tree = WorkingTree(project, "", Path(folder, "git", "acme"), tip, tip, tuple(sorted(files)))
         with contextlib.chdir(project):
             case = replace(load_case(None, ("pytest", tip), options), folder=scratch)
-            with open_session(case, world.world(case), lambda event: None) as session:
+            with open_session(case, world.world(case), listener) as session:
                 suite = search_suite(session, tree, (), None)
                 session.runner.finish()
-    return answers_of(history, suite.groups)
+    return suite
 
 
 COMMANDS: dict[str, Callable] = {"run": _run, "check": _check, "tests": _tests}

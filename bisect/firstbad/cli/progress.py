@@ -26,8 +26,8 @@ _CONFIRMING_ROUNDS = 2
 
 @contextlib.contextmanager
 def progress(*, answers: bool = False) -> Iterator[events.Listener]:
-    """With `answers`, what is found goes to stdout at once. Otherwise it is a part of the progress."""
-    answer = partial(print, flush=True) if answers else None
+    """With `answers`, what is found goes to stdout at once, unless the progress goes there anyway."""
+    answer = partial(print, flush=True) if answers and not _is_one_stream() else lambda line: None
     if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
         yield Progress(lambda line, style: sys.stderr.write(f"{line}\n"), answer)
         return
@@ -39,7 +39,7 @@ def progress(*, answers: bool = False) -> Iterator[events.Listener]:
     console, spinner = Console(stderr=True), Spinner("dots")
     listener = Progress(
         lambda line, style: console.print(Text(line, style), no_wrap=line[0] == " ", overflow="ellipsis"),
-        None if sys.stdout.isatty() else answer,  # on one terminal, only the console can pass the live line
+        answer,
     )
 
     def status() -> Spinner:
@@ -53,12 +53,15 @@ def progress(*, answers: bool = False) -> Iterator[events.Listener]:
     console.print()
 
 
+def _is_one_stream() -> bool:
+    with contextlib.suppress(OSError):  # either may be no file
+        return os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())
+    return False
+
+
 class Progress:
-    def __init__(
-        self, write: Callable[[str, str], object], answer: Callable[[str], object] | None = None
-    ) -> None:
-        self._write = write
-        self._answer = answer or (lambda line: write(line, "bold green"))
+    def __init__(self, write: Callable[[str, str], object], answer: Callable[[str], object] = str) -> None:
+        self._write, self._answer = write, answer
         self._answered: set[str] = set()
         self._lock = threading.Lock()
         self._busy: list[tuple[str, float]] = []
@@ -74,7 +77,9 @@ class Progress:
                 case events.Confirmed(change, workaround):
                     if (line := to_plain(words.so_far(change))) not in self._answered:
                         self._answered.add(line)
-                        self._answer(printable(line + f". Workaround: {workaround}" * bool(workaround)))
+                        line = printable(line + f". Workaround: {workaround}" * bool(workaround))
+                        self._write(line, "bold green")
+                        self._answer(line)
                 case events.Notice(text):
                     self._write(printable(text), "yellow")
                 case events.Busy(label, True):

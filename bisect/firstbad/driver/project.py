@@ -34,6 +34,9 @@ class Project:
         self.with_sources: Callable[[Commit, str], Commit] = lambda commit, python: commit
         # Given a commit and a Python, the environment that it had when it was made, if the project says.
         self.as_committed: Callable[[str, str], Recipe] | None = None
+        self.placed: dict[
+            str, str
+        ] = {}  # the commits of releases, as their files show them; tags can be wrong
         self.has = functools.cache(self._has)
         self._installs: dict[str, Install] = {}
         self._links: tuple[tuple[str, str], ...] = ()
@@ -80,7 +83,10 @@ class Project:
         """Tell whether a release or a commit is another one, or comes after it."""
         if version in self.by_version and earlier in self.by_version:
             return self.by_version[version].number >= self.by_version[earlier].number
-        new, old = (self.tagged(name) if name in self.by_version else name for name in (version, earlier))
+        new, old = (
+            self.placed.get(name) or self.tagged(name) if name in self.by_version else name
+            for name in (version, earlier)
+        )
         if new and old:
             return self.history.is_ancestor(old, new)
         return (self.date(version) or "") >= (self.date(earlier) or "")

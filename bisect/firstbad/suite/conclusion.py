@@ -3,19 +3,20 @@
 import shlex
 from dataclasses import replace
 
-from firstbad.driver.conclusion import conclude
+from firstbad.driver.conclusion import conclude, so_far
 from firstbad.driver.findings import Finding
 from firstbad.driver.session import Session
 from firstbad.groups import Group, Kind
 from firstbad.observe.observation import Contradiction
 from firstbad.outcome import Status
-from firstbad.result import Change
+from firstbad.result import Change, Result
 from firstbad.suite.bump import bump
 from firstbad.suite.ends import SHALLOW
 from firstbad.suite.history import History
 from firstbad.suite.junit import SESSION
 from firstbad.suite.red import flaky
 from firstbad.suite.today import is_inert
+from firstbad.system.stopping import Stopped
 from firstbad.versions.pythons import PYTHON
 
 
@@ -28,6 +29,14 @@ def conclude_group(session: Session, history: History, test: str, known: Finding
         notes = _never_passed(history, test)
         return Group((test,), Status.INCONCLUSIVE, Kind.NEVER_PASSED, notes=notes, error=error)
     bumped, result = bump(session, history, known), conclude(session, known, None)
+    return _group(history, test, result, bumped)
+
+
+def group_so_far(session: Session, history: History, test: str, stop: Stopped) -> Group:
+    return _group(history, test, so_far(session, stop), None)
+
+
+def _group(history: History, test: str, result: Result, bumped: Change | None) -> Group:
     changes, notes = result.changes, result.notes
     if bumped := bumped if bumped and bumped.place not in [change.place for change in changes] else None:
         changes = (bumped, *changes)
@@ -38,7 +47,7 @@ def conclude_group(session: Session, history: History, test: str, known: Finding
         changes = tuple(replace(c, repository=None) if _is_uncommitted(history, c) else c for c in changes)
         notes += (f"{history.uncommitted:.10} stands for the working tree, and is not in your repository.",)
     kind = Kind.LOCK if bumped else _kind(history, result.changes)
-    return Group((test,), result.status, kind, changes, notes, error, result.workaround)
+    return Group((test,), result.status, kind, changes, notes, result.error, result.workaround)
 
 
 def _installs_the_same(history: History, answer: Finding) -> bool:

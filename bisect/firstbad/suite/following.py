@@ -1,27 +1,36 @@
 """Following each red test back to where it passed. A few at a time are judged on the same runs."""
 
-import functools
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from firstbad import events
 from firstbad.driver.findings import Between, Finding, Pair
 from firstbad.driver.session import Session
-from firstbad.driver.story import explain
+from firstbad.driver.story import announce, deepen, survey
 from firstbad.groups import Group, Kind
 from firstbad.observe.observation import Candidate, Contradiction, Observation
 from firstbad.observe.shortcuts import FRESH
 from firstbad.outcome import Outcome, Status
 from firstbad.store.details import save_details
-from firstbad.suite.conclusion import conclude_group
+from firstbad.suite.conclusion import conclude_group, group_so_far
 from firstbad.suite.history import History
 from firstbad.suite.junit import SESSION
 from firstbad.suite.red import BadEnd, Red, flaky
 from firstbad.suite.sharing import Sharing, choose_few
 from firstbad.suite.stepping import step_back
 from firstbad.suite.today import Selection
+from firstbad.system.stopping import Stopped, keeping
 
 _GROWTH = 4  # of the number of tests that are followed at a time, when no other test shared their answers
+_NOT_REACHED = "The search stopped before it had an answer for this."
+
+
+@dataclass(frozen=True)
+class _Survey:
+    session: Session
+    known: Finding
+    members: list[Red]  # the one that was followed is the first
 
 
 @dataclass(frozen=True)
@@ -30,14 +39,35 @@ class Follower:
     bad: BadEnd
     good: Candidate | None
     _real: defaultdict[Selection, list[Observation]] = field(default_factory=lambda: defaultdict(list))
+    _answers: dict[str, tuple[Group, Red]] = field(default_factory=dict)  # the latest for each test
+    _surveys: dict[str, _Survey] = field(default_factory=dict)  # by the test that was followed
 
-    def groups(self, tests: list[Red]) -> Iterator[Group]:
-        """Runs made for a later test may still show an earlier one to be flaky."""
-        for group, members in list(self._follow(tests)):
-            unsteady = [each for each in members if self._is_flaky(each)]
-            yield from (flaky(each.criterion.test, each.criterion.error) for each in unsteady)
-            if steady := tuple(each.criterion.test for each in members if each not in unsteady):
-                yield replace(group, tests=steady)
+    def survey(self, tests: list[Red]) -> None:
+        """Find the culprits of every test. A dependency is named only by its release."""
+        for red in tests:
+            self._answer(Group((), Status.NARROWED, Kind.UNKNOWN, notes=(_NOT_REACHED,)), [red])
+        self._follow(tests, deep=False)
+
+    def deepen(self) -> None:
+        """Go on to the commits and lines of the dependencies. Tests may still part ways there."""
+        for surveyed in list(self._surveys.values()):
+            self._follow(surveyed.members, deep=True)
+
+    @property
+    def groups(self) -> Iterator[Group]:
+        """What is known by now. Runs made for a later test may show an earlier one to be flaky."""
+        members = defaultdict[int, list[str]](list)
+        for test, (group, red) in self._answers.items():
+            if self._is_flaky(red):
+                yield flaky(test, red.criterion.error)
+            else:
+                members[id(group)].append(test)
+        for tests in members.values():
+            group, red = self._answers[tests[0]]
+            yield replace(group, tests=tuple(tests), error=group.error or red.criterion.error)
+
+    def _answer(self, group: Group, members: list[Red]) -> None:
+        self._answers.update((red.criterion.test, (group, red)) for red in members)
 
     def _is_flaky(self, red: Red) -> bool:
         outcomes = defaultdict[str, set[Outcome]](set)
@@ -45,7 +75,7 @@ class Follower:
             outcomes[seen.recipe.key].add(red.criterion.judge(seen.runs).outcome)
         return any(each >= {Outcome.PASS, Outcome.FAILURE} for each in outcomes.values())
 
-    def _follow(self, tests: list[Red]) -> Iterator[tuple[Group, list[Red]]]:
+    def _follow(self, tests: list[Red], *, deep: bool) -> None:
         """Repeat and follow a few tests at a time, until every other has shared an answer or had its turn."""
         waiting = [red for red in tests if red.steady]
         rest, scale = {red.criterion.test: red for red in tests if not red.steady}, 1
@@ -56,12 +86,12 @@ class Follower:
                 if isinstance(found, Red):
                     waiting.append(found)
                 else:
-                    yield found, [few[found.tests[0]]]
+                    self._answer(found, [few[found.tests[0]]])
             count = len(rest)
-            yield from self._follow_few(waiting, rest)
+            self._follow_few(waiting, rest, deep=deep)
             waiting, scale = [], scale * _GROWTH if len(rest) == count else scale
 
-    def _follow_few(self, waiting: list[Red], rest: dict[str, Red]) -> Iterator[tuple[Group, list[Red]]]:
+    def _follow_few(self, waiting: list[Red], rest: dict[str, Red], *, deep: bool) -> None:
         """A test that fares as the searched one does, wherever the answer rests, shares it.
 
         Those of the `rest` that do are taken out of it.
@@ -70,13 +100,10 @@ class Follower:
             red, *others = waiting
             if self._is_flaky(red):
                 waiting = others
-                yield flaky(red.criterion.test, red.criterion.error), [red]
+                self._answer(flaky(red.criterion.test, red.criterion.error), [red])
                 continue
-            session = self._session(red)
             tried: list[Observation] = []
-            known = session.until_not_misled(functools.partial(self._explain, session, tried))
-            group = conclude_group(session, self.history, red.criterion.test, known)
-            save_details(session.world.records, session.journal.details())
+            session, known, group = self._search(red, others, tried, deep=deep)
             observed = [seen for seen, _ in session.prober.observed]
             self._real[red.selection] += (seen for seen in observed if seen.shortcuts <= FRESH)
             evidence = [*tried, *(side for finding in known.walk() for side in finding.evidence)]
@@ -89,17 +116,49 @@ class Follower:
             if unrun and group.status != Status.FOUND and len(tests) < len(red.selection.only):
                 waiting[:0] = [replace(each, selection=Selection(tests)) for each in alike]
                 continue
+            self._answer(group, alike)
+            for change in group.changes if waiting or rest or self._surveys else ():
+                session.journal.emit(events.Confirmed(change, group.workaround))
             if rest and _can_be_shared(group) and not session.prober.chance.flaky:
                 session.journal.stage(f"Checking whether {len(rest):,} more fare alike")
                 evidence += (side for found in known.walk() if found.at_end for side in found.at_end.sides)
                 sharing = Sharing(session.prober, self.bad.program, red.criterion, evidence)
                 alike += [rest.pop(other.criterion.test) for other in sharing.alike([*rest.values()], alike)]
-            if group.kind != Kind.NEVER_PASSED:
-                yield group, alike
-                continue
-            for members in _by_file(alike):  # what is said of a test that never passed names its file
+            self._answer(group, alike)
+            if known.is_deferred and not deep:
+                self._surveys[red.criterion.test] = _Survey(session, known, alike)
+            # What is said of a test that never passed names its file.
+            for members in _by_file(alike) if group.kind == Kind.NEVER_PASSED else ():
                 first = members[0].criterion
-                yield conclude_group(session.judging(first), self.history, first.test, known), members
+                self._answer(conclude_group(session.judging(first), self.history, first.test, known), members)
+
+    def _search(
+        self, red: Red, others: list[Red], tried: list[Observation], *, deep: bool
+    ) -> tuple[Session, Finding, Group]:
+        test, earlier = red.criterion.test, self._surveys.pop(red.criterion.test, None)
+        session, surveyed = (earlier.session, [earlier.known]) if earlier else (self._session(red), [])
+
+        def search() -> Finding:
+            known = surveyed.pop() if surveyed else announce(session, self._survey(session, tried))
+            return deepen(session, known) if deep else known
+
+        def keep(stop: Stopped) -> None:
+            if stop.known and stop.known.changes:
+                group = group_so_far(session, self.history, test, stop)
+                evidence = [side for finding in stop.known.walk() for side in finding.evidence]
+                self._answer(
+                    group, [red, *(each for each in others if _fares_alike(each, red, group, evidence))]
+                )
+
+        try:
+            with keeping(keep):
+                known = session.until_not_misled(search)
+            with keeping(lambda stop: keep(Stopped(known, at_limit=stop.at_limit))):
+                group = conclude_group(session, self.history, test, known)
+        finally:
+            save_details(session.world.records, session.journal.details())
+        is_provisional = known.is_deferred and group.status == Status.FOUND
+        return session, known, replace(group, status=Status.NARROWED) if is_provisional else group
 
     def _session(self, red: Red) -> Session:
         session = self.history.session.asking(self.bad.program(red.selection), red.criterion)
@@ -112,7 +171,7 @@ class Follower:
             session.journal.note(red.note)
         return session
 
-    def _explain(self, session: Session, tried: list[Observation]) -> Finding:
+    def _survey(self, session: Session, tried: list[Observation]) -> Finding:
         """`tried` gets the observations in which the test did not pass."""
         bad = session.prober.observe(self.bad.candidate, "end")
         if bad.outcome != Outcome.FAILURE or session.prober.chance.flaky:
@@ -120,7 +179,7 @@ class Follower:
         for seen in self._earlier(session):
             if seen.outcome == Outcome.PASS:
                 subject = self.history.subject(session, replace(bad.recipe, keep_pins=True))
-                return explain(session, Finding(Pair(bad, seen), Between.STATES, subject, prove=True))
+                return survey(session, Finding(Pair(bad, seen), Between.STATES, subject, prove=True))
             tried.append(seen)
         return Finding(Pair(bad, None), None)
 

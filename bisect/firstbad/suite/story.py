@@ -16,6 +16,7 @@ from firstbad.errors import InputError
 from firstbad.events import Listener
 from firstbad.groups import Group, Suite, merged, status_of
 from firstbad.observe.observation import Candidate
+from firstbad.outcome import Status
 from firstbad.probe.workdir import snapshot, snapshot_of_copy, with_script
 from firstbad.project.worktree import WorkingTree, commit_working_tree, project_folder
 from firstbad.store.cache import Cache
@@ -27,6 +28,7 @@ from firstbad.suite.junit import failed, read_junit
 from firstbad.suite.progress import report_progress
 from firstbad.suite.red import BadEnd, Red
 from firstbad.suite.today import PROJECT, SCRIPT, Selection, Today, copy_tests, installed_code
+from firstbad.system.stopping import keeping
 
 
 @contextlib.contextmanager
@@ -47,24 +49,32 @@ def open_suite(
 def search_suite(session: Session, tree: WorkingTree, arguments: Sequence[str], junit: Path | None) -> Suite:
     check_case(session)
     reported = _reported(junit, tree) if junit else None
-    history, groups, python = History(session, tree), list[Group](), ""
-    if reported != ():
-        history, bad = _installed(history)
-        today = copy_tests(tree, _code(history, bad), session.case.folder, Path.cwd(), arguments)
-        program = _programs(history, bad, today)
-        good, python = good_end(history, bad.recipe), bad.recipe.python
-        end = BadEnd(session, bad, program, frozenset(tree.paths), today.arguments)
-        found = list(end.red_tests(reported))
-        red = [each for each in found if isinstance(each, Red)]
-        groups += Follower(history, end, good).groups(red)
-        groups += [each for each in found if isinstance(each, Group)]
+    if reported == ():
+        return _suite(History(session, tree), [])
+    history, bad = _installed(History(session, tree))
+    today = copy_tests(tree, _code(history, bad), session.case.folder, Path.cwd(), arguments)
+    end = BadEnd(session, bad, _programs(history, bad, today), frozenset(tree.paths), today.arguments)
+    follower = Follower(history, end, good_end(history, bad.recipe))
+    found = list(end.red_tests(reported))
+
+    def suite() -> Suite:
+        groups = [*follower.groups, *(each for each in found if isinstance(each, Group))]
+        return replace(_suite(history, groups), python=bad.recipe.python)
+
+    with keeping(lambda stop: replace(suite(), status=Status.NARROWED, notes=(str(stop), *suite().notes))):
+        follower.survey([each for each in found if isinstance(each, Red)])
+        follower.deepen()
+    return suite()
+
+
+def _suite(history: History, groups: Sequence[Group]) -> Suite:
+    session = history.session
     return Suite(
         status=status_of(groups),
         groups=merged(groups),
         runs=session.runner.runs,
         project=history.name,
         notes=tuple(session.journal.notes),
-        python=python,
         hardware=session.runner.description.hardware,
     )
 

@@ -30,7 +30,9 @@ def place_sides(project: Project, observations: Sequence[Observation]) -> list[P
     installed = [project.contents(each.recipe).files for each in observations]
 
     def placed_in(repository: Repository) -> list[PlacedSide]:
-        return [_placed(project, repository, *each) for each in zip(observations, installed, strict=True)]
+        sides = [_placed(project, repository, *each) for each in zip(observations, installed, strict=True)]
+        project.placed |= {side.observation.name: side.sha for side in sides}
+        return sides
 
     if project.repository:
         return placed_in(project.repository)
