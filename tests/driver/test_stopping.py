@@ -65,7 +65,7 @@ def test_at_any_moment_the_culprits_told_so_far_are_in_the_result(seed):
         assert is_true or "not-made" in {check.outcome for check in change.checks}
 
 
-@pytest.mark.parametrize("seed", range(20, 32))
+@pytest.mark.parametrize("seed", [seed for seed in range(20, 32) if not draw(seed).design.needs_old_python])
 def test_a_stopped_suite_lists_every_red_test_and_the_culprits_told_so_far(seed):
     history, every = draw(seed), []
     whole = search_tests(history, every.append)
