@@ -60,7 +60,9 @@ def _dependency_at_fault(
     """The first bad release must fail with the dependencies of its day, and not for a later one's cap."""
     subject, first, bad = finding.subject, pair.failing, finding.pair.failing
     assert subject
-    if pair.fix or pair.has_other_error or (pair.passing and not pair.of_releases):
+    if pair.has_other_error:  # one run may save undoing every error of the old releases
+        return cleared(session, subject, bad), ()
+    if pair.fix or (pair.passing and not pair.of_releases):
         return None, ()
     then, label = when_new(session, subject, first), first.candidate.label
     held = Check("dependencies", "held", f"{label} fails with the dependencies that it came out with too.")
