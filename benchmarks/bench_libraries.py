@@ -5,7 +5,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from uv import find_uv_bin
@@ -20,6 +20,7 @@ USED_MODULES = 3  # the script runs every function of these, so they hold some o
 _PYTHON = f"3.{sys.version_info.minor}"
 
 _SLOW_TO_IMPORT = "TABLE = sum(n * n % 7 for n in range(20_000_000))\n"
+_RECURSIVE = "def fib(n):\n    return n if n < 2 else fib(n - 1) + fib(n - 2)\n"
 _SETUP = """\
 from setuptools import Extension, setup
 
@@ -78,6 +79,19 @@ def long_history(folder: Path, index: Index, commits: int) -> Generated:
     library.git("repack", "-adq")  # as in any real clone
     script = f"import {library.name}\n\nassert {library.name}.value() == 1\n"
     return Generated(_arguments(library, index, script), culprit)
+
+
+def call_heavy(folder: Path, index: Index) -> list[str]:
+    """Arguments for 32 releases, and a script that spends about two seconds in a recursive function."""
+    name, script = "generated_call_heavy", folder / "call_heavy" / "call_heavy.py"
+    for n in range(32):
+        module = f"__version__ = '1.{n}'\n{_RECURSIVE}\ndef offset():\n    return {int(n >= 13)}\n"
+        files = {f"{name}/__init__.py": module, f"{name}/other.py": f"NUMBER = {n}\n"}
+        index.publish(name, f"1.{n}", files, uploaded=datetime(2024, 1, 1, tzinfo=UTC) + timedelta(days=n))
+    script.parent.mkdir()
+    script.write_text(f"from {name} import fib, offset\n\nassert fib(36) + offset() == 14930352\n")
+    ends = ["--package", name, "--good", "1.0", "--bad", "1.31", "--stop-at", "release"]
+    return [str(script), *ends, "--python", _PYTHON, "--index", index.url]
 
 
 def _library(folder: Path, kind: str) -> Library:

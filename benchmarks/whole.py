@@ -1,6 +1,7 @@
 """The whole job, from an empty cache and from a warm one, beside a plain `uv run --with` loop.
 
 whole.py CASE [OPTIONS]    OPTIONS are those of `firstbad run`; the case needs a package and two releases
+whole.py                   on a generated library of call-heavy Python, up to the release
 
 Warm means that downloads and bytecode are there, and no environment, build or outcome. The loop gets the
 Python, the day and the requirements that firstbad settled on, runs both ends, and bisects on the exit code.
@@ -21,6 +22,7 @@ from pathlib import Path
 import msgspec
 import psutil
 from bench import forget_outcomes
+from bench_libraries import Index, call_heavy
 from bench_meter import disk
 from tabulate import tabulate
 from uv import find_uv_bin
@@ -46,14 +48,21 @@ Row = dict[str, object]
 
 
 def main() -> None:
-    parsed = parse_arguments(["run", *sys.argv[1:]])
+    if sys.argv[1:]:
+        return compare(sys.argv[1:])
+    with tempfile.TemporaryDirectory(prefix="firstbad-whole-") as name, Index(Path(name, "index")) as index:
+        return compare(call_heavy(Path(name), index))
+
+
+def compare(arguments: list[str]) -> None:
+    parsed = parse_arguments(["run", *arguments])
     case, rows = load_case(parsed.script, parsed.command, parsed.options), []
     with tempfile.TemporaryDirectory(prefix="firstbad-whole-") as name:
         cache, users = Cache(Path(name, "firstbad")), Path(name, "uv")
         os.environ |= {"FIRSTBAD_CACHE_DIR": str(cache.root), "UV_CACHE_DIR": str(users)}
         for state in ("empty", "warm"):
             with _measured(rows, case, f"firstbad, {state}", cache.root) as row:
-                result = by_firstbad(row, Path(name, state))
+                result = by_firstbad(row, arguments, Path(name, state))
             forget_outcomes(cache, keep=("bytecode",))
         for state in ("empty", "warm"):
             line = _releases(case)
@@ -62,8 +71,8 @@ def main() -> None:
     print(tabulate(rows, headers="keys", tablefmt="github", disable_numparse=True))
 
 
-def by_firstbad(row: Row, results: Path) -> Result:
-    command = [sys.executable, "-m", "firstbad", "run", "--json", "--results", results, *sys.argv[1:]]
+def by_firstbad(row: Row, arguments: list[str], results: Path) -> Result:
+    command = [sys.executable, "-m", "firstbad", "run", "--json", "--results", results, *arguments]
     started = time.monotonic()
     with (
         tempfile.TemporaryFile() as out,
@@ -89,6 +98,7 @@ def by_loop(row: Row, case: Case, result: Result, line: list[str]) -> None:
     package, started, ran = case.settings.package, time.monotonic(), []
     command = [find_uv_bin(), "run", "--no-project", "--isolated", "--python", _python(result.python)]
     command += ["--exclude-newer", result.as_of] if result.as_of else []
+    command += [f"--index={address}" for address in case.settings.index]
     command += [f"--with={each}" for each in without(case.dependencies, [package])]
 
     def fails(version: str) -> bool:

@@ -1,5 +1,6 @@
 """One search for one boundary, among days, releases or commits alike: explore, then confirm."""
 
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -174,10 +175,13 @@ class Bisection:
         if self._space.fix or not answer.after:
             return False
         later = self._space.later_candidates(answer.after)
-        names = [name for name in later if name not in self._observed and name not in self._assumed]
-        jobs = self._session.scheduler.jobs()
-        for start in range(0, len(names), jobs):
-            observations = self._session.scheduler.map(self._observe, names[start : start + jobs])
+        unseen = [name for name in later if name not in self._observed and name not in self._assumed]
+        names = itertools.filterfalse(self._space.known_to_fail, unseen)
+        # These do not depend on each other, but two forks at once would each need their own imports.
+        two_at_once = self._session.shortcuts.bears_company and not self._session.runner.preload
+        jobs = max(self._session.scheduler.jobs(), 2 if two_at_once else 1)
+        while batch := list(itertools.islice(names, jobs)):
+            observations = self._session.scheduler.map(self._observe, batch, jobs)
             self.know(*observations)
             if passing := [each for each in observations if each.outcome == Outcome.PASS]:
                 self._session.journal.note(

@@ -18,6 +18,7 @@ class Space:
     costs: Mapping[str, float] = field(default_factory=dict)
     # Given a break, later candidates where the bug may have gone before it came back.
     later_candidates: Callable[[str], Iterable[str]] = lambda after: ()
+    known_to_fail: Callable[[str], bool] = lambda name: False  # such a later candidate needs no run
     # Given a parent and its child, installs of both that need no build. None: everything needs one.
     unbuilt: Callable[[str, str], Mapping[str, Recipe]] | None = None
     looks_behind: bool = False  # where another error hides a break, find the break of that error

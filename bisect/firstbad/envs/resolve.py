@@ -61,15 +61,17 @@ def _resolve(recipe: Recipe, built: Builds, uv: Uv) -> Recipe:
     }
     excluded = sorted({*built.by_package, *filter(None, withheld)})
     wanted = list(without([*recipe.requirements, *requires], excluded))
+    own_release = None
     if recipe.package and isinstance(recipe.source, Release) and not recipe.no_deps:
         extras = f"[{','.join(recipe.extras)}]" if recipe.extras else ""
-        wanted.append(f"{recipe.package}{extras}==={recipe.source.version}")  # == takes 2.2+cpu for 2.2
+        own_release = f"{recipe.package}{extras}==={recipe.source.version}"  # == takes 2.2+cpu for 2.2
+        wanted.append(own_release)
     elif recipe.package:
         excluded.append(recipe.package)
     question = _Question(recipe, wanted, excluded)
     if not wanted:
         return _exact(question, {}, {})
-    if recipe.pins:
+    if recipe.pins or wanted == [own_release]:
         # Without the index, uv passes over what it has not seen. That is harmless only if nothing moved.
         with contextlib.suppress(Untestable, OutsideError):
             quick, _ = _compile(question, Corrections(), uv, offline=True)
@@ -124,6 +126,7 @@ def _compile(question: _Question, told: Corrections, uv: Uv, *, offline: bool) -
     ]
     command += ["--no-header", "--annotation-style=line", "--no-sources"]
     command += ["--python", str(find_python(recipe.python, uv))]
+    command += ["--no-build"] * offline
     if recipe.as_of:
         # The cutoff acts on files, and some wheels are uploaded long after their release.
         exempt = told.exempt | {name_of(line) for line in question.wanted if exact_version(line)}

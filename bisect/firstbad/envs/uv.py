@@ -74,7 +74,8 @@ class Uv:
             done = processes.call([UV, *arguments[:2], "--no-build", *arguments[2:]], env, self.cache.root)
             if not (done.code and _NEEDS_BUILD.search(done.output)):
                 return done
-        call = self.call_build if arguments[0] in ("build", "pip") else processes.call
+        may_build = arguments[0] in ("build", "pip") and "--no-build" not in arguments
+        call = self.call_build if may_build else processes.call
         return call([UV, *arguments], env, self.cache.root)
 
     def raise_if_outside(self, failed: processes.Finished) -> None:

@@ -94,10 +94,18 @@ class Certainty:
             insisted = _insists(prober) and agreed.confidence < asked
             if not (wanted := due(agreed, costs, math.inf if insisted else left, max(AMPLE, asked))):
                 return sides, agreed.confidence
-            n = 0 if wanted[0] == Outcome.FAILURE else least
-            sides[n], seconds = _again(prober, sides[n])
+            turn = [0 if outcome == Outcome.FAILURE else least for outcome in wanted[:2]]
+            if len(turn) == 2 and prober.policy.bears_company and _failed_alone(sides[0]):
+                started = time.monotonic()
+                for n, seen in zip(turn, prober.repeat_together([sides[n] for n in turn]), strict=True):
+                    sides[n] = prober.counted(seen, sides[n])
+                seconds = max(time.monotonic() - started, *(sides[n].run.seconds for n in turn))
+            else:
+                del turn[1:]
+                sides[turn[0]], seconds = _again(prober, sides[turn[0]])
             chance.repeating += seconds
-            left -= sides[n].run.seconds  # only the script's own time, which a busy machine stretches least
+            # Only the script's own time, which a busy machine stretches least.
+            left -= sum(sides[n].run.seconds for n in turn)
 
     def shift(self, old: Observation, new: Observation) -> Shift | None:
         return None
@@ -185,6 +193,10 @@ def _again(prober: Prober, side: Observation) -> tuple[Observation, float]:
     started = time.monotonic()
     seen = prober.confirm(side.candidate, side)
     return seen, max(time.monotonic() - started, seen.run.seconds)
+
+
+def _failed_alone(side: Observation) -> bool:
+    return any(Shortcut.PARALLEL not in seen.shortcuts for seen in side.evidence)
 
 
 def _unpinned(prober: Prober) -> Prober:

@@ -13,6 +13,7 @@ from firstbad.observe.journal import Journal
 from firstbad.observe.observation import Candidate, Observation
 from firstbad.observe.program import Program
 from firstbad.observe.runner import Runner, installed
+from firstbad.observe.scheduler import Scheduler
 from firstbad.observe.shortcuts import FRESH, REAL, Disagreement, Misled, Policy, Shortcut, Shortcuts
 from firstbad.outcome import Outcome
 from firstbad.probe.request import Run
@@ -89,6 +90,7 @@ class Prober:
             if seen.shortcuts and seen.outcome != (earlier.outcome if earlier else Outcome.PASS):
                 crowded, seen = seen, self.attempt(candidate, recipe, REAL, "confirmation")
                 if crowded.outcome != seen.outcome:
+                    self.policy.disturbed = True
                     self._rule_out_chance(seen)
             if earlier is None and seen.unclear:
                 seen = self._with_own_day(seen, "confirmation")
@@ -97,8 +99,27 @@ class Prober:
                 raise Disagreement(candidate.label)
             self._rule_out_chance(seen)
             raise Misled(earlier.shortcuts, candidate.label)
-        kept = earlier or seen
-        return replace(seen, of_own_day=kept.of_own_day, trace=kept.trace, confirmed=True).beside(earlier)
+        return _confirming(seen, earlier)
+
+    def repeat_together(self, sides: Sequence[Observation]) -> list[Observation]:
+        """Make one more real run of each confirmed side, all at once."""
+
+        def run(side: Observation) -> Observation:
+            with self.journal.busy(side.candidate.label):
+                together = frozenset({Shortcut.PARALLEL})
+                return self.attempt(side.candidate, side.real_recipe, together, "confirmation")
+
+        with contextlib.closing(Scheduler(lambda: len(sides))) as scheduler:
+            return scheduler.map(run, sides)
+
+    def counted(self, seen: Observation, side: Observation) -> Observation:
+        """Return the side with a run of `repeat_together`. Only another error is put down to the company."""
+        if seen.outcome == side.outcome:
+            return _confirming(seen, side)
+        if not (seen.unclear or seen.run.timed_out):
+            raise Disagreement(side.candidate.label)
+        self.policy.disturbed = True
+        return self.confirm(side.candidate, side)
 
     def recalled(self, candidate: Candidate) -> list[Observation]:
         """Its fresh runs from before the failure proved flaky. They are given once."""
@@ -246,6 +267,11 @@ class Prober:
         if again.judgement == seen.judgement and (lacking or seen.candidate.level == "commit"):
             self._stubborn_errors.add(seen.error)
         return again if again.judgement.reworded and not seen.judgement.reworded else seen
+
+
+def _confirming(seen: Observation, earlier: Observation | None) -> Observation:
+    kept = earlier or seen
+    return replace(seen, of_own_day=kept.of_own_day, trace=kept.trace, confirmed=True).beside(earlier)
 
 
 def _seeded(program: Program, seed: str | None) -> Program:

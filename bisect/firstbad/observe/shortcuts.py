@@ -61,10 +61,16 @@ class Policy:
     everywhere: Shortcuts = REAL  # allowed even where an answer would rest on the run
     traces_ahead: bool = True  # else a trace takes a run of its own, once it is needed
     misled: bool = False
+    disturbed: bool = False  # a run ended otherwise beside another than alone
     _strikes: Counter[Shortcut] = field(default_factory=Counter)
 
     def __contains__(self, shortcut: Shortcut) -> bool:
         return shortcut in self.granted
+
+    @property
+    def bears_company(self) -> bool:
+        """Whether two runs may be made at once, though the search itself makes one at a time."""
+        return Shortcut.PARALLEL in self.granted and not (self.misled or self.disturbed)
 
     def allowed(self, purpose: Purpose, level: Level) -> Shortcuts:
         barred = set()

@@ -113,7 +113,9 @@ class LocalMachine:
             return {path: (env.home / path).read_bytes() for path in set(paths) & set(env.files)}
 
     def run(self, probe: Probe) -> Run:
-        with self.environment(probe.recipe, probe.sharing) as env:
+        with contextlib.ExitStack() as held:
+            with self._supervisors.plain():  # a new one starts up while the environment is made
+                env = held.enter_context(self.environment(probe.recipe, probe.sharing))
             with self.cache.lock("busy", shared=not probe.timed):
                 run = redacted(self._run_in(env, probe))
             # Looking at every file of a base can take longer than a fork, which only proposes.

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from firstbad.driver.bisection import NEARLY_REAL, Bisection
 from firstbad.driver.findings import Between, Finding, Pair
+from firstbad.driver.levels.alike import fails_alike
 from firstbad.driver.levels.held import cleared, uncapped, when_new
 from firstbad.driver.session import Session
 from firstbad.driver.space import EXPENSIVE, Space, line
@@ -96,6 +97,7 @@ def first_bad(
         ends.fix,
         costs=costs,
         later_candidates=later,
+        known_to_fail=lambda name: fails_alike(session, subject, name),
         looks_behind=subject.looks_behind,
         levels=levels,
     )
