@@ -16,7 +16,7 @@ from firstbad.errors import FirstbadError, InputError, UnreachableError
 from firstbad.events import Listener
 from firstbad.groups import Suite
 from firstbad.outcome import Status
-from firstbad.report import folder, patch, table
+from firstbad.report import folder, frames, patch
 from firstbad.result import Result
 from firstbad.store.details import save_details
 from firstbad.system.stopping import Stopped, keeping, time_limit
@@ -185,7 +185,7 @@ def run_case(case: Case, results: Path | None, listener: Listener | None) -> Res
     with ExitStack() as held:
         session = held.enter_context(real_session(case, results, listener))
         if results and not case.settings.metric:
-            session.scheduler.start(table.warm_up)
+            held.enter_context(frames.imported_aside())
         try:
             result = replace(investigate(session, stored), sweeps=stored.sweeps if stored else ())
         finally:

@@ -24,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     _on_interruption(_unwind)
     gc.set_threshold(50_000)  # most objects here come from imports, and live to the end
     atexit.register(gc.freeze)
-    sys.setswitchinterval(0.0005)  # or a thread that imports pandas delays each answer of git, uv or a probe
+    sys.setswitchinterval(0.0005)  # or a busy thread delays each answer of git, uv or a probe
     try:
         return _run(sys.argv[1:] if argv is None else argv)
     except BaseException as error:

@@ -139,8 +139,9 @@ def open_session(case: Case, world: World, emit: events.Listener) -> Iterator[Se
         certainty, shortcuts = Measured(metric), REAL
     elif settings.flaky:  # every run is evidence, so each is real
         shortcuts = _plain(settings, runner.description.remote)
-    # A traced run that times out is made again, which a hang would always cost.
-    policy = Policy(shortcuts, traces_ahead=settings.stop_at != "release" and not settings.timeout)
+    # A dependency's release gets no suspects. A traced run that times out is made again, as a hang would be.
+    needs_no_trace = settings.stop_at == "release" and not settings.package
+    policy = Policy(shortcuts, traces_ahead=not (needs_no_trace or settings.timeout))
     prober = Prober(program, criterion, runner, policy, journal, Chance(settings, settings.flaky))
     scheduler = Scheduler(lambda: (settings.jobs or slots) if Shortcut.PARALLEL in policy else 1)
     try:

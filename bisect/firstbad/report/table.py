@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from firstbad.outcome import Direction, Outcome, Status
-from firstbad.report import escape, links, sweeps, words
+from firstbad.report import escape, frames, links, sweeps, words
 from firstbad.report.phrase import Phrase, code, join, say, shorten, to_markdown, to_plain
 from firstbad.result import Boundary, Change, Newest, Result, Sweep
 
@@ -18,11 +18,6 @@ _CSV_COLUMNS = [
     *("began", "began_release", "began_commit", "ended", "ended_release", "ended_commit"),
     *("newest", "newest_version", "newest_outcome", "workaround", "error", "issue", "runs", "date"),
 ]
-
-
-def warm_up() -> None:
-    """pandas takes a while to import, which is best spent while the script runs."""
-    _table(["Case"], [])
 
 
 def markdown(results: Sequence[Result], unreadable: Sequence[str] = ()) -> str:
@@ -44,10 +39,8 @@ def markdown(results: Sequence[Result], unreadable: Sequence[str] = ()) -> str:
 
 def csv(results: Sequence[Result]) -> str:
     """The same table, with exact releases and full hashes in columns of their own, for scripts."""
-    import pandas as pd
-
     rows = [[escape.csv_cell(cell) for cell in _csv_row(result)] for result in results]
-    return pd.DataFrame(rows, columns=_CSV_COLUMNS).to_csv(index=False, lineterminator="\n")
+    return frames.render("csv", _CSV_COLUMNS, rows)
 
 
 def lists(text: str, case: str) -> bool:
@@ -191,12 +184,8 @@ def _csv_row(result: Result) -> list[str]:
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    import pandas as pd
-
-    frame = pd.DataFrame([list(map(escape.markdown_cell, row)) for row in rows], columns=range(len(header)))
-    headers = list(map(escape.markdown_cell, header))
-    # Parsed as a number, version 1.10 would come out as 1.1.
-    head, _, *body = frame.to_markdown(index=False, headers=headers, disable_numparse=True).split("\n")
+    headers, *cells = (list(map(escape.markdown_cell, row)) for row in (header, *rows))
+    head, _, *body = frames.render("markdown", headers, cells).split("\n")
     # Without padding, a change to one case is a change to one line.
     lines = [head, "|" + "---|" * len(header), *body]
     return "\n".join(re.sub(r"(?<! ) +\|", " |", line) for line in lines)
