@@ -238,7 +238,7 @@ SCENARIOS = {
         [release("dep", "1", "e"), releases("FFffffff", requires=["dep"])],
         asked("1.0"),
         "found, acme broke 1.1..1.2",
-        "1.3 1.5 1.6 1.3 1.1 1.2 1.4 1.5 1.6",
+        "1.3 1.5 1.6 1.3 1.1 1.2 1.4 1.5",
         "disagreed with a",
         world={"seconds": 1},
     ),

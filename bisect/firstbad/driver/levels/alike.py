@@ -20,11 +20,12 @@ def fails_alike(session: Session, subject: Subject, name: str) -> bool:
     if Shortcut.STORED not in session.shortcuts or prober.pace < _WORTH_COMPARING or subject.unfit(name):
         return False
     recipe = prober.installable(subject.candidate(name))
-    failed = [seen for seen, _ in prober.observed if seen.run.imported and seen.shortcuts <= NEARLY_REAL]
+    trusted = NEARLY_REAL & session.shortcuts.granted
+    ran = [seen for seen, _ in prober.observed if seen.run.imported and seen.shortcuts <= trusted]
     try:
         return recipe is not None and any(
             _meets_the_same(subject, seen, recipe)
-            for seen in failed
+            for seen in ran
             if prober.criterion.judge(seen.runs).outcome == Outcome.FAILURE
         )
     except Untestable:
