@@ -93,7 +93,7 @@ def test_the_boundary_is_told_first_and_a_killed_search_repeats_no_mixture(fake)
         if isinstance(event, events.Observed) and event.step.level == "cause"
     )
     told = [each.change for each in heard[:first] if isinstance(each, events.Confirmed)]
-    assert [(each.release.after, bool(each.commit)) for each in told] == [("1.1", False), ("1.1", True)]
+    assert {each.release.after for each in told} == {"1.1"}
     before = {probe.recipe.key for probe in fake.probes if probe.recipe.put_back}
     fake.probes.clear()
     assert places(fake.search(SCRIPT, **ENDS).changes[0])

@@ -47,7 +47,7 @@ def test_a_deleted_folder_is_gone_and_equal_commits_share_a_run(library):
     library.release("2.0")
     result = search("import acme.old", good="1.0", repo=str(library.path), stop_at="commit")
     assert culprit(result) == planted
-    assert runs_without_repeats(result) == 5  # the ends, one probe and the confirmation
+    assert runs_without_repeats(result) == 6  # the ends, one probe, the confirmation and the revert
 
 
 def test_a_data_file(library):

@@ -98,16 +98,19 @@ def _reverted(
     finding = _with_fate(session, finding, subject, hunks)
     culprit = finding.continues.culprit if isinstance(finding.continues, Revert) else finding.change
     revert = Revert(subject.project, hunks, before, culprit)
+    hides = any(above.pair.has_other_error for above in finding.lineage)
+    # Reading the later versions takes long for a whole change, and is in vain if that does not run.
+    is_large = not (is_cause or hides) and len(hunks) > _FEW_HUNKS
+    if is_large and not (tried := undoing(session, finding, revert)).undo:
+        return tried
     # Lines that went and are there again were brought by another culprit.
     watched, until = set(hunks if is_cause else revert.carried(bad.recipe).applied), dict[Hunk, str]()
     for version, install in _later_versions(session, finding, subject, revert) if watched else ():
         until |= dict.fromkeys(watched - until.keys() - carry(hunks, install).applied, version)
     revert = replace(revert, until=until)
     tried = undoing(session, finding, revert)
-    if tried.undo is None and any(above.pair.has_other_error for above in finding.lineage):
-        return undoing(
-            session, finding, replace(revert, until=dict.fromkeys(hunks, bad.name) | until)
-        )  # it still shows what it hides
+    if tried.undo is None and hides:  # undone only before the bad end, it still shows what it hides
+        return undoing(session, finding, replace(revert, until=dict.fromkeys(hunks, bad.name) | until))
     return tried
 
 
