@@ -65,7 +65,7 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
             Check("revert", "not-made", f"It was not undone at the bad end. {_reason(failure)}")
         )
     further, expected = _further_runs(session, answer, search), runs_to_come(session, subject)
-    pair, change = recounted(session, pair, change, further, expected)
+    pair, change = recounted(session, pair, answer.change or change, further, expected)
     yield replace(answer, pair=pair, change=change)
 
 
