@@ -128,6 +128,19 @@ def test_writes_to_the_home_work_and_stay_with_the_run(home, index, probe, tmp_p
     assert (tmp_path / "outside").exists()
 
 
+@guarded
+def test_a_paused_call_that_a_signal_interrupts_is_no_failure(home, probe):
+    source = """
+        import os, signal
+        signal.signal(signal.SIGALRM, lambda *_: None)
+        signal.setitimer(signal.ITIMER_REAL, 0.0001, 0.0001)
+        while True:
+            os.listdir("/")
+    """
+    with pytest.raises(Untestable, match="a signal interrupted"):
+        probe(source)
+
+
 def test_without_a_guard_what_is_small_is_copied(home, probe, monkeypatch):
     monkeypatch.setattr(homes, "can_guard", lambda: False)
     runs = [probe(WRITES.format(home="os.environ['HOME']")) for _ in range(2)]

@@ -35,6 +35,9 @@ from firstbad.system import processes
 from firstbad.system.credentials import is_secret
 from firstbad.system.jobfiles import private_job_files
 
+_INTERRUPTED_CALL = re.compile(
+    r"^InterruptedError: \[Errno 4\] Interrupted system call: .*\s*\Z", re.MULTILINE
+)
 _GRACE_SECONDS = 60
 _NEARLY_FULL = 2**20
 _ENTRY_POINT = re.compile(rb"#!/bin/sh\n'''exec' ")  # as uv starts the scripts of a relocatable environment
@@ -215,6 +218,8 @@ class LocalMachine:
                 return None
         if refused and (answer["code"] or answer["timed_out"]):
             raise Untestable(f"it failed after it was kept from using {refused[0]}, to protect your home")
+        if answer["code"] and _INTERRUPTED_CALL.search(answer["output"]):
+            raise Untestable("a signal interrupted a call that was paused to protect your home")
         return replace(Run(**answer), too_large=tuple(answer["too_large"]), forked=bool(fork))
 
 

@@ -291,6 +291,7 @@ if __name__ == "__main__":
     for line in iter(sys.stdin.readline, ""):
         request = json.loads(line)
         signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.siginterrupt(signal.SIGCHLD, False)  # or a call that the guard holds would fail
         signal.set_wakeup_fd(wakes, warn_on_full_buffer=False)
         answer = preload(request["preload"]) if "preload" in request else supervise(request)
         print(json.dumps(answer), file=ANSWERS, flush=True)
