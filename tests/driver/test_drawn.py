@@ -34,6 +34,8 @@ def test_no_answer_is_wrong_and_nearly_all_are_found(command):
         pytest.param("run", 1098, id="the passing side needs older dependencies"),
         pytest.param("run", 1526, id="only the dependencies of a release's day fail"),
         pytest.param("run", 1419, id="one commit mends a bug and brings an unlike one"),
+        pytest.param("run", 30370, id="the first culprit is mended, and a dependency fails alike"),
+        pytest.param("run", 30497, id="the lines go and come back in a file that they only pass through"),
         pytest.param("tests", 29, id="the only passes lie between two other errors"),
     ],
 )
@@ -45,6 +47,10 @@ def test_a_twin_that_may_be_a_rewrite_is_a_range_of_both():
     (answer,) = searches.search(draw(1119), "run").answers.values()
     assert answer.status == "narrowed"
     assert [sha[:3] for sha in answer.changes[0].commit.candidates] == ["c04", "c05"]
+
+
+def test_another_error_on_the_way_to_an_edited_requirement_is_not_blamed():
+    assert searches.search(draw(30460), "run").verdict in (Verdict.RIGHT, Verdict.UNDECIDED)
 
 
 def error_with(history, kept):

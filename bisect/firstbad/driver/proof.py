@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from firstbad.driver.findings import Finding, Pair
+from firstbad.driver.findings import Between, Finding, Pair
 from firstbad.driver.session import Session
 from firstbad.driver.undo import Exclusion, Revert, Undo
 from firstbad.observe.observation import Candidate, Observation
@@ -53,6 +53,8 @@ def prove(session: Session, question: Finding, narrow: Narrow) -> Finding:
         elif asked.subject and asked.subject.looks_behind and _is_of_other_error(known):
             asked = replace(asked, subject=replace(asked.subject, looks_behind=False))
         elif state.outcome == Outcome.FAILURE:
+            if culprits and (dependencies := _of_dependencies(session, question, culprits[0].known)):
+                return replace(question, below=(prove(session, dependencies, narrow),))
             return replace(question, below=(_unproven(culprits, known, is_new=is_new),))
         else:  # the reported failure is explained, and the error behind it is not
             last = next(n for n, culprit in enumerate(culprits) if culprit.state.outcome != Outcome.FAILURE)
@@ -99,6 +101,17 @@ def _asked_again(asked: Finding, known: Finding, undo: Undo, state: Observation)
 
 def _is_of_other_error(known: Finding) -> bool:
     return any(finding.pair.has_other_error for finding in known.within())
+
+
+def _of_dependencies(session: Session, question: Finding, first: Finding) -> Finding | None:
+    """Return another question, if the bad end passes with the dependencies of the first pass."""
+    bad, passing = question.pair.failing, next(filter(None, (f.pair.passing for f in first.within())), None)
+    if question.between != Between.RELEASES or passing is None:
+        return None
+    recipe = replace(bad.real_recipe, pins=bad.recipe.pins | passing.recipe.pins)
+    pair = Pair(bad, _observe(session, bad.candidate.using(recipe), [bad]))
+    asked = Finding(pair, Between.PACKAGES, question.subject, prove=True, above=question)
+    return asked if pair.passing else None
 
 
 def _unproven(culprits: Sequence[_Culprit], last: Finding, *, is_new: bool) -> Finding:

@@ -19,6 +19,7 @@ from firstbad.driver.subject import Subject
 from firstbad.driver.undo import Downgrade, Revert
 from firstbad.envs.recipe import Recipe, Release, Untestable
 from firstbad.git.guess import installed_path
+from firstbad.git.repository import FileChange
 from firstbad.observe.runner import installed
 from firstbad.outcome import Outcome
 from firstbad.result import Boundary, Change, Check
@@ -105,8 +106,11 @@ def _reverted(
         return tried
     # Lines that went and are there again were brought by another culprit.
     watched, until = set(hunks if is_cause else revert.carried(bad.recipe).applied), dict[Hunk, str]()
-    for version, install in _later_versions(session, finding, subject, revert) if watched else ():
-        until |= dict.fromkeys(watched - until.keys() - carry(hunks, install).applied, version)
+    files = {hunk.file for hunk in hunks} | revert.carried(bad.recipe).files.keys()
+    for version, install in _later_versions(session, finding, subject, files) if watched else ():
+        carried = carry(hunks, install)
+        until |= dict.fromkeys(watched - until.keys() - carried.applied, version)
+        files.update(carried.files)
     revert = replace(revert, until=until)
     tried = undoing(session, finding, revert)
     if tried.undo is None and hides:  # undone only before the bad end, it still shows what it hides
@@ -177,9 +181,12 @@ def _is_code(hunk: Hunk) -> bool:
 
 
 def _later_versions(
-    session: Session, finding: Finding, subject: Subject, revert: Revert
+    session: Session, finding: Finding, subject: Subject, files: set[str]
 ) -> Iterator[tuple[str, Install]]:
-    """Yield the versions up to the bad end that may have changed a culprit's lines, oldest first."""
+    """Yield the versions up to the bad end that may have changed a culprit's lines, oldest first.
+
+    Meanwhile the caller adds to `files` those that the lines move to.
+    """
     assert finding.question
     project, culprit, bad = subject.project, finding.pair.failing, finding.question.pair.failing
     tip = None
@@ -187,15 +194,17 @@ def _later_versions(
         with contextlib.suppress(NoCommit):
             tip = place_sides(project, [bad])[0].sha
     if tip and project.history.is_ancestor(culprit.name, tip):
-        files = {hunk.file for hunk in revert.hunks} | revert.carried(bad.recipe).files.keys()
         tops, layout = {file.split("/")[0] for file in files}, project.install(culprit.recipe)
-        touching = [
-            (header.split()[0], own)
-            for header, changes in project.history.changes("--ancestry-path", f"{culprit.name}..{tip}")
-            if (own := [change for change in changes if installed_path(change.path, tops) in files])
-        ][-_MOST_COMMITS:]
-        project.history.git.fetch_blobs(change.new for _, own in touching for change in own if change.new)
-        yield from ((sha, install_at(sha, project.history, layout)) for sha, _ in touching)
+        commits = list(project.history.changes("--ancestry-path", f"{culprit.name}..{tip}"))
+
+        def own(changes: list[FileChange]) -> list[FileChange]:
+            return [change for change in changes if installed_path(change.path, tops) in files]
+
+        touching = [n for n, (_, changes) in enumerate(commits) if own(changes)][-_MOST_COMMITS:]
+        project.history.git.fetch_blobs(each.new for n in touching for each in own(commits[n][1]) if each.new)
+        for header, changes in commits[min(touching, default=0) :]:
+            if own(changes):
+                yield (sha := header.split()[0]), install_at(sha, project.history, layout)
         return
     line = finding.question.line[:-1]
     first = next(

@@ -43,9 +43,9 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
             f"{n} {old.recipe.pins.get(n, 'absent')} -> {new.recipe.pins.get(n, 'absent')}" for n in edited
         )
         session.journal.note(f"It is what {new.candidate.label} requires that matters: {', '.join(moves)}.")
-        yield undoing(
-            session, finding.then(Between.COMMITS, subject=editor), Downgrade(old.recipe, editor.edited)
-        )
+        # The downgrade proves the edit alone, and not another error's commit on the way to it.
+        edit = finding.then(Between.COMMITS, subject=replace(editor, looks_behind=False))
+        yield undoing(session, edit, Downgrade(old.recipe, editor.edited))
     elif guilty:
         yield finding.then(Between.COMMITS)
     if dependencies and not (edited and _only_held_back(session, old, new)):
