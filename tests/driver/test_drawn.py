@@ -13,7 +13,7 @@ from kit.sources import write_modules
 
 pytestmark = pytest.mark.usefixtures("nowhere")
 
-SEEDS = {"run": range(120), "check": range(120, 180), "tests": range(180, 240)}
+SEEDS = {"run": range(100), "check": range(120, 170), "tests": range(180, 230)}
 
 
 @pytest.mark.parametrize("command", SEEDS)

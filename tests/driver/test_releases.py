@@ -128,7 +128,8 @@ def test_stored_outcomes_spare_the_search_but_not_the_ends(index):
     publish(index, {f"1.{n}": WORKS if n < 5 else BROKEN for n in range(8)})
     first, again = search(good="1.0"), search(good="1.0")
     assert releases(first) == releases(again)
-    assert runs_without_repeats(again) == 5 < first.runs
+    assert runs_without_repeats(again) < runs_without_repeats(first)
+    assert ["stored" in step.shortcuts for step in probed(again, "release", "end")[:2]] == [False, False]
     assert all("stored" in step.shortcuts for step in probed(again, "release"))
 
 

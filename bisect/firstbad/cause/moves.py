@@ -124,7 +124,7 @@ def renames(old: Place, new: Place, also: Set[str]) -> dict[str, str]:
     """The new name of each variable that was renamed, of those that a function uses and those in `also`."""
     names = _own_renames(old, new)
     if old.source.lost_to(new.source, also - names.keys()):
-        return _global_renames(old.source, new.source) | names
+        return _global_renames(old.source, new.source, also | names_in(old.lines)) | names
     return names
 
 
@@ -137,14 +137,19 @@ def _own_renames(old: Place, new: Place) -> dict[str, str]:
     pairs = _swapped_names(old.lines, new.lines) if old.scope else {}
     names = {was: now for was, now in pairs.items() if is_local(was, old) and is_local(now, new)}
     if old.source.lost_to(new.source, names_in(old.lines) - names.keys()):
-        names = _global_renames(old.source, new.source) | names
+        names = _global_renames(old.source, new.source, names_in(old.lines)) | names
     return names | ({old.name: new.name} if old.scope and old.name != new.name else {})
 
 
+def _global_renames(old: Source, new: Source, wanted: Set[str]) -> dict[str, str]:
+    """`bound` parses a whole file, so it is asked only about names that matter."""
+    pairs = _swapped_in_file(old, new).items()
+    return {was: now for was, now in pairs if was in wanted and was in old.bound and now in new.bound}
+
+
 @functools.lru_cache(maxsize=64)
-def _global_renames(old: Source, new: Source) -> dict[str, str]:
-    pairs = _swapped_names(old.lines, new.lines)
-    return {was: now for was, now in pairs.items() if was in old.bound and now in new.bound}
+def _swapped_in_file(old: Source, new: Source) -> dict[str, str]:
+    return _swapped_names(old.lines, new.lines)
 
 
 @functools.lru_cache(maxsize=64)

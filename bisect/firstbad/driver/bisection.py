@@ -24,6 +24,7 @@ from firstbad.search.terms import sides
 # Runs with these were made in this search, in real installs. That will do where a deeper level is confirmed.
 NEARLY_REAL = frozenset({Shortcut.TRACED, Shortcut.PARALLEL, Shortcut.FORKED})
 _STRAGGLERS = 0.25
+_SLOW_SECONDS = 1.5
 
 T = TypeVar("T")
 
@@ -131,6 +132,7 @@ class Bisection:
                 self._observe,
                 lambda _, done: self.know(done.result()),
                 wanted=self._search.wanted,
+                jobs=self._jobs(at_least=2) if self._is_worth_a_spare_probe(trusting) else None,
                 stragglers=_STRAGGLERS,
             )
             answer = self._search.answer()
@@ -145,6 +147,18 @@ class Bisection:
                     if trusting is None:
                         self._repeat(answer)
                     return answer
+
+    def _jobs(self, at_least: int) -> int:
+        """Return how many probes to make at once. Two forks would each need their own imports."""
+        session = self._session
+        may_share = session.shortcuts.bears_company and not session.runner.preload
+        return max(session.scheduler.jobs(), at_least if may_share else 1)
+
+    def _is_worth_a_spare_probe(self, trusting: Shortcuts | None) -> bool:
+        """Tell whether runs take so long that a spare core does more by probing than by installing ahead."""
+        session = self._session
+        is_slow = session.certainty.steady and session.prober.pace >= _SLOW_SECONDS
+        return is_slow and trusting is not None and session.runner.description.spare_core
 
     def _unbuilt(self, answer: Answer) -> Mapping[str, Recipe]:
         """Real installs of a boundary's two sides, where those need no build."""
@@ -177,9 +191,7 @@ class Bisection:
         later = self._space.later_candidates(answer.after)
         unseen = [name for name in later if name not in self._observed and name not in self._assumed]
         names = itertools.filterfalse(self._space.known_to_fail, unseen)
-        # These do not depend on each other, but two forks at once would each need their own imports.
-        two_at_once = self._session.shortcuts.bears_company and not self._session.runner.preload
-        jobs = max(self._session.scheduler.jobs(), 2 if two_at_once else 1)
+        jobs = self._jobs(at_least=2)  # these do not depend on each other
         while batch := list(itertools.islice(names, jobs)):
             observations = self._session.scheduler.map(self._observe, batch, jobs)
             self.know(*observations)

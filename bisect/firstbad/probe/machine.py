@@ -55,6 +55,7 @@ class Description:
     slots: int  # how many probes suit it at once
     key: str  # outcomes carry over only between machines with the same key
     remote: bool = False
+    spare_core: bool = False  # one more probe than `slots` would have a core too
 
 
 class Machine(Protocol):
@@ -94,7 +95,13 @@ class LocalMachine:
         }
         hardware = _hardware()
         slots = min(max(1, (os.cpu_count() or 1) // 2), 4)
-        return Description(hardware, tuple(installed_pythons()), slots, digest(hardware, variables))
+        return Description(
+            hardware,
+            tuple(installed_pythons()),
+            slots,
+            digest(hardware, variables),
+            spare_core=(os.cpu_count() or 1) > slots,
+        )
 
     def resolve(self, recipe: Recipe, sharing: Sharing) -> Recipe:
         with self._busy():
