@@ -49,8 +49,15 @@ def test_a_twin_that_may_be_a_rewrite_is_a_range_of_both():
     assert [sha[:3] for sha in answer.changes[0].commit.candidates] == ["c04", "c05"]
 
 
-def test_another_error_on_the_way_to_an_edited_requirement_is_not_blamed():
-    assert searches.search(draw(30460), "run").verdict in (Verdict.RIGHT, Verdict.UNDECIDED)
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(30460, id="another error lies on the way to an edited requirement"),
+        pytest.param(40053, id="a second bug comes to the function of the first, as that is moved"),
+    ],
+)
+def test_rare_histories_that_may_end_in_a_range(seed):
+    assert searches.search(draw(seed), "run").verdict in (Verdict.RIGHT, Verdict.UNDECIDED)
 
 
 def error_with(history, kept):

@@ -122,6 +122,7 @@ def fate_of(
     nearby = [site for site in sites if any(map(site.holds, new))]
     # A cure that needs another function too may be that of a second bug, which came with the rewrite.
     is_wider = any(hunk.scope and not any(site.holds(hunk) for site in sites) for hunk in new if hunk.is_code)
+    is_wider |= _edits(lost) < _edits(new)  # or the very same lines, and more
     rewritten = Fate.UNCLEAR if is_wider else Fate.REWRITTEN
     if nearby and all(_texts(new, side) <= _texts(lost, side) for side in (0, 1)):
         return Fate.REWRITTEN  # the culprit did two things in one place, and one of them is left
@@ -165,6 +166,10 @@ def words_of(hunks: Iterable[Hunk]) -> set[str]:
 
 def _texts(hunks: Iterable[Hunk], side: int) -> set[str]:
     return {line.text.strip() for hunk in hunks for line in hunk.sides[side] if line.is_code}
+
+
+def _edits(hunks: Iterable[Hunk]) -> set[tuple[frozenset[str], ...]]:
+    return {tuple(frozenset(_texts([hunk], side)) for side in (0, 1)) for hunk in hunks if hunk.is_code}
 
 
 def _are_similar(*cures: Iterable[Hunk]) -> bool:
