@@ -36,6 +36,7 @@ def test_no_answer_is_wrong_and_nearly_all_are_found(command):
         pytest.param("run", 1419, id="one commit mends a bug and brings an unlike one"),
         pytest.param("run", 30370, id="the first culprit is mended, and a dependency fails alike"),
         pytest.param("run", 30497, id="the lines go and come back in a file that they only pass through"),
+        pytest.param("run", 50406, id="the only release that passes lies between two other errors"),
         pytest.param("tests", 29, id="the only passes lie between two other errors"),
     ],
 )

@@ -10,7 +10,7 @@ from firstbad import events
 from firstbad.driver.findings import Pair
 from firstbad.driver.lookahead import Lookahead
 from firstbad.driver.session import Session
-from firstbad.driver.space import Space
+from firstbad.driver.space import EXPENSIVE, Space
 from firstbad.envs.recipe import Recipe
 from firstbad.observe.certainty import agreement
 from firstbad.observe.observation import Contradiction, Observation
@@ -24,6 +24,7 @@ from firstbad.search.terms import sides
 # Runs with these were made in this search, in real installs. That will do where a deeper level is confirmed.
 NEARLY_REAL = frozenset({Shortcut.TRACED, Shortcut.PARALLEL, Shortcut.FORKED})
 _STRAGGLERS = 0.25
+_MOST_BETWEEN_ERRORS = 6  # probes
 _SLOW_SECONDS = 1.5
 
 T = TypeVar("T")
@@ -136,6 +137,8 @@ class Bisection:
                 stragglers=_STRAGGLERS,
             )
             answer = self._search.answer()
+            if trusting is not None and answer.direction == Direction.APPEARED and self._finds_a_pass():
+                continue
             # A flaky search's runs were all real, and were repeated until it was sure.
             if not self._session.certainty.steady or self._hiding(answer):
                 return answer
@@ -147,6 +150,25 @@ class Bisection:
                     if trusting is None:
                         self._repeat(answer)
                     return answer
+
+    def _finds_a_pass(self) -> bool:
+        """Look between two kinds of error on a line. It may have worked between them."""
+        names = [name for name in self._space.parents if name not in self._assumed]
+        for _ in range(_MOST_BETWEEN_ERRORS * self._session.certainty.steady):
+            seen = [(at, self._observed[name]) for at, name in enumerate(names) if name in self._observed]
+            middles = (
+                names[(start + stop) // 2]
+                for (start, old), (stop, new) in itertools.pairwise(seen)
+                if stop > start + 1
+                and old.outcome == new.outcome == Outcome.ANOTHER
+                and old.error != new.error
+            )
+            if not (name := next((n for n in middles if self._space.costs.get(n, 1) < EXPENSIVE), None)):
+                break
+            self.know(found := self._observe(name))
+            if found.outcome == Outcome.PASS:
+                return True
+        return False
 
     def _jobs(self, at_least: int) -> int:
         """Return how many probes to make at once. Two forks would each need their own imports."""

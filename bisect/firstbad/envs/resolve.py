@@ -61,17 +61,15 @@ def _resolve(recipe: Recipe, built: Builds, uv: Uv) -> Recipe:
     }
     excluded = sorted({*built.by_package, *filter(None, withheld)})
     wanted = list(without([*recipe.requirements, *requires], excluded))
-    own_release = None
     if recipe.package and isinstance(recipe.source, Release) and not recipe.no_deps:
         extras = f"[{','.join(recipe.extras)}]" if recipe.extras else ""
-        own_release = f"{recipe.package}{extras}==={recipe.source.version}"  # == takes 2.2+cpu for 2.2
-        wanted.append(own_release)
+        wanted.append(f"{recipe.package}{extras}==={recipe.source.version}")  # == takes 2.2+cpu for 2.2
     elif recipe.package:
         excluded.append(recipe.package)
     question = _Question(recipe, wanted, excluded)
     if not wanted:
         return _exact(question, {}, {})
-    if recipe.pins or wanted == [own_release]:
+    if recipe.pins:
         # Without the index, uv passes over what it has not seen. That is harmless only if nothing moved.
         with contextlib.suppress(Untestable, OutsideError):
             quick, _ = _compile(question, Corrections(), uv, offline=True)
