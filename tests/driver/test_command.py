@@ -90,6 +90,7 @@ def test_wrong_names_are_refused(library, script):
             search(**options)
 
 
+@pytest.mark.slow
 def test_no_culprit_without_a_real_failure(index, world):
     lazy = "def __getattr__(name):\n    raise AttributeError(name)\n"
     publish(index, {"1.0": BROKEN, "1.1": BROKEN, "2.0": WORKS + lazy})

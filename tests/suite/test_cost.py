@@ -35,6 +35,7 @@ def test_a_final_full_stop_makes_no_other_error():
     assert not one.same(Signature("ValueError: no good ..."))
 
 
+@pytest.mark.slow
 def test_few_tests_are_followed_and_none_inherits_a_culprit(tmp_path, index, world, monkeypatch):
     publish_pytest(index)
     app = Library(tmp_path / "app", "app", backend=None, layout="flat", start=index.next_upload)

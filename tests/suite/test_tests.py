@@ -18,6 +18,7 @@ def told(done):
     }
 
 
+@pytest.mark.slow
 def test_twelve_red_tests_have_three_causes(tmp_path, index, firstbad, monkeypatch):
     planted = plant(tmp_path, index)
     monkeypatch.chdir(planted.acme.path)
