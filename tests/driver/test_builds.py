@@ -1,5 +1,7 @@
 """Commits that take more than copying files, and the shortcuts that such commits defeat."""
 
+import pytest
+
 from kit import Library
 from scenes import (
     BROKEN,
@@ -86,6 +88,7 @@ def test_a_packaging_change(library):
     assert noted(result, "disagreed with a laid one")
 
 
+@pytest.mark.slow
 def test_import_order_defeats_a_fork(library, index):
     publish(index, {"1": "import os, time\ntime.sleep(0.7)\nMODE = os.environ.get('MODE')\n"}, "heavy")
     library.commit({"src/acme/mode.py": "import os"}, requires=["heavy"])

@@ -404,6 +404,7 @@ def test_a_strangers_package_is_not_installed_for_days_either():
 
 @settings(max_examples=60)
 @given(st.lists(st.sampled_from([".", "a", "b", "ab", "e", "ea", "i", "ia"]), min_size=1, max_size=7))
+@pytest.mark.slow
 def test_whatever_is_found_brought_a_bug_that_the_bad_end_has(between):
     history = [".", *between, "a"]
     came = max(n for n, bugs in enumerate(history) if "a" not in bugs) + 1

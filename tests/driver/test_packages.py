@@ -57,6 +57,7 @@ def test_a_fix_is_pinned_exactly_and_a_direct_import_has_no_chain(index, world):
 
 
 @pytest.mark.parametrize("guilty, most", [(["p61"], 13), (["p17", "p83"], 25)])
+@pytest.mark.slow
 def test_culprits_among_100_take_few_runs(index, world, guilty, most):
     names = [f"p{n}" for n in range(100)]
     for name in names:
@@ -114,6 +115,7 @@ def test_a_release_that_passed_on_its_day_is_cleared(index):
 
 
 @pytest.mark.parametrize("newer, told", [(WORKS, "passes."), ("", "fails (ImportError")])
+@pytest.mark.slow
 def test_each_try_at_reproducing_is_told_as_it_ended(index, newer, told):
     publish(index, {"1": WORKS}, "dep")
     publish(index, dict.fromkeys(("1.0", "1.1"), "from dep import total"), requires=["dep"])

@@ -102,6 +102,7 @@ def test_a_written_header_reads_back(text, flag, number):
     assert without_header(source) == "print()"
 
 
+@pytest.mark.slow
 def test_a_notebook_shrinks_to_a_case_with_the_same_answer(index, firstbad, script):
     publish(index, {"1.0": UNIMPORTABLE, "2.0": BROKEN, "3.0": WORKS})
     script("[1, 2]", "data.txt")

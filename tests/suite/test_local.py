@@ -37,6 +37,7 @@ def culprit_of(done):
     return group["changes"][0]
 
 
+@pytest.mark.slow
 def test_a_commit_that_breaks_a_member_of_a_member(acme, firstbad):
     files = {
         acme.pyproject: pyproject("acme", ["core"], WORKSPACE + MEMBER + "deep = {workspace = true}\n"),
