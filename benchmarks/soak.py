@@ -80,7 +80,7 @@ def search(seed: str, sent: signal.Signals | None, after: float) -> Report:
             FIRSTBAD_CACHE_DIR=str(folder / "cache"), XDG_CONFIG_HOME=name, UV_DEFAULT_INDEX=index.url
         )
         command = ["run", "work/case.py", "--package=acme", "--good=1.0", "--bad=1.3", "--json"]
-        command += [f"--repo={library.url}"]
+        command += [f"--repo={library.url}", "--stop-at=commit"]
 
         with Started(*command) as first:
             began = time.monotonic()

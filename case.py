@@ -1,0 +1,3 @@
+import acme
+
+assert acme.total([1, 2]) == 3
