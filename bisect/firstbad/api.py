@@ -68,10 +68,10 @@ def tests(
         with open_suite(arguments, options, [*filter(None, (report, store))], listener) as (session, tree):
             suite = search_suite(session, tree, arguments, report)
             session.runner.finish()
-        with keeping(lambda _: suite):
-            for group in suite.groups if store else ():
-                assert store
-                folder.save(store, as_result(group))
+        if store:
+            with keeping(lambda _: suite):
+                for group in suite.groups:
+                    folder.save(store, as_result(group))
         return suite
 
     return _within(parse_options(options, "--{}").get("time_limit"), search, Suite(status=Status.NARROWED))

@@ -133,7 +133,7 @@ class Bisection:
                 self._observe,
                 lambda _, done: self.know(done.result()),
                 wanted=self._search.wanted,
-                jobs=self._jobs(at_least=2) if self._is_worth_a_spare_probe(trusting) else None,
+                jobs=self._jobs_in_pairs() if self._is_worth_a_spare_probe(trusting) else None,
                 stragglers=_STRAGGLERS,
             )
             answer = self._search.answer()
@@ -170,11 +170,11 @@ class Bisection:
                 return True
         return False
 
-    def _jobs(self, at_least: int) -> int:
+    def _jobs_in_pairs(self) -> int:
         """Return how many probes to make at once. Two forks would each need their own imports."""
         session = self._session
         may_share = session.shortcuts.bears_company and not session.runner.preload
-        return max(session.scheduler.jobs(), at_least if may_share else 1)
+        return max(session.scheduler.jobs(), 2 if may_share else 1)
 
     def _is_worth_a_spare_probe(self, trusting: Shortcuts | None) -> bool:
         """Tell whether runs take so long that a spare core does more by probing than by installing ahead."""
@@ -213,7 +213,7 @@ class Bisection:
         later = self._space.later_candidates(answer.after)
         unseen = [name for name in later if name not in self._observed and name not in self._assumed]
         names = itertools.filterfalse(self._space.known_to_fail, unseen)
-        jobs = self._jobs(at_least=2)  # these do not depend on each other
+        jobs = self._jobs_in_pairs()  # these do not depend on each other
         while batch := list(itertools.islice(names, jobs)):
             observations = self._session.scheduler.map(self._observe, batch, jobs)
             self.know(*observations)
