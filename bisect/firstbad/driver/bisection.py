@@ -215,7 +215,12 @@ class Bisection:
         names = itertools.filterfalse(self._space.known_to_fail, unseen)
         jobs = self._jobs_in_pairs()  # these do not depend on each other
         while batch := list(itertools.islice(names, jobs)):
+            steps, first = self._session.journal.steps, len(self._session.journal.steps)
             observations = self._session.scheduler.map(self._observe, batch, jobs)
+            # In the order of the line, whichever ended first.
+            steps[first:] = sorted(
+                steps[first:], key=lambda step: [*batch, step.candidate].index(step.candidate)
+            )
             self.know(*observations)
             if passing := [each for each in observations if each.outcome == Outcome.PASS]:
                 self._session.journal.note(
