@@ -11,7 +11,6 @@ from firstbad.cases.case import load_case
 from firstbad.cases.text import read_text
 from firstbad.driver.ends.plan import check_case
 from firstbad.driver.session import Session, real_session
-from firstbad.envs.recipe import Reason, Untestable
 from firstbad.errors import InputError
 from firstbad.events import Listener
 from firstbad.groups import Group, Suite, merged, status_of
@@ -21,9 +20,10 @@ from firstbad.probe.workdir import snapshot, snapshot_of_copy, with_script
 from firstbad.project.worktree import WorkingTree, commit_working_tree, project_folder
 from firstbad.store.cache import Cache
 from firstbad.suite.criterion import Pytest
-from firstbad.suite.ends import bad_end, good_end
+from firstbad.suite.ends import good_end
 from firstbad.suite.following import Follower
 from firstbad.suite.history import History
+from firstbad.suite.installing import install
 from firstbad.suite.junit import failed, read_junit
 from firstbad.suite.progress import report_progress
 from firstbad.suite.red import BadEnd, Red
@@ -51,7 +51,7 @@ def search_suite(session: Session, tree: WorkingTree, arguments: Sequence[str], 
     reported = _reported(junit, tree) if junit else None
     if reported == ():
         return _suite(History(session, tree), [])
-    history, bad = _installed(History(session, tree))
+    history, bad = install(History(session, tree))
     today = copy_tests(tree, _code(history, bad), session.case.folder, Path.cwd(), arguments)
     end = BadEnd(session, bad, _programs(history, bad, today), frozenset(tree.paths), today.arguments)
     follower = Follower(history, end, good_end(history, bad.recipe))
@@ -83,31 +83,6 @@ def _reported(junit: Path, tree: WorkingTree) -> tuple[str, ...]:
     if not (report := read_junit(read_text(junit), str(junit), tree.paths)):
         raise InputError(f"{junit} lists no test.", "Leave out --junit, and firstbad runs pytest itself.")
     return failed(report)
-
-
-def _installed(history: History) -> tuple[History, Candidate]:
-    """The bad end, exact. An application that was never meant to be built is imported from its tree."""
-    session, tree = history.session, history.tree
-    session.journal.stage(f"Installing {history.name}")
-    with session.journal.busy(history.name):
-        bad = bad_end(history)
-        try:
-            bad = bad.using(session.runner.resolve(bad.recipe))
-        except Untestable as failure:
-            if Reason.of(failure.reason) == Reason.NO_BUILD and history.built and not history.meant_to_build:
-                return _installed(History(session, tree, built=False))
-            raise InputError(
-                f"{history.name} cannot be installed with its tests' requirements: {failure.reason}",
-                "Check the requirements, or try --python, --as-of or --with.",
-            ) from None
-    needs = history.needs(tree.commit, bad.recipe.python)
-    if not needs.has_pytest:
-        session.journal.note(f"{history.name} does not list pytest among its requirements, so it was added.")
-    if needs.skipped:
-        session.journal.note(
-            f"These lines cannot be followed, so they were left out: {'; '.join(needs.skipped)}."
-        )
-    return history, bad
 
 
 def _code(history: History, bad: Candidate) -> set[str]:
