@@ -8,6 +8,7 @@ from enum import IntEnum
 from xml.etree import ElementTree
 
 from firstbad.errors import InputError
+from firstbad.suite.places import Place, innermost_place
 from firstbad.system.redact import redact
 
 
@@ -24,6 +25,7 @@ class Tested:
     state: State
     error: str = ""  # as in `KeyError: 'name'`
     line: int | None = None  # the outermost of its traceback that lies in the project's folder
+    place: Place | None = None  # the innermost in the project's code, or else in its tests
 
 
 Report = dict[str, Tested]  # by id; a file or class that could not be collected has an id too
@@ -45,10 +47,11 @@ def read_junit(xml: bytes | str, name: str, paths: Iterable[str]) -> Report:
         raise InputError(f"{name} is not XML: {error}.", advice) from None
     if root.tag not in ("testsuites", "testsuite"):
         raise InputError(f"{name} is not JUnit XML: it starts with <{root.tag}>.", advice)
-    files, report = _by_dotted_name(frozenset(paths)), Report()
+    paths = frozenset(paths)
+    files, report = _by_dotted_name(paths), Report()
     for case in root.iter("testcase"):
         if case.get("name") or len(case):  # an interrupted run leaves an empty one
-            test, tested = _id(case, files), _tested(case)
+            test, tested = _id(case, files), _tested(case, paths)
             report[test] = max(report.get(test, tested), tested, key=lambda each: each.state)
     return report
 
@@ -92,12 +95,14 @@ def _id(case: ElementTree.Element, files: Mapping[str, str]) -> str:
     )
 
 
-def _tested(case: ElementTree.Element) -> Tested:
+def _tested(case: ElementTree.Element, paths: frozenset[str]) -> Tested:
     for child in case:
         if child.tag in ("failure", "error"):
             line = _PLACE.search(child.text or "")
             error = redact(_error(child.get("message", ""), child.text or ""))
-            return Tested(State.FAILED, error, line and int(line[1]))
+            return Tested(
+                State.FAILED, error, line and int(line[1]), innermost_place(child.text or "", paths)
+            )
     return Tested(State.PASSED if case.find("skipped") is None else State.SKIPPED)
 
 

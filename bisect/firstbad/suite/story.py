@@ -1,8 +1,7 @@
 """A whole search of a suite: find the red tests, find where each passed, explain the pair, and group them."""
 
 import contextlib
-import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,20 +13,16 @@ from firstbad.driver.session import Session, real_session
 from firstbad.errors import InputError
 from firstbad.events import Listener
 from firstbad.groups import Group, Suite, merged, status_of
-from firstbad.observe.observation import Candidate
 from firstbad.outcome import Status
-from firstbad.probe.workdir import snapshot, snapshot_of_copy, with_script
 from firstbad.project.worktree import WorkingTree, commit_working_tree, project_folder
 from firstbad.store.cache import Cache
-from firstbad.suite.criterion import Pytest
 from firstbad.suite.ends import good_end
 from firstbad.suite.following import Follower
 from firstbad.suite.history import History
 from firstbad.suite.installing import install
 from firstbad.suite.junit import failed, read_junit
-from firstbad.suite.progress import report_progress
-from firstbad.suite.red import BadEnd, Red
-from firstbad.suite.today import PROJECT, SCRIPT, Selection, Today, copy_tests, installed_code
+from firstbad.suite.programs import prepare_runs
+from firstbad.suite.red import Red
 from firstbad.system.stopping import keeping
 
 
@@ -52,8 +47,7 @@ def search_suite(session: Session, tree: WorkingTree, arguments: Sequence[str], 
     if reported == ():
         return _suite(History(session, tree), [])
     history, bad = install(History(session, tree))
-    today = copy_tests(tree, _code(history, bad), session.case.folder, Path.cwd(), arguments)
-    end = BadEnd(session, bad, _programs(history, bad, today), frozenset(tree.paths), today.arguments)
+    end = prepare_runs(history, bad, arguments)
     follower = Follower(history, end, good_end(history, bad.recipe))
     found = list(end.red_tests(reported))
 
@@ -83,32 +77,3 @@ def _reported(junit: Path, tree: WorkingTree) -> tuple[str, ...]:
     if not (report := read_junit(read_text(junit), str(junit), tree.paths)):
         raise InputError(f"{junit} lists no test.", "Leave out --junit, and firstbad runs pytest itself.")
     return failed(report)
-
-
-def _code(history: History, bad: Candidate) -> set[str]:
-    """The project's top-level packages and modules, as paths in its folder."""
-    tree, runner = history.tree, history.session.runner
-    return installed_code(tree, history.blobs(tree.commit), bad.recipe, runner.contents, built=history.built)
-
-
-def _programs(history: History, bad: Candidate, today: Today) -> Callable[[Selection], Pytest]:
-    """The program for each selection. The project is read once for all of them."""
-    session = history.session
-    case = replace(
-        session.case,
-        folder=today.folder,
-        script=SCRIPT,
-        command=(),
-        dependencies=(history.name, *bad.recipe.requirements),
-        settings=replace(session.settings, files=(PROJECT,)),
-    )
-    # A cluster's workers need the content of every file.
-    workdir = snapshot(case) if session.runner.description.remote else snapshot_of_copy(case, PROJECT)
-    watcher = functools.partial(report_progress, session.journal)
-
-    @functools.cache
-    def program(selection: Selection) -> Pytest:
-        source = today.script(selection, session.prober.program.timeout)
-        return Pytest(replace(case, source=source), with_script(workdir, SCRIPT, source), watcher=watcher)
-
-    return program
