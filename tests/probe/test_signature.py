@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from firstbad.probe.request import Raised, Run
-from firstbad.probe.signature import denoise, outcome_of, signature_of
+from firstbad.probe.signature import Signature, denoise, outcome_of, signature_of
 
 SOURCE = "import acme\nassert acme.one()\nassert acme.two(\n    1,\n)\n"
 
@@ -141,3 +141,40 @@ def test_the_wrapper_of_another_process_says_nothing():
     fresh = Run(code=1, raised=wrapper)
     failure = replace(fresh, innermost=(inner,))
     assert outcome(fresh, like=failure) == "another-failure"
+
+
+@pytest.mark.parametrize(
+    ("message", "told"),
+    [
+        ("backend='x' raised:\nKeyError: 'meta'\n\nSet LOGS=1", "backend='x' raised: KeyError: 'meta'"),
+        ("Errors in Net:\n\tbad size of a\n\tbad size of b", "Errors in Net: bad size of a"),
+        ("\nIt failed:\r\n\r\nin this step:\r\n  no  room\r\nbye", "It failed: in this step: no room"),
+        ("2 validation errors for A\nage\n  is no int\nname", "2 validation errors for A age is no int"),
+        ("no room\n  in the inn", "no room"),
+    ],
+)
+def test_a_first_line_that_only_announces_the_rest_brings_it_along(message, told):
+    assert signature_of(raised(message), SOURCE).text == f"ValueError: {told}"
+
+
+@pytest.mark.parametrize("margin", ["", "E   ", "[rank0]: "])
+def test_so_does_a_printed_one(margin):
+    output = f"{margin}RuntimeError: Errors in Net:\n{margin}\tbad size of a\n"
+    assert (
+        signature_of(Run(code=1, output=output), "").text
+        == "exit 1: RuntimeError: Errors in Net: bad size of a"
+    )
+
+
+def test_what_is_announced_tells_errors_apart_but_a_stored_announcement_fits_any():
+    size, key = raised("Errors in Net:\n\tbad size"), raised("Errors in Net:\n\tno such key")
+    assert outcome(key, like=size) == "another-failure"
+    assert outcome_of(key, SOURCE, Signature("ValueError: Errors in Net:"), None) == "failure"
+
+
+@pytest.mark.parametrize("end", [".", "!", "...", "?!", ":", ";"])
+def test_trailing_punctuation_makes_no_other_error(end):
+    plain, marked = raised("no room"), raised(f"no room{end}", line=3)
+    assert outcome(plain, like=marked) == outcome(marked, like=plain) == "failure"
+    assert signature_of(plain, SOURCE).key == signature_of(marked, SOURCE).key
+    assert outcome(raised(f"unexpected {end}"), like=raised("unexpected ,")) == "another-failure"

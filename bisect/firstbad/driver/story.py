@@ -7,17 +7,16 @@ from functools import partial
 from firstbad import events
 from firstbad.driver.conclusion import conclude, so_far, stopped, unanswered
 from firstbad.driver.ends.builds import with_lightest_build
-from firstbad.driver.ends.bundled import with_bundled
+from firstbad.driver.ends.bundled import second_try, settle_with_bundled
 from firstbad.driver.ends.older import on_an_older_python
-from firstbad.driver.ends.plan import Plan, check_case, plan_case, plan_sole_package
-from firstbad.driver.ends.settle import settle
+from firstbad.driver.ends.plan import Plan, check_case, plan_sole_package
 from firstbad.driver.findings import Between, Finding, Pair
 from firstbad.driver.levels import LEVELS
 from firstbad.driver.levels.days import NeverPassed
 from firstbad.driver.proof import prove
 from firstbad.driver.session import Session
 from firstbad.driver.workaround import workaround
-from firstbad.observe.observation import NotReproduced, Undecided
+from firstbad.observe.observation import Undecided
 from firstbad.outcome import Status
 from firstbad.result import Check, Result
 from firstbad.system.stopping import Stopped, keeping
@@ -39,17 +38,17 @@ def investigate(session: Session, stored: Result | None = None) -> Result:
 
 def _tell(session: Session, plan: Plan, stored: Result | None) -> Result:
     journal, notes = session.journal, list(session.journal.notes)
-    criterion, ends = settle(session, plan)
-    if fuller := with_bundled(session, ends.pair):
-        with contextlib.suppress(NotReproduced):  # then its absence is the whole trouble
-            return _tell(fuller, plan_case(fuller), stored)
-        journal.held = ends.pair.failing.recipe
+    session, plan, criterion, ends = settle_with_bundled(session, plan)
     judging = session.judging(criterion)
     with keeping(partial(so_far, judging)):
         known = explain(judging, ends)
     if any(isinstance(why, NeverPassed) for why in known.doubts) and (sole := plan_sole_package(session)):
         return _tell(session, sole, stored)  # where did it appear, then?
     result = conclude(judging, known, stored)
+    if fuller := second_try(session, plan, result):
+        journal.notes[:] = [*notes, journal.notes[-1]]
+        with contextlib.suppress(Undecided), keeping(lambda stop: stopped(result, stop)):
+            return _tell(*fuller, stored)
     if older := on_an_older_python(session, plan, known):
         journal.notes[:] = [*notes, f"Python {result.python} is too new for some of the releases."]
         journal.notice(f"{journal.notes[-1]} Searching again on an older one.")

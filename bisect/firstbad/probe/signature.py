@@ -5,7 +5,7 @@ import signal
 from dataclasses import dataclass, replace
 
 from firstbad.outcome import Outcome
-from firstbad.probe.printed import COLOUR, COMPLAINT
+from firstbad.probe.printed import COLOUR, COMPLAINT, announces, gist, gist_at, last_match
 from firstbad.probe.request import UNTESTABLE_CODE, Raised, Run
 from firstbad.probe.statements import statement_at
 from firstbad.system.redact import redact
@@ -49,6 +49,7 @@ _VERSION_OR_ADDRESS = re.compile(
 )
 _CLASS = re.compile(r"^((?:exit \d+: )?)[\w.]+: (?=\S)")
 _CUT = " ..."
+_TRAILING_PUNCTUATION = re.compile(r"(?<=[^\s.,;:!?])[.,;:!?]+$")
 
 
 @dataclass(frozen=True)
@@ -74,14 +75,14 @@ class Signature:
             return True
         # One version may name a cause that another leaves out. But all processes fail in the same words.
         return any(
-            not bare.wrapper and bare.text == wrapped.wrapper and not wrapped.elsewhere
+            not bare.wrapper and _alike(bare.text, wrapped.wrapper) and not wrapped.elsewhere
             for bare, wrapped in ((self, other), (other, self))
         )
 
     @property
     def key(self) -> tuple[str, ...]:
         """What errors that look alike have in common. It sorts them; only `same` judges."""
-        return _shape(_without_full_stop(self.text)), *(self.statement if self.vague else ())
+        return _shape(_unpunctuated(self.text)), *(self.statement if self.vague else ())
 
     def reworded(self, other: "Signature") -> bool:
         """Whether `other` may be this bug with another error."""
@@ -151,8 +152,8 @@ def outcome_of(run: Run, source: str, failure: Signature | None, match: str | No
 
 
 def denoise(text: str) -> str:
-    """The first line that says anything, fit to compare and to store."""
-    line = next((line for line in redact(text).splitlines() if line.strip()), "")[: 10 * _LONGEST]
+    """Return the gist of a message as one line, fit to compare and to store."""
+    line = gist(redact(text))[: 10 * _LONGEST]
     for pattern, stand_in in _NOISE:
         line = pattern.sub(stand_in, line)
     line = " ".join(line.split())
@@ -183,17 +184,20 @@ def _from_output(run: Run) -> Signature:
         return Signature(tests[0], tests=frozenset(map(_test_shape, tests)))
     if vague := _VAGUE.search(output):
         return Signature(text(f"{vague[2]}, at {vague[1]}"))
-    return Signature(text(next((found[-1] for each in _TELLING if (found := each.findall(output))), "")))
+    telling = next(filter(None, (last_match(pattern, output) for pattern in _TELLING)), None)
+    return Signature(text(gist_at(telling) if telling else ""))
 
 
 def _alike(one: str, other: str) -> bool:
-    """Equal, as far as both go: a long text is cut, at a place that depends on what was taken out of it."""
-    short, long = sorted(map(_without_full_stop, (one, other)), key=len)
-    return short == long or (short.endswith(_CUT) and long.endswith(_CUT) and long.startswith(short[:-3]))
+    """Equal, as far as both go. A long text is cut, and a stored one may lack what it announces."""
+    short, long = sorted((one, other), key=len)
+    if short.endswith(_CUT) and long.endswith(_CUT):
+        return long.startswith(short[:-3])
+    return _unpunctuated(short) == _unpunctuated(long) or (announces(short) and long.startswith(f"{short} "))
 
 
-def _without_full_stop(text: str) -> str:
-    return text if text.endswith("..") else text.removesuffix(".")
+def _unpunctuated(text: str) -> str:
+    return _TRAILING_PUNCTUATION.sub("", text)
 
 
 def _shape(text: str) -> str:
@@ -202,4 +206,4 @@ def _shape(text: str) -> str:
 
 def _test_shape(text: str) -> str:
     test, _, error = text.partition(" - ")
-    return f"{test} - {_shape(_without_full_stop(error))}"
+    return f"{test} - {_shape(_unpunctuated(error))}"
