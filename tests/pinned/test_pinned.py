@@ -324,6 +324,16 @@ def test_collect_env_is_believed_about_the_torch_that_it_imported(read, rest, pi
     assert read(f"It fails here:\n> PyTorch version      : 2.5.1+cu124\n{rest}\nThanks!").pins == pins
 
 
+@pytest.mark.parametrize(
+    "first", ["", "[conda] Could not collect\n", "[comment]\n", "{cut}\n", "```\n", "[12:00:01] done\n"]
+)
+def test_collect_env_is_neither_json_nor_toml_wherever_it_is_cut(read, first):
+    assert read(f"{first}[pip3] numpy==1.24.1\n[pip3] torch==2.0.1").pins == {
+        "numpy": "1.24.1",
+        "torch": "2.0.1",
+    }
+
+
 def test_locks_name_what_no_index_supplies(read):
     pipenv = {"six": {"version": "==1"}, "app": {"editable": True, "path": "."}, "dep": {"git": "secret"}}
     pdm = """

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from firstbad.pinned.entries import Entries, Pinned
+from firstbad.pinned.environments import is_report
 from firstbad.pinned.listings import read_listing
 from firstbad.pinned.locks import read_lock
 from firstbad.pinned.pasted import without_noise
@@ -26,7 +27,7 @@ def read_pinned(end: str, folder: Path, markers: Mapping[str, str] | None = None
     source = locate(end, folder)
     text = source.read()
     entries = Entries(markers or {})
-    if _TOML.search(text):
+    if _TOML.search(text) and not is_report(without_noise(text)):
         read_lock(without_noise(text), str(source), entries)
     else:
         read_listing(text, source, entries)

@@ -71,7 +71,7 @@ class _Reader:
         if found := _PYTHON.search(text):
             self.entries.python = self.entries.python or found[1] or found[2]
         text = without_noise(text)
-        if text.lstrip().startswith(("[", "{")):
+        if text.lstrip().startswith(("[", "{")) and not is_report(text):
             self._json(text)
         elif parts := split_conda_file(text):
             self.conda += conda_rows({self._where(number): spec for number, spec in parts[0]}, self.entries)
