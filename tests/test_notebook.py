@@ -28,7 +28,7 @@ def test_magics_do_what_they_do_in_jupyter(load):
         "from __future__ import annotations\nname = 'a b'\n%env COLOUR=red\n%mkdir data\n%cd data",
         "%%writefile helper.py\nVALUE = '''5%'''",
         "%%capture\n%run helper.py\n%time first = 1\nsecond = %timeit -n 1 -r1 first + 1",
-        "if first:\n    %autoreload 2\nfor each in [1]:\n    !echo {name} $COLOUR | awk '{print $0}' > said",
+        "if first:\n    %autoreload 2\nfor each in [1]:\n    !echo {name} $$COLOUR > said",
         "%%bash\npip install nothing\necho more >> said",
         "%%html\n<b>bold</b>",
         "said = !cat said\nrest = (7\n% 4\n!= 3)\ntext = '''\n!kept\n%kept'''",
@@ -38,6 +38,28 @@ def test_magics_do_what_they_do_in_jupyter(load):
         [sys.executable, "-c", case.source], cwd=case.folder, capture_output=True, text=True
     )
     assert (done.stdout, done.stderr) == ("5% 2 ['a b red', 'more'] False ['!kept', '%kept']\n", "")
+
+
+@pytest.mark.parametrize(
+    ("cells", "printed"),
+    [
+        (["get_ipython().system('echo 1')\nget_ipython().run_line_magic('matplotlib', 'inline')"], "1"),
+        (["n = 2\nif 'colab' not in str(get_ipython()):\n    get_ipython().system(f'echo {n}')"], "2"),
+        (["mkdir inner", "cd inner", "cd ../inner\nhere = %pwd\nprint(here[-5:])"], "inner"),
+        (["cd, n = 6, 2", "cd /n", "print(cd)"], "6"),
+        (["    n = 3\n    if n:\n        !echo $n"], "3"),
+        (["a, b = !echo 4; echo 5\nprint(b, a)"], "5 4"),
+        (["%%timeit -n 1 -r 1 n = 6\nprint(n)"], "6"),
+        (["d = {'k': 'seven'}\n!echo {d['k']} {d['k'][:2]} {len(d)}%"], "seven se 1%"),
+        (["!echo 8 9 | awk '{print $2}'"], "9"),
+        (["#@title Set up\n%%bash\necho 10"], "10"),
+        ([">>> n = 11\n>>> print(n)"], "11"),
+    ],
+)
+def test_what_ipython_takes_is_read(load, tmp_path, cells, printed):
+    command = [sys.executable, "-c", load(*cells).source]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.stdout.strip(), done.stderr) == (printed, "")
 
 
 @pytest.mark.parametrize(
