@@ -107,7 +107,11 @@ class _Project:
         if not for_tests and not any(listed in self._packaging for listed in deciding):
             self._check_packaging(deciding)
         if not deciding:
-            (self._for_tests() if for_tests else self._for_running()).add(exclusion)
+            own = self._for_tests() if for_tests else None
+            listed = own or self._for_running()
+            listed.add(exclusion)
+            if for_tests and not own:
+                self.notes.append(f"Only the tests need {exclusion}, but they have no list of their own.")
 
     def outdated_locks(self) -> Iterator[str]:
         changed = self.documents.changed()
@@ -180,8 +184,8 @@ class _Project:
             return listed
         raise InputError("The project has no list of requirements that can be edited.", ADVICE)
 
-    def _for_tests(self) -> RequirementList:
-        """Prefer the list that has pytest."""
+    def _for_tests(self) -> RequirementList | None:
+        """Return the list for what only the tests need, preferably the one that has pytest."""
         lists = self._with_purpose(Purpose.TESTS)
         for listed in [*lists, *self._with_purpose(Purpose.OPTIONAL), *self._with_purpose(Purpose.RUN)]:
             if any(entry.name.startswith("pytest") for entry in listed.entries()):
@@ -198,7 +202,7 @@ class _Project:
         for listed in self._with_purpose(Purpose.RUN):
             if isinstance(listed, RequirementsFile) and listed not in self._packaging:
                 return listed
-        raise InputError("The project has no list of what its tests require.", ADVICE)
+        return None
 
     def _with_purpose(self, purpose: Purpose) -> list[RequirementList]:
         return [listed for listed in self._lists if listed.purpose == purpose]

@@ -13,6 +13,7 @@ from firstbad.project.editing.lists import Entry, Exclusion, Purpose, Requiremen
 from firstbad.project.editing.plain import RequirementsFiles
 
 Literal = ast.List | ast.Tuple
+_CUTS_VERSIONS = re.compile(r"""(split|partition|sub|match|search|compile)\('[^']*[<>=]""")
 
 
 class SetupPy:
@@ -74,7 +75,7 @@ class SetupPy:
         return True
 
     def files_read(self, value: ast.expr) -> list[str]:
-        """Return the paths that a computed list may come from; none if it meddles with versions."""
+        """Return the paths that a computed list may come from; none if it cuts their versions off."""
         seen: set[ast.AST] = set()
         waiting: list[ast.AST] = [value]
         while waiting:
@@ -83,7 +84,7 @@ class SetupPy:
                 waiting += self._sources(node) if isinstance(node, ast.Name) else []
         constants = sorted((node for node in seen if isinstance(node, ast.Constant)), key=self.start)
         words = [node.value for node in constants if isinstance(node.value, str)]
-        if any(re.fullmatch(r"[^\w]*[<>=][^\w]*", word) for word in words):
+        if any(isinstance(node, ast.Call) and _CUTS_VERSIONS.search(ast.unparse(node)) for node in seen):
             return []
         names = [word for word in words if re.fullmatch(r"[\w./-]+\.(txt|in|pip)", word)]
         folders = [word for word in words if re.fullmatch(r"[\w/-]+", word)]
