@@ -30,6 +30,12 @@ def test_the_first_difference_is_the_error():
     assert noted(result, "vary between runs")
 
 
+@pytest.mark.parametrize("noise", [1e-9, 1e-4])
+def test_a_noisy_number_is_compared_within_its_spread(noise):
+    result = compared([1.0, 1.0, 1.005, 1.005], f"import acme\nprint(acme.LOSS + chance.random() * {noise})")
+    assert (result.status, releases(result)) == ("found", [("acme", "broke", "1.1", "1.2")])
+
+
 def test_each_release_that_changes_the_output_is_listed():
     result = compared([1, 1, 2, 2, 2, 3, 3, 4])
     assert (result.status, [change.release.after for change in result.changes]) == (

@@ -3,6 +3,7 @@
 import io
 import json
 
+import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import given
@@ -16,7 +17,7 @@ from scenes import publish
 
 def difference(good, bad, source="", **tolerance):
     *runs, run = (Run(printed=each) if isinstance(each, str) else Run(kept=each) for each in (*good, bad))
-    return learn(runs, Tolerance(**tolerance), source, ["1.0", "2.4.1"]).difference(run)
+    return learn(runs, Tolerance(**tolerance), source, {"acme": "1.0", "torch": "2.4.1"}).difference(run)
 
 
 def npy(values, **options):
@@ -24,14 +25,18 @@ def npy(values, **options):
     return {"a.npy": file.getvalue()}
 
 
-def bfloat16(**tensors):
+def safetensors(kind, dtype, **tensors):
     header, data = {"__metadata__": {"format": "pt"}}, b""
     for key, values in tensors.items():
-        raw = (np.array(values, np.float32).view(np.uint32) >> 16).astype("<u2").tobytes()
-        header[key] = {"dtype": "BF16", "shape": [len(values)], "data_offsets": [len(data), len(data + raw)]}
+        raw = np.array(values, dtype).tobytes()
+        header[key] = {"dtype": kind, "shape": np.shape(values), "data_offsets": [len(data), len(data + raw)]}
         data += raw
     text = json.dumps(header).encode()
     return {"m.safetensors": len(text).to_bytes(8, "little") + text + data}
+
+
+def bfloat16(**tensors):
+    return safetensors("BF16", ml_dtypes.bfloat16, **tensors)
 
 
 def saved(value):
@@ -94,6 +99,100 @@ def test_tolerances_can_be_widened():
 def test_a_printed_version_is_no_difference():
     assert difference(["1.0 2.4.1+cpu"], "1.1.0rc1 2.5.0", "print(acme.__version__)") == ""
     assert difference(["1.0"], "1.1", "print(acme.loss())")
+
+
+@pytest.mark.parametrize(
+    ("source", "good", "new_version", "new_loss"),
+    [
+        ("print('conversion', loss())  # version", "conversion 1.0", None, "conversion 1.1"),
+        ("if acme.__version__ > '1': pass\nprint(loss())", "1.0", None, "1.1"),
+        ("print(acme.__version__)\nprint('loss', x)", "1.0\nloss 1.0", "1.1\nloss 1.0", "1.0\nloss 1.1"),
+        ("print(acme.__version__)\nprint(loss())", "1.0\n1.0", "1.1\n1.0", "1.0\n1.1"),
+        ("v = version('acme')\nprint(loss(), v)", "1.0 1.0", "1.0 1.1", "1.1 1.0"),
+        ("print(f'on {get_version()}: x={x}')", "on 1.0: x=1.0", "on 2.0.1: x=1.0", "on 1.0: x=1.1"),
+        ("log('using %s' % acme.VERSION)", "using 1.0\nx 1.0", "using 1.1\nx 1.0", "using 1.0\nx 2.0"),
+        ("", "Acme 1.0, x 1.0", "Acme 1.1, x 1.0", "Acme 1.0, x 1.1"),
+        ("", "2.4.1 at 10.0.0.1", "2.5.0 at 10.0.0.1", "2.4.1 at 10.0.0.2"),
+        ("", saved({"conversion": 1.0}), None, saved({"conversion": 1.1})),
+        (
+            "save({'lib': acme.__version__, 'x': x})",
+            saved({"lib": "1.0", "x": 1.0}),
+            saved({"lib": "1.1", "x": 1.0}),
+            saved({"lib": "1.0", "x": 1.1}),
+        ),
+    ],
+)
+def test_a_number_that_equals_a_version_is_still_compared(source, good, new_version, new_loss):
+    assert difference([good], new_version or good, source) == ""
+    assert difference([good], new_loss, source)
+
+
+FORMS = {
+    "line": lambda values: f"loss {values[0]}",
+    "json": lambda values: saved({"loss": list(values[:20])}),
+    "array": npy,
+    "float32": lambda values: npy(values, dtype="f4"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+@pytest.mark.parametrize(("noise", "runs"), [(1e-9, 3), (1e-7, 3), (2e-5, 8)])
+@pytest.mark.parametrize("centre", [1.0, 0.0])
+def test_noise_is_no_difference_and_hides_none(form, noise, runs, centre):
+    draw = np.random.default_rng(0)
+    noise = noise if centre else min(noise, 1e-7)
+    for _ in range(10):
+        *good, again, bad = draw.normal(centre, noise, (runs + 2, 2000))
+        bad[0] += 0.005
+        assert difference(list(map(form, good)), form(again)) == ""
+        assert difference(list(map(form, good)), form(bad))
+
+
+@pytest.mark.parametrize(
+    ("source", "good", "bad"),
+    [
+        ("", ["took 0.1001", "took 0.1002"], "took 9.5"),
+        ("print(time.time() - start)", ["0.1001", "0.1002"], "9.5"),
+        ("", [f"at {5000 + run / 10}" for run in range(8)], "at 9000.5"),
+        ("", ["x 0.3", "x 0.9"], "x 5000.5"),
+        ("", ["x nan", "x 0.9"], "x 5.5"),
+        ("", [npy([1.0, 0.3]), npy([1.0, 0.9])], npy([1.0, 5000.5])),
+    ],
+)
+def test_timings_and_arbitrary_numbers_are_ignored(source, good, bad):
+    assert difference(good, bad, source) == ""
+
+
+SMALL_FLOATS = {"BF16": "bfloat16", "F8_E4M3": "float8_e4m3fn", "F8_E5M2": "float8_e5m2"}
+SMALL_FLOATS |= {"F8_E4M3FNUZ": "float8_e4m3fnuz", "F16": "float16"}
+
+
+@pytest.mark.parametrize(("kind", "name"), SMALL_FLOATS.items())
+@pytest.mark.parametrize("as_npy", [False, True])
+def test_small_floats_are_compared_by_value_shape_and_type(kind, name, as_npy):
+    def file(values, kind=kind, name=name):
+        return npy(values, dtype=name) if as_npy else safetensors(kind, name, w=values)
+
+    def from_good(bad, **tolerance):
+        return difference([file([0.0, 224.0])], bad, f"x.astype({name})", **tolerance)
+
+    assert from_good(file([-0.0, 224.0])) == from_good(file([0.0, 192.0]), rtol=0.2) == ""
+    assert "has 192.0 at [1], not 224.0" in from_good(file([0.0, 192.0]), rtol=0.1)
+    assert "has nan at [1], not 224.0 (1 of 2 differ)" in from_good(file([0.0, np.nan]), rtol=0.5)
+    assert "has shape (1, 2), not (2,)" in from_good(file([[0.0, 224.0]]))
+    assert f"has type float32, not {name}" in from_good(file([0.0, 224.0], "F32", "float32"))
+
+
+def test_packed_and_unknown_types():
+    def packed(byte):
+        header = json.dumps({"w": {"dtype": "F4", "shape": [2], "data_offsets": [0, 1]}}).encode()
+        return {"m.safetensors": len(header).to_bytes(8, "little") + header + bytes([byte])}
+
+    assert difference([packed(0x20)], packed(0x28)) == ""
+    assert "has 6.0 at [1], not 1.0" in difference([packed(0x20)], packed(0x70))
+    unknown = [safetensors("Q3", "u1", w=[1])]
+    assert difference(unknown, safetensors("Q3", "u1", w=[2]), rtol=1)
+    assert "has type uint8" in difference(unknown, safetensors("U8", "u1", w=[1]))
 
 
 def test_nothing_is_unpickled(tmp_path):

@@ -3,7 +3,7 @@
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 from typing import TYPE_CHECKING, Self
@@ -136,11 +136,11 @@ class Difference(Criterion):
     reference: "Reference | None" = None
     shown: str = ""  # the first difference at the bad end
 
-    def like(self, runs: Sequence[Run], versions: Collection[str]) -> Self:
+    def like(self, runs: Sequence[Run], installed: Mapping[str, str]) -> Self:
         """The criterion for which these runs, of one environment, are right."""
         from firstbad.probe.reference import Tolerance, learn  # numpy is slow to import
 
-        reference = learn(runs, Tolerance(self.rtol, self.atol), self.source, list(versions))
+        reference = learn(runs, Tolerance(self.rtol, self.atol), self.source, installed)
         return replace(self, reference=reference, shown="")
 
     def judge(self, runs: Sequence[Run]) -> Judgement:

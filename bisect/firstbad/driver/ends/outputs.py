@@ -37,14 +37,21 @@ def comparing_with(session: Session, good: Candidate | None) -> Session:
 
 
 def taking_as_right(session: Session, seen: Observation) -> Difference:
-    """Run it again, to learn which parts of its output vary by themselves."""
+    """Run it again, to learn which parts of its output vary by themselves, and how far."""
     prober, criterion = session.prober, session.prober.criterion
     assert isinstance(criterion, Difference)
+    from firstbad.probe.noise import ENOUGH_RUNS  # numpy is slow to import
+
     runs = [] if Shortcut.FORKED in seen.shortcuts else [seen.run]
-    with session.journal.busy(seen.candidate.label):
-        while len(runs) < _RUNS:
-            # Numbered apart from the confirmations, which must be runs that the reference has not seen.
-            runs.append(prober.run(seen.recipe, REAL, prober.program.timeout, -10 - len(runs))[1])
-            if not runs[-1].passed:
-                raise Undecided(f"{seen.candidate.label} passes only in some runs, so its output is unknown.")
-    return criterion.like(runs, seen.recipe.versions.values())
+    for count in (_RUNS, ENOUGH_RUNS):
+        with session.journal.busy(seen.candidate.label):
+            while len(runs) < count:
+                # Numbered apart from the confirmations, which must be runs that the reference has not seen.
+                runs.append(prober.run(seen.recipe, REAL, prober.program.timeout, -10 - len(runs))[1])
+                if not runs[-1].passed:
+                    label = seen.candidate.label
+                    raise Undecided(f"{label} passes only in some runs, so its output is unknown.")
+        criterion = criterion.like(runs, seen.recipe.versions)
+        if not (criterion.reference and criterion.reference.is_blurred()):
+            break
+    return criterion
