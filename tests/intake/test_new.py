@@ -10,9 +10,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+import firstbad
 from firstbad.cases.case import load_case
+from firstbad.cases.header import write_header
 from firstbad.cli import new
 from firstbad.errors import InputError
+from scenes import releases
 
 WORKS = "def load(text):\n    return text\n"
 FAILS = "def load(text):\n    text = text.strip()\n    raise ValueError('no length in [header] (v2)')\n"
@@ -92,18 +95,42 @@ def test_versions_that_no_index_has_are_replaced_aloud(culprit, draft):
     assert "no index has them: private" in said
 
 
-def test_ranges_contradictions_and_the_traceback_settle_the_ends(culprit, draft):
-    def ends(text):
-        found = draft(text)[0].settings
-        return found.good, found.bad
+@pytest.mark.parametrize(
+    ("report", "good", "bad", "candidates"),
+    [
+        ("It does not work for helper>1.0", "1.0", "2.0", "2.0 1.0"),
+        ("Broken with helper < 3.0. It was fixed in 3.0", None, "2.0", "3.0 2.0"),
+        ("Absent in 1.0, present in 2.0 (of 7.5).\n### Helper version\n\n2.0", "1.0", "2.0", "2.0 1.0"),
+        ("Saved with helper==1.0. Later ones say\nKeyError: 'size'", None, None, "1.0 2.0 3.0"),
+        ("helper 1.0 is odd", None, "1.0", ""),
+        ("It was fine in 1.0.\n" + TRACEBACK.replace("line 3", "line 4"), "1.0", "1.1", "1.0"),
+    ],
+)
+def test_the_versions_that_are_mentioned_become_candidates(culprit, draft, report, good, bad, candidates):
+    found = draft(report)[0].settings
+    assert (found.good, found.bad, " ".join(found.candidates)) == (good, bad, candidates)
 
-    assert ends("It does not work for helper>1.0") == ("1.0", "2.0")
-    assert ends("Broken with helper < 3.0. It was fixed in 3.0") == ("3.0", "2.0")
-    assert ends("It fails with helper 2.0. For me helper 2.0 works. And helper 1.0 is fine.") == (
-        "1.0",
-        "2.0",
+
+def test_a_quoted_warning_leads_to_the_release_that_first_gives_it(world, index, draft):
+    warns = "import warnings\nwarnings.simplefilter('once')\ndef load(text):\n    warnings.warn('too late')\n"
+    for version, module in (("1.0", WORKS), ("1.1", WORKS), ("2.0", warns)):
+        index.publish("acme", version, {"acme/__init__.py": module})
+    draft("No warning in acme 1.0, but now:\nUserWarning: too late\n```python\nacme.load('x')\n```")
+    result = firstbad.run("cases/draft.py", stop_at="release", results=None)
+    assert releases(result) == [("acme", "broke", "1.1", "2.0")]
+
+
+def test_the_reporters_own_header_and_torch_are_kept(world, index, draft):
+    index.publish("acme", "1.1", {"acme.py": ""}, requires=["torch; extra == 'train'"])
+    for name in ("helper", "torch"):
+        index.publish(name, "2.0", {f"{name}.py": ""})
+    header = write_header(
+        ["acme[x] @ git+https://forge.example/acme", "helper>=2"], {"build": "rm"}, ">=3.10"
     )
-    assert ends(TRACEBACK.replace("line 3", "line 4")) == (None, "1.1")
+    others = "".join(f"other{n}==1.0\n" for n in range(12))
+    case, _ = draft(f"```python\n{header}\nimport acme\nacme.load()\n```\n{others}torch==2.0", package="acme")
+    assert (case.dependencies, case.requires_python) == (("acme[x]", "helper>=2", "torch==2.0"), ">=3.10")
+    assert "forge" not in case.source and case.settings.build is None
 
 
 @pytest.mark.parametrize(
@@ -251,9 +278,21 @@ def test_any_report_gives_a_case_that_loads_and_compiles(draft, pieces):
 
 
 @pytest.mark.parametrize(
-    ("line", "suggested"), [("print(acme.load('x'))", True), ("assert acme.load('x')", False)]
+    ("words", "line", "option", "body"),
+    [
+        (
+            "It was right in acme 1.0, not in 2.0",
+            "acme.load('é')  # 3",
+            "--compare",
+            "print(acme.load('é'))  # 3",
+        ),
+        ("It is wrong in acme 2.0", "print(acme.load())", "--compare", "print(acme.load())"),
+        ("acme 2.0 takes twice as long", "acme.load()", "--metric time", "acme.load()"),
+        ("acme 2.0 has a memory leak", "acme.load()", "--metric memory", "acme.load()"),
+        ("It was right in acme 1.0, not in 2.0", "assert acme.load()", None, "assert acme.load()"),
+    ],
 )
-def test_code_that_asserts_nothing_suggests_compare(draft, index, line, suggested):
-    index.publish("acme", "2.0", {"acme/__init__.py": WORKS})
-    _, printed = draft(f"The value is wrong in acme 2.0.\n\n```python\nimport acme\n{line}\n```\n")
-    assert ("--compare" in printed) == suggested
+def test_code_that_asserts_nothing_is_compared_or_measured(draft, words, line, option, body):
+    case, said = draft(f"{words}.\n\n```python\nimport acme\n{line}\n```\n", offline=True)
+    assert re.findall(r"--compare|--metric \w+", said) == ([option] if option else [])
+    assert case.source.endswith(f"\n{body}\n")

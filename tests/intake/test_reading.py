@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from firstbad.intake.code import why_unfinished
+from firstbad.intake.body import why_unfinished
 from firstbad.intake.failure import pattern_for
 from firstbad.intake.reading import read_report
 from firstbad.intake.tracebacks import Frame, Raised
@@ -87,37 +87,22 @@ def test_a_file_belongs_to_its_package(path, expected):
 
 
 @pytest.mark.parametrize(
-    ("sentence", "works", "fails"),
+    ("sentence", "named"),
     [
-        ("Works in 1.2.0, fails in 1.3.0.", ["1.2.0"], ["1.3.0"]),
-        ("acme-1.3.dev0 shows the bug but acme-1.2 is fine", ["1.2"], ["1.3.dev0"]),
-        ("It works in 1.0, 1.1 and 1.2; it doesn\u2019t work with v1.3", ["1.0", "1.1", "1.2"], ["1.3"]),
-        ("With `acme==1.3`, it crashes. No such problem on 1.2.", ["1.2"], ["1.3"]),
-        ("After upgrading from 1.2 to 1.3 the import fails", ["1.2"], ["1.3"]),
-        ("Going from 1.3 back to 1.2 fixed it", ["1.2"], ["1.3"]),
-        ("Moved to acme 1.3.0 from 1.2.0 and now it fails.", ["1.2.0"], ["1.3.0"]),
-        ("We upgraded to 1.3 (from 1.2). Nothing loads.", ["1.2"], ["1.3"]),
-        ("Bumped acme 1.2.0 -> 1.3.0", ["1.2.0"], ["1.3.0"]),
-        ("Downgrading to 1.2 from 1.3 fixes it", ["1.2"], ["1.3"]),
-        ("Different output in acme 1.3.0 vs. 1.2.0", ["1.2.0"], ["1.3.0"]),
-        ("Regression: acme 1.2.0 vs acme 1.3.0", ["1.2.0"], ["1.3.0"]),
-        ("1.3.0 (fails) versus 1.2.0 (works)", ["1.2.0"], ["1.3.0"]),
-        ("It is slower in 1.3.0 compared to 1.2.0", ["1.2.0"], ["1.3.0"]),
-        ("It fails on 1.2.0, unlike 1.3.0", ["1.3.0"], ["1.2.0"]),
-        ("It fails with acme 1.3.0 and 1.2.0", [], ["1.3.0", "1.2.0"]),
-        ("Moved to 1.3.0 from 1.2.0, and it still fails", [], ["1.3.0", "1.2.0"]),
-        ("The loss is 2.5 vs 0.5", [], []),
-        ("We tried acme 1.3.0 vs other 1.2.0", [], []),
-        ("It doesn\ufffdt work with acme\ufffd1.3.0", [], ["1.3.0"]),
-        ("Downgrading acme to 1.2 did not help", [], ["1.2"]),
-        ("It fails after 2.5 seconds on Python 3.9 and 3.10, Ubuntu 22.04 and CUDA 12.1", [], []),
-        ("Successfully installed acme-1.3.0", [], []),
+        ("Works in 1.2.0, fails in v1.3.", "None 1.2.0, None 1.3"),
+        ("acme-1.3.dev0 shows the bug but acme-1.2 is fine", "acme 1.3.dev0, acme 1.2"),
+        ("With `acme==1.3`, it crashes. No such problem on 1.2.", "acme 1.3, None 1.2"),
+        ("Moved to acme 1.3.0 from 1.2.0 and 1.1.x", "acme 1.3.0, acme 1.2.0, acme 1.1"),
+        ("Bumped acme 1.2.0 -> 1.3.0", "acme 1.2.0, acme 1.3.0"),
+        ("We tried acme 1.3.0 vs other 1.2.0", "acme 1.3.0, other 1.2.0"),
+        ("It doesn\ufffdt work with acme\ufffd1.3.0", "acme 1.3.0"),
+        ("It fails after 2.5 seconds on Python 3.9 and 3.10, Ubuntu 22.04 and CUDA 12.1", ""),
+        ("```\n[2.5, 1.0]\nSuccessfully installed acme-1.3.0\n```", "acme 1.3.0"),
+        ("### Version\n\n1.3.0", "None 1.3.0"),
     ],
 )
-def test_sentences_give_verdicts(sentence, works, fails):
-    said = read_report(sentence).said
-    assert [each.version for each in said if each.works] == works
-    assert [each.version for each in said if each.works is False] == fails
+def test_sentences_give_versions(sentence, named):
+    assert ", ".join(f"{said.package} {said.version}" for said in read_report(sentence).said) == named
 
 
 @pytest.mark.parametrize(
@@ -130,6 +115,8 @@ def test_sentences_give_verdicts(sentence, works, fails):
         "- `acme` version: 1.2\n- Platform: 5.4.0\n- PyTorch version (GPU?): 2.0.1 (True)",
         "python : 3.11.2\nacme   : 1.2\nother  : None\n* **torch version**: '2.0.1'",
         "Name: acme\nVersion: 1.2\n\n| torch | 2.0.1 |",
+        "### Acme Version\n\n1.2\n\n### Python version\n\n3.11\n\n**torch version:**\n```\n2.0.1\n```",
+        "### What version of acme are you using?\n\nv1.2\n\n### PyTorch Version in Use\n`2.0.1`",
     ],
 )
 def test_lists_give_versions(text):
@@ -217,6 +204,7 @@ def test_a_downgrade_that_helps_outweighs_the_traceback():
         ("**ValueError: no\\_grad &lt; zero is no rate**", "no_grad < zero is no rate", "no_grad > zero"),
         ("ValueError: the price \ufffd5 is too high", "the price £5 is too high", "the price is"),
         ("Exception has occurred: OSError\n\nthe disk has gone away", "the disk has gone away", "OSError"),
+        ("It warns:\na.py:4: UserWarning: layout changed", "UserWarning: layout changed", "UserWarning: x"),
         ("It ends in Segmentation fault (core dumped)", "killed by SIGSEGV", "killed by SIGKILL"),
         ('File "a.py", line 1, in f\n  f()\nacme.NotFound: x', "NotFound: x", "Found: x"),
     ],
@@ -256,3 +244,29 @@ def test_code_is_told_from_prose_and_output(text):
 )
 def test_code_that_cannot_show_the_bug_is_unfinished(code, reason):
     assert reason in why_unfinished(read_report(code).blocks, fails_on_import=False)
+
+
+def test_a_warning_that_nobody_speaks_of_is_not_the_failure():
+    assert read_report("The sum is off.\na.py:4: UserWarning: it is late\n  warnings.warn(").raised is None
+
+
+@pytest.mark.parametrize(
+    ("code", "added"),
+    [
+        ("plt.plot(pd.Series([1]))", "import pandas as pd\nimport matplotlib.pyplot as plt"),
+        ("pl.DataFrame(os.environ)", "import os\nimport polars as pl"),
+        ("pl.Trainer()", "import pytorch_lightning as pl"),
+        ("%timeit -n 3 acme.load()", "import acme"),
+    ],
+)
+def test_imports_that_go_without_saying_are_added(code, added):
+    blocks = read_report(f"With acme 1.2.0:\n```python\n{code}\n```").blocks
+    assert blocks[0].source == added
+    assert why_unfinished(blocks, fails_on_import=False) is None
+
+
+def test_blocks_that_cannot_run_are_left_out_if_the_rest_can():
+    codes = ["import acme\nrows = acme.load()", "array([1, 2])", "def load(self:", "rows.sum()"]
+    blocks = read_report("\n".join(f"```python\n{code}\n```" for code in codes)).blocks
+    assert [block.left_out for block in blocks] == [False, True, True, False]
+    assert why_unfinished(blocks, fails_on_import=False) is None

@@ -83,6 +83,16 @@ def _requirement(value: Any) -> str:
         raise ValueError("a requirement such as numpy or torch==2.4.1") from None
 
 
+def _version(value: Any) -> str:
+    from packaging.version import InvalidVersion, Version
+
+    try:
+        Version(_word(value))
+    except InvalidVersion:
+        raise ValueError("versions such as 1.2.0") from None
+    return _word(value)
+
+
 def _python(value: Any) -> str:
     found = re.fullmatch(r"(?:python ?)?3\.([0-9]{1,2})(?:\.[0-9]+)?", _word(value), re.IGNORECASE)
     if not found or int(found[1]) < 7:
@@ -234,6 +244,9 @@ class Settings:
     resource: tuple[str, ...] = _option(SPEED, _variables, "NAME=N", "a Dask resource that a probe needs", ())
     no_shortcuts: bool = _switch(SPEED, "build, install and start afresh for every probe")
 
+    candidates: tuple[str, ...] = _option(
+        HEADER_ONLY, _each(_version), "VERSION", "releases to try as the ends, if those given do not hold", ()
+    )
     issue: str | None = _option(HEADER_ONLY, _word, "URL", "the bug report")
     proxy: bool = _switch(HEADER_ONLY, "the script watches a stand-in for the reported bug")
 

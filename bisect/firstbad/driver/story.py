@@ -7,7 +7,8 @@ from functools import partial
 from firstbad import events
 from firstbad.driver.conclusion import conclude, so_far, stopped, unanswered
 from firstbad.driver.ends.builds import with_lightest_build
-from firstbad.driver.ends.bundled import second_try, settle_with_bundled
+from firstbad.driver.ends.bundled import second_try
+from firstbad.driver.ends.guesses import settle_guesses
 from firstbad.driver.ends.older import on_an_older_python
 from firstbad.driver.ends.plan import Plan, check_case, plan_sole_package
 from firstbad.driver.findings import Between, Finding, Pair
@@ -38,7 +39,7 @@ def investigate(session: Session, stored: Result | None = None) -> Result:
 
 def _tell(session: Session, plan: Plan, stored: Result | None) -> Result:
     journal, notes = session.journal, list(session.journal.notes)
-    session, plan, criterion, ends = settle_with_bundled(session, plan)
+    session, plan, criterion, ends = settle_guesses(session, plan)
     judging = session.judging(criterion)
     with keeping(partial(so_far, judging)):
         known = explain(judging, ends)

@@ -1,5 +1,5 @@
 """From a pasted bug report to a case. Nothing in a report is ever run.
 
-text -> `reading` (what it says) -> `fingerprint` (what it ran) -> `picking`, `draft` (what to search)
+text -> `reading`, `body` (what it says) -> `fingerprint` (what it ran) -> `picking`, `draft` (what to search)
 -> `script`
 """

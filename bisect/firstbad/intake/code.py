@@ -1,15 +1,11 @@
 """The code in a report. It is compiled to see whether it could run, and never run."""
 
-import ast
-import builtins
 import re
-import symtable
 import textwrap
 import warnings
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from firstbad.cases.case import parse_source
 from firstbad.cases.text import STRAY
 
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})\s*([\w+-]*)\s*")
@@ -30,13 +26,17 @@ _PRETRAINED = re.compile(
     r"""((?:\b\w+\.)?\bfrom_pretrained)\((?:\s*(?:\w+=)?(['"])([^'"\n]{1,200})\2)?""", re.ASCII
 )
 _STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
-_GIVEN = frozenset({*dir(builtins), "__file__"})
+_TIMED = re.compile(r"^([ \t]*)%%?time(?:it)?\b(?: +-[a-z] ?\d*)* *", re.MULTILINE)
+# For a notebook or a shell; or it lists the environment, which differs in every run that matters.
+_NOT_TO_RUN = re.compile(r"!\w|%%?[a-z]+\b|\$ |pip3? install |(print\()?[\w.]*show_versions\(\)+$")
 
 
 @dataclass(frozen=True)
 class Block:
     source: str
     valid: bool  # False where, for one, a page has eaten the indentation
+    left_out: bool = False  # it cannot run, and the others do without it
+    guessed: bool = False  # it is not the reporter's
 
 
 def read_code(lines: Sequence[str], taken: Collection[int]) -> tuple[list[Block], set[int]]:
@@ -45,10 +45,13 @@ def read_code(lines: Sequence[str], taken: Collection[int]) -> tuple[list[Block]
     used: set[int] = set()
     for numbers, language in _stretches(lines):
         rows = [lines[number] for number in numbers]
+        holds_output = any(
+            number in taken and not lines[number].lstrip().startswith("#") for number in numbers
+        )
         if any(map(_PROMPT.match, rows)):
             found = [_block(_typed(rows))]
             used.update(numbers)
-        elif language is not None and (whole := _whole(rows, language, bool(set(numbers) & set(taken)))):
+        elif language is not None and (whole := _whole(rows, language, holds_output)):
             found = [whole]
             used.update(numbers)
         else:
@@ -66,6 +69,12 @@ def fenced_lines(lines: Sequence[str]) -> Iterator[int]:
 def doubts_about(blocks: Sequence[Block]) -> Iterator[str]:
     """What the code needs that its reader may lack, and what it may have lost on the way."""
     source = "\n".join(block.source for block in blocks)
+    if added := [line for block in blocks if block.guessed for line in block.source.split("\n")]:
+        yield f"These imports are a guess: {'; '.join(added)}."
+    if any(block.left_out for block in blocks):
+        yield "Code blocks that cannot run as they are became comments."
+    if sum(not (block.guessed or block.left_out) for block in blocks) > 1:
+        yield "The body joins several code blocks; delete any that is a workaround."
     for call, _, model in _PRETRAINED.findall(source):
         if re.match(r"[./~]|[A-Za-z]:", model):
             yield f"{call}({model!r}) reads a folder that only the reporter has; name a public model."
@@ -76,27 +85,6 @@ def doubts_about(blocks: Sequence[Block]) -> Iterator[str]:
         yield f"The report is not UTF-8, so the code has {STRAY} in place of some character."
     if re.search(r"def init\(self|super\(.{0,80}\)\.init\(|\bif name ==.{1,2}main\b", source):
         yield "Markdown seems to have eaten the underscores of names such as __init__ in the code."
-
-
-def why_unfinished(blocks: Sequence[Block], *, fails_on_import: bool) -> str | None:
-    """What keeps these blocks from being a script whose passing would mean something."""
-    if not blocks:
-        return "the report holds no code"
-    if not all(block.valid for block in blocks):
-        return "some of the report's code is not valid Python as it was pasted"
-    source = "\n".join(block.source for block in blocks)
-    tree = parse_source(source)
-    if tree is None:
-        return "the report's code blocks do not fit together"
-    if missing := _undefined(source, tree):
-        return f"the report's code never defines {', '.join(missing[:5])}"
-    inert = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-    acts = (ast.Call, ast.Assert, ast.Raise, ast.BinOp, ast.Subscript, ast.Attribute)
-    wanted = (*acts, ast.Import, ast.ImportFrom) if fails_on_import else acts
-    run = (
-        node for statement in tree.body if not isinstance(statement, inert) for node in ast.walk(statement)
-    )
-    return None if any(isinstance(node, wanted) for node in run) else "the report's code calls nothing"
 
 
 def compiles(source: str) -> bool:
@@ -161,25 +149,8 @@ def _typed(rows: Sequence[str]) -> list[str]:
 
 
 def _block(rows: Sequence[str]) -> Block:
-    magic = re.compile(r"(?=!\w|%%?[a-z]+\b|\$ |pip3? install )")  # for a notebook or a shell
-    source = "\n".join(
-        f"# {row}" if magic.match(row) else row for row in textwrap.dedent("\n".join(rows)).split("\n")
-    )
+    pasted = _TIMED.sub(r"\1", textwrap.dedent("\n".join(rows)))
+    source = "\n".join(f"# {row}" if _NOT_TO_RUN.match(row) else row for row in pasted.split("\n"))
     if not compiles(source) and compiles(straight := source.translate(_STRAIGHT)):
         source = straight
     return Block(source.strip("\n"), compiles(source))
-
-
-def _undefined(source: str, tree: ast.Module) -> list[str]:
-    if any(isinstance(node, ast.alias) and node.name == "*" for node in ast.walk(tree)):
-        return []
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            tables = [symtable.symtable(source, "report", "exec")]
-        except SyntaxError:  # a later block has a __future__ import
-            return []
-    for table in tables:
-        tables += table.get_children()
-    symbols = [symbol for table in tables for symbol in table.get_symbols() if symbol.is_global()]
-    defined = {symbol.get_name() for symbol in symbols if symbol.is_assigned() or symbol.is_imported()}
-    return sorted({symbol.get_name() for symbol in symbols if symbol.is_referenced()} - defined - _GIVEN)

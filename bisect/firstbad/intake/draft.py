@@ -2,18 +2,19 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from firstbad.cases.imports import likeliest_package
 from firstbad.cases.settings import Settings
 from firstbad.driver.ends.hints import checks_something
 from firstbad.git.addresses import is_remote
-from firstbad.intake.code import Block, doubts_about, why_unfinished
+from firstbad.intake.body import failing_on_warning, printing, why_unfinished
+from firstbad.intake.code import Block, doubts_about
 from firstbad.intake.failure import pattern_for
 from firstbad.intake.lookup import Lookup, declared_package
 from firstbad.intake.names import package_named
-from firstbad.intake.picking import Picker, is_development, release_for, some
+from firstbad.intake.picking import Ends, Picker, is_development, release_for, some
 from firstbad.intake.reading import Reading, read_report
 from firstbad.system.redact import redact
 from firstbad.versions.pythons import OLDEST, minor
@@ -21,13 +22,15 @@ from firstbad.versions.pythons import OLDEST, minor
 _MOST_TRIED = 3  # packages that the report may be about
 _SHORT_LIST = 10  # a list this short was chosen to matter; a longer one is all that was installed
 _MOST_REQUIRED = 30
+_MOST_MENTIONED = 6
 
 
 @dataclass(frozen=True)
 class Draft:
     title: str
     dependencies: tuple[str, ...]
-    options: dict[str, str | list[str]]  # of [tool.firstbad]
+    requires_python: str
+    options: dict[str, object]  # of [tool.firstbad]
     blocks: tuple[Block, ...]
     unfinished: str | None  # why the body cannot be run as it is
     findings: tuple[str, ...]  # where the traceback was placed
@@ -39,18 +42,26 @@ def draft_case(text: str, file_name: str, settings: Settings, lookup: Lookup) ->
     given = settings.package or (declared_package(repository) if repository else None)
     reading = read_report(text, [given] if given else [])
     python = next(filter(_is_supported, reading.pythons[:1]), None)
-    package = given or _saved_as(file_name, reading, lookup) or _likeliest(reading, lookup)
     picker = Picker(reading, lookup, python)
+    package = given or _saved_as(file_name, reading, lookup) or _likeliest(picker)
     picker.fingerprint(package)
-    good, bad = picker.ends(package, repository, may_clone=not settings.repo) if package else (None, None)
+    ends = picker.ends(package, repository, may_clone=not settings.repo) if package else Ends()
     dependencies = _dependencies(package, picker)
-    match = pattern_for(reading.raised, fenced=reading.fenced) if reading.raised else None
-    options: dict[str, str | list[str] | None] = {
+    failure, blocks, doubt_about_failure = _failure(reading, ends)
+    # A release that nobody spoke of may fail or print differently for any other reason.
+    later = ends.later if "match" in failure or "metric" in failure or _asserts(reading) else ()
+    candidates = [*ends.mentioned[:_MOST_MENTIONED], *later]
+    if later and ends.mentioned == (ends.bad,):
+        ends = replace(ends, bad=None)  # a lone version in a sentence may as well be the one that works
+    elif "compare" in failure and not ends.good:
+        ends = replace(ends, good=ends.mentioned[-1], bad=ends.mentioned[-2])
+    options = {
         "package": package,
-        "good": good,
-        "bad": bad,
+        "good": ends.good,
+        "bad": ends.bad,
+        "candidates": candidates if set(candidates) - {ends.bad} else None,
         "python": python,
-        "match": match,
+        **failure,
         "repo": settings.repo and _from_anywhere(settings.repo),
         "index": [redact(address) for address in settings.index],
         "issue": min(reading.issues, key=lambda link: reading.issues[link] != package, default=None),
@@ -58,22 +69,52 @@ def draft_case(text: str, file_name: str, settings: Settings, lookup: Lookup) ->
     doubts = [
         "" if given else _doubt_about(package, picker),
         *picker.doubts,
-        _doubt_about_python(reading.pythons),
-        "" if match else "Could not tell the error, so it will be learnt from the bad end.",
-        "" if reading.raised else _doubt_about_failing(reading.blocks),
-        "The body joins several code blocks; delete any that is a workaround." if reading.blocks[1:] else "",
+        _doubt_about_ends(package, ends, candidates) if package else "",
+        "" if reading.requires_python and not reading.pythons else _doubt_about_python(reading.pythons),
+        doubt_about_failure,
         *doubts_about(reading.blocks),
         *lookup.skipped,
     ]
     return Draft(
         title=reading.title,
         dependencies=dependencies,
+        requires_python="" if python else reading.requires_python,
         options={key: value for key, value in options.items() if value},
-        blocks=reading.blocks,
+        blocks=blocks,
         unfinished=why_unfinished(reading.blocks, fails_on_import=reading.fails_on_import),
         findings=tuple(picker.findings),
         doubts=tuple(dict.fromkeys(filter(None, doubts))),
     )
+
+
+def _failure(reading: Reading, ends: Ends) -> tuple[dict[str, object], tuple[Block, ...], str]:
+    """Return the options that say what fails, the code that shows it, and what is a guess about that."""
+    raised, blocks = reading.raised, reading.blocks
+    if raised:
+        match = pattern_for(raised, fenced=reading.fenced)
+        if not raised.kind.endswith("Warning"):
+            return {"match": match}, blocks, ""
+        guess = f"The {raised.kind} is taken for the failure, so the script raises it."
+        return {"match": match}, (failing_on_warning(match), *blocks), guess
+    if not blocks or _asserts(reading):
+        return {}, blocks, "Could not tell the error, so it will be learnt from the bad end."
+    if metric := reading.metric:
+        guess = f"The report seems to be about {metric}, so the header has --metric {metric}."
+        return {"metric": metric}, blocks, f"{guess} Let the script spend most of it on the reported call."
+    if ends.good or ends.mentioned[1:]:
+        guess = (
+            "The code asserts nothing, so the header has --compare: any change of its output is the failure."
+        )
+        return {"compare": True}, tuple(map(printing, blocks)), guess
+    return (
+        {},
+        blocks,
+        "The code asserts nothing. If its output is what changed, run it with --compare and a good end.",
+    )
+
+
+def _asserts(reading: Reading) -> bool:
+    return any(checks_something(block.source) for block in reading.blocks if not block.left_out)
 
 
 def _saved_as(file_name: str, reading: Reading, lookup: Lookup) -> str | None:
@@ -83,8 +124,15 @@ def _saved_as(file_name: str, reading: Reading, lookup: Lookup) -> str | None:
     return name if name and only_words and lookup.has_module_among(name, reading.words) else None
 
 
-def _likeliest(reading: Reading, lookup: Lookup) -> str | None:
-    for package in reading.suspects[:_MOST_TRIED]:
+def _likeliest(picker: Picker) -> str | None:
+    reading, lookup = picker.reading, picker.lookup
+    unnamed = [mention for mention in reading.said if not mention.sure]
+
+    def has_the_versions(package: str) -> bool:
+        own = picker.mentions(package) if unnamed else []
+        return reading.is_compared(package) or any(m in own and m.version.count(".") > 1 for m in unnamed)
+
+    for package in sorted(reading.suspects[:_MOST_TRIED], key=has_the_versions, reverse=True):
         releases = lookup.releases(package)
         mentions = [each for each in (*reading.listed, *reading.said) if each.package == package]
         if releases is None or package in reading.frames or any(each.sure for each in mentions):
@@ -93,6 +141,15 @@ def _likeliest(reading: Reading, lookup: Lookup) -> str | None:
         if releases and (package in reading.imported or any(release_for(m, releases) for m in mentions)):
             return package
     return None
+
+
+def _doubt_about_ends(package: str, ends: Ends, candidates: list[str]) -> str:
+    if not set(candidates) - {ends.bad}:
+        start = "this one" if ends.bad else "the newest"
+        return f"Could not tell which {package} works, so the search steps back from {start} until one does."
+    if ends.bad:
+        return "The ends are a guess. If they do not hold, the search tries the other candidates."
+    return f"Could not tell which {package} fails, so the search runs the candidates to see."
 
 
 def _doubt_about(package: str | None, picker: Picker) -> str:
@@ -129,6 +186,8 @@ def _dependencies(package: str | None, picker: Picker) -> tuple[str, ...]:
         *(each.package for each in reading.said if each.sure),
         *(each.package for each in short_list if each.sure and not is_development(each.version)),
     ]
+    if package and reading.version_of("torch") and picker.lookup.may_require(package, "torch"):
+        wanted.append("torch")  # it is seldom imported by name, and decides what else can run
     names = [name for name in dict.fromkeys(wanted) if name and name != package][:_MOST_REQUIRED]
     absent = [name for name in names if picker.lookup.releases(name) == []]
     required = [picker.requirement(name) for name in names if name not in absent]
@@ -154,12 +213,6 @@ def _imported(package: str | None, picker: Picker) -> list[str]:
         )
     absent = [name for name in left if not picker.lookup.releases(name)]
     return sorted({*provided.packages, *absent, *declared.intersection(reading.imported)})
-
-
-def _doubt_about_failing(blocks: tuple[Block, ...]) -> str:
-    if not blocks or any(checks_something(block.source) for block in blocks):
-        return ""
-    return "The code asserts nothing. If its output is what changed, run it with --compare and a good end."
 
 
 def _is_supported(python: str) -> bool:

@@ -13,6 +13,7 @@ _CRASHES = {
     "SIGABRT": re.compile(r"Aborted \(core dumped\)|SIGABRT"),
     "SIGILL": re.compile(r"Illegal instruction|SIGILL"),
 }
+_WARNED = re.compile(r"\b([A-Z]\w*Warning)`?: +([^`\s].*)")
 _LOGGED = re.compile(r"\b(?:ERROR|FATAL|CRITICAL)\b\W+(?:[\w. ]{1,40}: ?)?(\w.{15,})")
 # What differs between machines and runs, or was rewritten by the page that the report was copied from.
 _UNSTEADY = re.compile(
@@ -42,15 +43,19 @@ _LONGEST = 120
 
 
 def reported_error(tracebacks: Sequence[Traceback], lines: Sequence[str]) -> Raised | None:
-    """The end of the first whole traceback; or else any exception, crash or logged error."""
+    """The end of the first whole traceback; or else any exception, crash, logged error or warning."""
     raised = [each for each in tracebacks if each.raised]
     if raised:
         return min(raised, key=lambda each: not each.frames).raised
     for name, words in _CRASHES.items():
         if any(map(words.search, lines)):
             return Raised("", f"killed by {name}")
-    logged = next(filter(None, map(_LOGGED.search, lines)), None)
-    return Raised("", logged[1]) if logged else None
+    if logged := next(filter(None, map(_LOGGED.search, lines)), None):
+        return Raised("", logged[1])
+    # Any output may hold a warning, so one counts only if the reporter speaks of it.
+    spoken_of = any(re.search(r"(?i)warn(s|ings?)\b(?![.:]\S|`?: )", line) for line in lines)
+    warned = next(filter(None, map(_WARNED.search, lines)), None)
+    return Raised(warned[1], warned[2]) if warned and spoken_of else None
 
 
 def packages_in(raised: Raised | None) -> dict[str, bool]:

@@ -1,13 +1,18 @@
-"""What a report's `pip install` lines ask for."""
+"""What a report's `pip install` lines, and its script's own header, ask for."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from firstbad.cases.header import read_header
+from firstbad.cases.settings import parse_options
+from firstbad.errors import InputError
 from firstbad.intake.names import package_named
-from firstbad.intake.versions import is_small_word, verdict_of
+from firstbad.intake.versions import CURE, is_small_word
 
 _COMMAND = re.compile(
     r"\b(?:(?:pip[\d.]*|pipenv|(?P<conda>conda|(?:micro)?mamba))(?: -\S+)* install|(?:uv|poetry|pdm) add) +"
@@ -28,7 +33,7 @@ class Install:
     package: str
     extras: str  # with their brackets
     specifier: str
-    works: bool  # it is offered as a cure, so its version is not the one that fails
+    cure: bool  # it is offered as a way round, so its version is not the one that fails
 
 
 def read_installs(lines: Sequence[str], taken: Collection[int]) -> list[Install]:
@@ -42,15 +47,32 @@ def read_installs(lines: Sequence[str], taken: Collection[int]) -> list[Install]
         commands = list(_COMMAND.finditer(line))
         said = _COMMAND.sub("", line)
         if number not in taken and not _ADVICE.search(said):
-            verdict = verdict_of(said)
-            works = verdict_of(before) if verdict is None and before.endswith(":") else verdict
-            installs += [each for found in commands for each in _asked(found, bool(works))]
+            cure = CURE.search(said) or (before.endswith(":") and CURE.search(before))
+            installs += [install for found in commands for install in _asked(found, bool(cure))]
         if not commands and line.strip() and not line.lstrip().startswith(("```", "~~~")):
             before = line.rstrip("* ")
     return installs
 
 
-def _asked(command: re.Match[str], works: bool) -> Iterator[Install]:
+def read_own_header(lines: Sequence[str]) -> tuple[list[Install], str]:
+    """Return the requirements and the `requires-python` of a PEP 723 header. Addresses are dropped."""
+    try:
+        header = read_header("\n".join(lines), Path("report"))
+        python = str(SpecifierSet(str(header.get("requires-python", ""))))
+        listed = parse_options({"with": header.get("dependencies")}, "{}").get("with_", ())
+    except (InputError, InvalidSpecifier):
+        return [], ""
+    return [
+        _install(asked, cure=False) for asked in map(Requirement, listed) if package_named(asked.name)
+    ], python
+
+
+def _install(asked: Requirement, cure: bool) -> Install:
+    extras = f"[{','.join(sorted(asked.extras))}]" if asked.extras else ""
+    return Install(package_named(asked.name) or asked.name, extras, str(asked.specifier), cure)
+
+
+def _asked(command: re.Match[str], cure: bool) -> Iterator[Install]:
     arguments = re.sub(r"(?<=\w) ?([=<>~!]=) ?(?=\d)", r"\1", command["arguments"]).strip()
     arguments, *more_sentences = re.split(r"(?<=\w)[.,](?: |$)", arguments)
     words = [word.strip("'\"\u2018\u2019\u201c\u201d") for word in re.split(r" \d?>", arguments)[0].split()]
@@ -67,11 +89,9 @@ def _asked(command: re.Match[str], works: bool) -> Iterator[Install]:
             asked = Requirement(re.sub(r"(?<=\w)=(?=\d)", "==", word) if command["conda"] else word)
         except InvalidRequirement:
             continue
-        package = package_named(asked.name)
         # conda has much that is no Python package, under names that an index gives to other things.
         plain = (
             not command["conda"] and not (at and in_a_sentence) and not re.search(r"\.(whl|gz|zip)$", word)
         )
-        if package and not asked.url and (asked.specifier or plain):
-            extras = f"[{','.join(sorted(asked.extras))}]" if asked.extras else ""
-            yield Install(package, extras, str(asked.specifier), works)
+        if package_named(asked.name) and not asked.url and (asked.specifier or plain):
+            yield _install(asked, cure)

@@ -101,6 +101,13 @@ class Lookup:
         self.skipped.append(f"Skipped the commits of {package}: give a clone with --repo.")
         return None
 
+    def may_require(self, package: str, other: str) -> bool:
+        """Tell whether the package's newest release requires another, if only in an extra."""
+        metadata = email.parser.BytesHeaderParser().parsebytes(self._newest(package, METADATA))
+        return any(
+            re.match(rf"{other}(?![\w.-])", str(line)) for line in metadata.get_all("Requires-Dist", [])
+        )
+
     def has_module_among(self, package: str, words: Collection[str]) -> bool:
         """Whether one of the package's files is named after one of these words."""
         paths = self._newest(package, LISTING).decode().lower().split("\n")

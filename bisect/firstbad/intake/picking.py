@@ -16,6 +16,17 @@ from firstbad.intake.versions import Mention
 
 _MOST_FINGERPRINTED = 4
 _MOST_SHOWN = 8
+_OUTSIDE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
+
+
+@dataclass(frozen=True)
+class Ends:
+    """A guess, and the releases that a search tries if it does not hold."""
+
+    good: str | None = None
+    bad: str | None = None
+    mentioned: tuple[str, ...] = ()  # newest first
+    later: tuple[str, ...] = ()  # in case the report names only versions that work
 
 
 @dataclass
@@ -51,16 +62,13 @@ class Picker:
         matches = self._matches.get(package)
         return bool(matches and not matches.has_files and not self.reading.version_of(package))
 
-    def ends(
-        self, package: str, repository: Repository | None, *, may_clone: bool
-    ) -> tuple[str | None, str | None]:
-        """The good end and the bad one."""
+    def ends(self, package: str, repository: Repository | None, *, may_clone: bool) -> Ends:
+        """Guess that the reporter's version fails, and that the one mentioned before it works."""
         releases = self.lookup.releases(package)
         if releases == []:
             self.doubts.append(f"No index has {package}; name its index with --index, or search with --repo.")
-        works, stated = _claims(self.reading, package)
-        passing = {Version(each.version) for each in works}
-        matched = [each for each in self.matched(package) if each.number not in passing]
+        mentions, matched = self.mentions(package), self.matched(package)
+        stated = self._reporters(package, mentions)
         if stated is None:
             off_index = not matched
         elif releases is None:
@@ -72,23 +80,51 @@ class Picker:
             repository = self.lookup.open(address) if address else None
         commit = self._commit(package, repository) if repository else None
         bad = commit if commit and off_index else self._version(package, stated, matched)
-        if bad is None:
-            self.doubts.append(f"Could not tell which {package} fails, so the search starts at the newest.")
         limit = as_version(stated.version) if stated and commit and off_index else as_version(bad or "")
-        return self._good(package, works, limit), bad
+        mentioned = _releases_among(mentions, releases)
+        good = next((version for version in mentioned if limit is None or Version(version) < limit), None)
+        is_known = matched or stated in self.reading.listed
+        return Ends(
+            good, bad, mentioned, () if is_known or not mentioned else _after(mentioned[0], releases or [])
+        )
+
+    def mentions(self, package: str) -> list[Mention]:
+        """Return the versions that may be the package's. One without its name must be a release of it."""
+        releases, reading = self.lookup.releases(package), self.reading
+
+        def fits(mention: Mention) -> bool:
+            if mention.package is None:
+                return not releases or is_development(mention.version) or bool(release_for(mention, releases))
+            # Its "name" may be any word that stood before the number.
+            is_stray = not mention.sure and mention.version.count(".") > 1 and mention in reading.said
+            return is_stray and bool(find_release(releases or [], mention.version))
+
+        return [m for m in (*reading.listed, *reading.said) if m.package == package or fits(m)]
 
     def requirement(self, name: str) -> str:
         stated, matched = self.reading.version_of(name), self.matched(name)
-        if stated and stated.works:
-            self.doubts.append(f"It is said to work with {name} {stated.bound}{stated.version}.")
-            stated = None
-        asked = (each.specifier for each in self.reading.installs if each.package == name and not each.works)
+        for cure in (mention for mention in self.reading.said if mention.package == name and mention.cure):
+            self.doubts.append(f"{name} {cure.bound}{cure.version} may be a cure; see --package.")
+        asked = (each.specifier for each in self.reading.installs if each.package == name and not each.cure)
         allowed = next((specifier for specifier in asked if not re.fullmatch(r"(==[^*]+)?", specifier)), "")
         with_extras = name + self.reading.extras_of(name)
         if stated and stated.bound and not matched:
             return f"{with_extras}{allowed or _specifier(stated)}"
         version = self._version(name, stated, matched)
         return f"{with_extras}=={version}" if version else with_extras + allowed
+
+    def _reporters(self, package: str, mentions: Sequence[Mention]) -> Mention | None:
+        """Return the version that is listed as installed; else the newest that the traceback allows."""
+        if listed := [mention for mention in mentions if mention in self.reading.listed]:
+            return listed[0]
+        if matched := self.matched(package):
+            mentions = [m for m in mentions if release_for(m, matched) or is_development(m.version)]
+        # Of "fails with acme < 3.0" and "fixed in 3.0", the first tells more.
+        return max(
+            mentions,
+            key=lambda m: (m.package in (package, None), Version(m.version), bool(m.bound)),
+            default=None,
+        )
 
     def _found(self, package: str, fitting: str) -> None:
         count = len(self.reading.frames[package])
@@ -129,20 +165,6 @@ class Picker:
         self.doubts.append(f"No index has {said}, so {instead}; see --index.")
         return nearest[0].version if nearest else None
 
-    def _good(self, package: str, works: Sequence[Mention], bad: Version | None) -> str | None:
-        """The closest that is older than the bad end; or else a newer one, which asks for the fix."""
-        if releases := self.lookup.releases(package):
-            found = (release_for(replace(each, bound=""), releases) for each in works)
-            versions = {each.number: each.version for each in found if each}
-        else:
-            versions = {Version(each.version): Version(each.version).public for each in works}
-        older = [number for number in versions if bad is None or number < Version(bad.public)]
-        newer = [number for number in versions if bad and Version(number.public) > bad]
-        if older or newer:
-            return versions[max(older) if older else min(newer)]
-        self.doubts.append(f"Could not tell which {package} works, so the search steps back until one does.")
-        return None
-
 
 def release_for(mention: Mention, releases: Sequence[Published]) -> Published | None:
     """People say 1.13 for any 1.13.x. Of a range, the release at its stated edge."""
@@ -171,23 +193,22 @@ def _commits(shas: Sequence[str], where: str) -> str:
     return f"{len(shas)} commit{'s' * (len(shas) > 1)} {where} ({some([sha[:10] for sha in shas])})"
 
 
-def _claims(reading: Reading, package: str) -> tuple[list[Mention], Mention | None]:
-    """The versions said to work, and the one that the reporter saw fail."""
-    first: dict[object, Mention] = {}  # where a thread contradicts itself, the reporter spoke first
-    for each in reading.said:
-        if each.package in (package, None) and each.works is not None:
-            first.setdefault((each.bound, Version(each.version)), each)
-    works = [each for each in first.values() if each.works and each.bound in ("", "<=", ">=")]
-    fails = [each for each in first.values() if not each.works]
-    works += [replace(each, bound="") for each in fails if each.bound == ">"]
-    had = [
-        each for each in (*reading.listed, *reading.said) if each.package == package and each.works is None
-    ]
-    passing = {Version(each.version) for each in works}
-    stated = next((each for each in fails + had if each.bound or Version(each.version) not in passing), None)
-    if stated and stated.bound:
-        works = [each for each in works if each.version not in _specifier(stated)]
-    return works, stated
+def _releases_among(mentions: Sequence[Mention], releases: Sequence[Published] | None) -> tuple[str, ...]:
+    """Return the releases that these mean, newest first. A range means one on each side of its edge."""
+    if releases:
+        sides = [*mentions, *(replace(m, bound=_OUTSIDE[m.bound]) for m in mentions if m.bound)]
+        found = {release.version for mention in sides if (release := release_for(mention, releases))}
+    else:
+        found = {Version(mention.version).public for mention in mentions}
+    return tuple(sorted(found, key=Version, reverse=True))
+
+
+def _after(version: str, releases: Sequence[Published]) -> tuple[str, ...]:
+    """Return the next release, the first of the next series, and the newest."""
+    number = Version(version)
+    later = [release for release in candidates_among(releases, pre=False) if release.number > number]
+    series = [release for release in later if release.number.release[:2] != number.release[:2]]
+    return tuple(dict.fromkeys(release.version for release in (*later[:1], *series[:1], *later[-1:])))
 
 
 def _specifier(mention: Mention) -> SpecifierSet:

@@ -5,15 +5,18 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+from packaging.version import Version
+
 from firstbad.cases.imports import Import, likeliest_package
 from firstbad.index.releases import as_version
+from firstbad.intake.body import runnable
 from firstbad.intake.code import Block, fenced_lines, read_code
 from firstbad.intake.failure import packages_in, reported_error
-from firstbad.intake.installs import Install, read_installs
+from firstbad.intake.installs import Install, read_installs, read_own_header
 from firstbad.intake.names import imports_in, owner_of, package_named, package_of
 from firstbad.intake.tidy import tidy
 from firstbad.intake.tracebacks import Frame, Raised, Traceback, read_tracebacks
-from firstbad.intake.versions import Mention, read_lists, read_prose, read_pythons
+from firstbad.intake.versions import Mention, read_lists, read_prose, read_pythons, with_headings_joined
 
 _ISSUE = re.compile(
     r"https://[a-z0-9.-]+/(?:[\w.-]+/)+?([\w.-]+)/(?:-/)?(?:issues|pull|merge_requests)/\d+", re.A
@@ -21,6 +24,10 @@ _ISSUE = re.compile(
 _HEADING = re.compile(
     r"(?i)\W*(description|describe the \w+|(bug|issue)( report| description)?|summary|comment)?\W*"
 )
+_METRICS = {
+    "memory": re.compile(r"(?i)\bmemory (leak|usage|use|consumption)|\b(more|much|leaks?) (memory|RAM)\b"),
+    "time": re.compile(r"(?i)\bslow|\bperf(ormance)?\b|\b(takes?|took|taking)\b.{0,30}\blong"),
+}
 _LONGEST = 1000  # characters of a line of prose; keeps the patterns' backtracking harmless
 
 
@@ -34,6 +41,8 @@ class Reading:
     listed: tuple[Mention, ...]
     said: tuple[Mention, ...]
     pythons: tuple[str, ...]
+    requires_python: str  # of the reporter's own header
+    metric: str | None  # what it seems to complain of, if that is time or memory
     blocks: tuple[Block, ...]
     imports: tuple[Import, ...]
     imported: tuple[str, ...]  # their packages, by name alone
@@ -52,27 +61,42 @@ class Reading:
         return next((each.extras for each in self.installs if each.package == package and each.extras), "")
 
     def version_of(self, package: str) -> Mention | None:
-        """The version that the reporter had when it failed, as far as the report says."""
-        mentions = [each for each in (*self.listed, *self.said) if each.package == package]
-        return min(mentions, key=lambda each: (bool(each.works), each not in self.listed), default=None)
+        """Return the version that the reporter had: the one listed, or else the newest that is no cure."""
+        said = [mention for mention in self.said if mention.package == package and not mention.cure]
+        newest = max(said, key=lambda mention: Version(mention.version), default=None)
+        return next((mention for mention in self.listed if mention.package == package), newest)
+
+    def is_compared(self, package: str) -> bool:
+        """Tell whether a sentence sets a version of the package against another, or offers it as a cure."""
+        said = [mention for mention in self.said if mention.package == package]
+        listed = [mention for mention in self.listed if mention.package == package][:1]
+        versions = {Version(mention.version).base_version + "." for mention in said + listed}
+        differ = any(not (one.startswith(two) or two.startswith(one)) for one in versions for two in versions)
+        return differ or any(mention.sure and mention.cure for mention in said)
 
 
 def read_report(text: str, expected: Collection[str] = ()) -> Reading:
     """`expected` names packages that are known to matter, which helps to recognise their checkouts."""
     lines = tidy(text)
-    short = [line[:_LONGEST] for line in lines]
+    short = with_headings_joined([line[:_LONGEST] for line in lines])
     tracebacks, in_tracebacks = read_tracebacks(lines)
     listed, in_lists = read_lists(short)
     blocks, in_code = read_code(lines, in_tracebacks | in_lists)
     taken = in_tracebacks | in_lists | in_code
+    in_fences = set(fenced_lines(lines))
+    not_prose = in_fences | taken
     prose = [line for number, line in enumerate(short) if number not in taken]
     raised = reported_error(tracebacks, short)
     named = packages_in(raised)
+    blocks = runnable(blocks, {mention.package for mention in (*listed, *read_prose(prose, ()))})
     imports = _imports(blocks)
     imported = tuple(sorted(set(map(likeliest_package, imports))))
-    installs = read_installs(short, in_tracebacks)
+    declared, requires_python = read_own_header(lines)
+    installs = [*declared, *read_installs(short, in_tracebacks)]
     certain = {*expected, *imported, *(each.package for each in installs), *filter(named.get, named)}
     said = read_prose(prose, {*certain, *(each.package for each in listed if each.package)})
+    sentences = "\n".join(line for number, line in enumerate(short) if number not in not_prose)
+    said = [mention for mention in said if mention.sure or mention.version in sentences]  # else it is output
     said = _with_installs(said, installs)
     issues = {found[0]: package_named(found[1]) for line in short for found in _ISSUE.finditer(line)}
     known = {*expected, *imported, *(each.package for each in (*listed, *said) if each.package)}
@@ -81,18 +105,19 @@ def read_report(text: str, expected: Collection[str] = ()) -> Reading:
     frames = dict(sorted((item for each in owned for item in each.items()), key=lambda item: len(item[1])))
     sure = {*certain, *frames, *(each.package for each in (*listed, *said) if each.sure)}
     said = [replace(each, sure=each.package in sure) for each in said]
-    said = [each for each in said if each.sure or each.works is not None or each.version.count(".") > 1]
     had = {each.package for each in (*listed, *said)}
     had |= set(map(package_of, re.findall(r"-packages[/\\](\w+)", raised.message if raised else "")))
     reading = Reading(
         title=next((line.strip("# \t") for line in prose if not _HEADING.fullmatch(line.strip()[:100])), ""),
         raised=raised,
-        fenced=any(raised.message in lines[number] for number in fenced_lines(lines)) if raised else False,
+        fenced=any(raised.message in lines[number] for number in in_fences) if raised else False,
         in_error=tuple(name for name in named if name in had),
         frames=frames,
         listed=tuple(listed),
         said=tuple(said),
         pythons=tuple(read_pythons(short)),
+        requires_python=requires_python,
+        metric=next((name for name, words in _METRICS.items() if words.search(sentences)), None),
         blocks=tuple(blocks),
         imports=imports,
         imported=imported,
@@ -111,18 +136,20 @@ def _imports(blocks: Sequence[Block]) -> tuple[Import, ...]:
     statement = re.compile(
         r"^[ \t]*(import \w[\w.]*(?:, *\w[\w.]*)*|from \w[\w.]* import [(\s]*[\w*]+)", re.M | re.A
     )
-    found = dict.fromkeys(each for block in blocks for each in statement.findall(block.source))
+    found = dict.fromkeys(
+        each for block in blocks if not block.left_out for each in statement.findall(block.source)
+    )
     return tuple(each for line in found for each in imports_in(re.sub(r"[(\s]+", " ", line)))
 
 
 def _with_installs(said: list[Mention], installs: Sequence[Install]) -> list[Mention]:
     """An install's exact version is the reporter's, unless it is offered as a cure."""
     pinned = {
-        (each.package, version): Mention(each.package, version, sure=True, works=each.works or None)
+        (each.package, version): Mention(each.package, version, sure=True, cure=each.cure)
         for each in installs
         if each.specifier.startswith("==") and as_version(version := each.specifier[2:])
     }
-    rest = [each for each in said if each.works is not None or (each.package, each.version) not in pinned]
+    rest = [each for each in said if (each.package, each.version) not in pinned]
     return [*rest, *pinned.values()]
 
 
@@ -138,20 +165,19 @@ def _by_package(traceback: Traceback, known: Collection[str]) -> dict[str, tuple
 
 
 def _suspects(reading: Reading, innermost: set[str]) -> tuple[str, ...]:
-    works = {each.package for each in reading.said if each.works}
-    fails = {each.package for each in reading.said if each.works is False}
-    had = {each.package for each in (*reading.said, *reading.listed) if not each.works}
     sure = {each.package for each in reading.said if each.sure}
-    mentioned = [each.package for each in (*reading.said, *reading.listed)]
+    mentioned = [mention.package for mention in (*reading.said, *reading.listed) if mention.package]
+    # The word before a number such as 2.5 is seldom a package.
+    likely = (m.package for m in reading.said if m.sure or m.bound or m.version.count(".") > 1)
+    compared = {name for name in likely if name and reading.is_compared(name)}
     everyone = [*reading.frames, *reading.imported, *mentioned]
     in_title = set(map(package_named, re.findall(r"[\w-]+", reading.title)))
     clues: list[tuple[int, Collection[str | None]]] = [
-        (8, works & (had | sure)),
+        (8, compared),
         (4, innermost),
         (3, set(reading.issues.values())),
         (2, in_title),
         (2, sure),
-        (1, fails),
         (1, reading.frames),
         (1, reading.imported),
         (1, mentioned if len(set(mentioned)) <= 2 else ()),

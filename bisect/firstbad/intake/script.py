@@ -4,18 +4,19 @@ import re
 import textwrap
 
 from firstbad.cases.header import write_header
-from firstbad.intake.code import compiles
+from firstbad.intake.code import Block, compiles
 from firstbad.intake.draft import Draft
 from firstbad.probe.request import UNTESTABLE_CODE
 from firstbad.report.escape import printable
 
 _WIDTH = 100
 _HEADER_MARK = re.compile(r"^(\s*#\s*)///", re.MULTILINE)
+_OWN_HEADER = re.compile(r"^# /// script\n(?:#.*\n)*?# ///$\n*", re.MULTILINE)
 _FUTURE = re.compile(r"^from __future__ import [\w, ]+$\n?", re.MULTILINE)
 
 
 def header(draft: Draft) -> str:
-    return write_header(draft.dependencies, draft.options)
+    return write_header(draft.dependencies, draft.options, draft.requires_python)
 
 
 def script(draft: Draft) -> str:
@@ -26,7 +27,7 @@ def script(draft: Draft) -> str:
         for note in (*draft.findings, *draft.doubts)
         for line in textwrap.wrap(printable(note), _WIDTH, initial_indent="# - ", subsequent_indent="#   ")
     ]
-    code = "\n\n".join(block.source if block.valid else _commented(block.source) for block in draft.blocks)
+    code = "\n\n".join(_code(block) for block in draft.blocks)
     futures = "".join(dict.fromkeys(f"{line.strip()}\n" for line in _FUTURE.findall(code))).strip()
     guard = _guard(draft.unfinished) if draft.unfinished else ""
     body = _joined(futures, guard, _FUTURE.sub("", code))
@@ -35,6 +36,11 @@ def script(draft: Draft) -> str:
     # A case may have one header only, and a pasted script may bring its own.
     rest = _HEADER_MARK.sub(r"\1//", _joined(docstring, "\n".join(notes), body))
     return f"{header(draft)}\n{rest}\n"
+
+
+def _code(block: Block) -> str:
+    source = _OWN_HEADER.sub("", block.source)
+    return source if block.valid and not block.left_out else _commented(source)
 
 
 def _guard(reason: str) -> str:

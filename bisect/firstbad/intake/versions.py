@@ -1,12 +1,10 @@
-"""The versions that a report names, in lists and in sentences, and what it says about each."""
+"""The versions that a report names, in lists and in sentences. Which of them work is left to runs."""
 
 import contextlib
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-
-from packaging.version import Version
 
 from firstbad.cases.text import STRAY
 from firstbad.errors import InputError
@@ -42,38 +40,15 @@ _SMALL_WORD = re.compile(
       |vs|versus|compared|unlike|mov(ed?|ing)|switch\w*|bump(ed|ing)?|migrat(ed|ing)|went|going|previously""",
     re.VERBOSE,
 )
-_NOT = r"(?:\bnot|n't|\bno longer|\bnever|\bno|\bwithout|\bstop(?:ped|s)?)(?: \w+){0,3}? "
-_WORKS = (
-    r"\b(?:work(?:s|ed|ing)?(?![ -]?around)|fine|ok(?:ay)?|normal(?:ly)?|good|pass(?:es|ed)|succeed\w*)\b"
+# The one thing that runs cannot tell: a dependency that is held at its cure would hide the failure.
+CURE = re.compile(
+    r"(?i)\b(?:work[ -]?around|solution|(?:re)?solve[sd]|fix(?:e[sd])?|downgrad\w+|revert\w*)\b"
 )
-_FAILS = (
-    r"\b(?:fail\w*|br(?:oke|eak)\w*|crash\w*|\w*errors?|bug|problems?|issues?|regress\w*|rais\w+"
-    r"|throw\w*|hangs?|bad|happen\w*|occur\w*|reproduc\w+|affected|incompatib\w+)\b"
+_HEADING = re.compile(
+    rf"""^[#*\ ]*(?:[\w\ ]*?version\ of\ (?P<of>{NAME})|(?:[\w\ ]*\ )?(?P<name>{NAME})\ version|version)
+        [^\d\n]*\n\s*(?:```\w*\s*)?(?=`?v?{_VERSION})""",
+    re.VERBOSE | re.IGNORECASE | re.MULTILINE,
 )
-_VERDICTS = [  # the first that fits decides
-    (re.compile(pattern, re.IGNORECASE), works)
-    for pattern, works in (
-        (rf"{_NOT}(?:{_WORKS}|fix|help|solve|resolve)", False),
-        (rf"{_NOT}{_FAILS}", True),
-        (
-            r"\b(?:fix(?:ed|es)|(?:re)?solve[ds]|downgrad\w+|revert\w*|roll\w* back|went away|goes away)\b",
-            True,
-        ),
-        (_WORKS, True),
-        (rf"{_FAILS}|\b(?:since|after (?:up|mov|switch)\w+|introduced)\b", False),
-    )
-]
-_CLAUSE = re.compile(r"[,;()]| - |\b(?:but|while|whereas|however|although|though|and|yet)\b", re.IGNORECASE)
-# How a sentence sets two versions against each other, and which of them its verdict is about.
-_ABOUT_THE_SECOND = re.compile(
-    r"^(?>.*?\bfrom\b.*?\d).*(?:\bto\b|->|→)|\d *(?:->|=>|→) *v?\d|\bbetween\b", re.I
-)
-_ABOUT_THE_FIRST = re.compile(
-    r"^(?>.*?\d\b).*\b(?:from|previously|compared (?:to|with)|than|unlike|instead of)\b\D{1,40}\d+\.", re.I
-)
-_ABOUT_NEITHER = re.compile(r"^(?>.*?\d\b)(?>.*?\b(?:vs|versus)\b).*\d", re.I)
-_UPGRADE = re.compile(r"\b(?:(?:up|down)grad|updat|revert|bump|migrat|mov(?:ed|ing)|switch)", re.I)
-_ALIKE = re.compile(r"\b(?:also|both|still|as well|same|either|neither)\b(?! (?:code|script|input))", re.I)
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\bvs\.) +", re.I)
 _PYTHON_SAID = re.compile(
     r"(?i)(?<![\w/\\.-])python(?:[ _]version)?(?: used)?[\s:=|*`'\"-]{0,24}(?:python ?|v)?([23])\.(\d\d?)\b"
@@ -86,8 +61,18 @@ class Mention:
     package: str | None  # None: whichever package the report is about
     version: str
     sure: bool = False  # the name is a package's for certain, and not just the word before a number
-    works: bool | None = None
+    cure: bool = False  # its sentence offers a way round
     bound: str = ""  # as in "fails with acme < 2.0"
+
+
+def with_headings_joined(lines: Sequence[str]) -> list[str]:
+    """Return the lines with a form's "### Acme version" put before its answer: "Acme version: 1.2"."""
+    joined = list(lines)
+    for number, line in enumerate(lines):
+        if len(line) < 80 and (found := _HEADING.match("\n".join(lines[number : number + 5]))):
+            answer, name = number + found[0].count("\n"), found["of"] or found["name"] or "the"
+            joined[answer] = f"{name} version: {lines[answer].strip()}"
+    return joined
 
 
 def read_lists(lines: Sequence[str]) -> tuple[list[Mention], set[int]]:
@@ -100,9 +85,9 @@ def read_lists(lines: Sequence[str]) -> tuple[list[Mention], set[int]]:
         if found := _CONDA.fullmatch(line):
             listed += _from_conda(CondaRow(found[1], found[2], found[3], found[4] or "", ""))
         elif found := _FROZEN.fullmatch(line) or _TABLE.fullmatch(line) or _FIELD.fullmatch(line):
-            if _SMALL_WORD.fullmatch(found[1].lower()):
+            if is_small_word(found[1]):
                 continue
-            sure = found.re is _FROZEN or in_table or found[1].lower() in PROJECTS
+            sure = found.re is _FROZEN or in_table or package_named(found[1]) in PROJECTS.values()
             listed.append(Mention(package_named(found[1]), found[2], sure))
         else:
             continue
@@ -114,17 +99,12 @@ def read_prose(lines: Sequence[str], known: Collection[str]) -> list[Mention]:
     """`known` names are packages for certain."""
     plain = (re.sub(r"[`*]|\S+://\S+", "", line) for line in lines)
     sentences = (part for line in plain for part in _SENTENCE_END.split(line))
-    with_numbers = (_straight(sentence) for sentence in sentences if re.search(r"\d\.[\dx]", sentence))
     return [
-        each for sentence in with_numbers for each in _opposed(_mentions(sentence, known), sentence, known)
+        mention
+        for sentence in sentences
+        if re.search(r"\d\.[\dx]", sentence)
+        for mention in _mentions(sentence.replace(STRAY, " "), known)  # most often a no-break space
     ]
-
-
-def verdict_of(words: str) -> bool | None:
-    """Whether they say that something works."""
-    if re.search(r"(?i)\b(?:work[ -]?around|solution|(?:to|the|temporary) fix)\b|^\W*fix\b", words):
-        return True
-    return _verdict(_straight(words))
 
 
 def is_small_word(word: str) -> bool:
@@ -148,62 +128,20 @@ def _from_conda(row: CondaRow) -> list[Mention]:
     return []
 
 
-def _straight(words: str) -> str:
-    """A stray byte is most often an apostrophe or a no-break space."""
-    return re.sub(f"\u2019|(?<=n){STRAY}(?=t\\b)", "'", words).replace(STRAY, " ")
-
-
-def _verdict(clause: str) -> bool | None:
-    return next((works for words, works in _VERDICTS if words.search(clause)), None)
-
-
-def _mentions(sentence: str, known: Collection[str]) -> list[Mention]:
-    """A clause with no verdict shares its neighbour's, as in "works in 1.0, 1.1 and 1.2"."""
-    clauses = _CLAUSE.split(sentence)
-    verdicts = list(map(_verdict, clauses))
-    works = next((verdict for verdict in verdicts if verdict is not None), None)
-    found: list[Mention] = []
-    named, foreign = Mention(None, ""), False
-    for clause, verdict in zip(clauses, verdicts, strict=True):
-        works = works if verdict is None else verdict
-        for match in _MENTION.finditer(clause):
-            word = (match["name"] or "").lower()
-            if (match["link"] or "").lower() == " from " and package_named(word) not in (None, *known):
-                word = "from"  # as in "it crashes from 1.2 on"
-            if word and not is_small_word(word):
-                as_a_file = match["link"] == "-" and match["version"].count(".") > 1
-                sure = match["bound"] == "==" or as_a_file or word in PROJECTS
-                named = Mention(package_named(word), "", sure)
-                foreign = named.package is None
-            elif word not in ("", "to", "or", "vs"):  # "on Python 3.9 with 1.2" has moved on from Python
-                foreign = foreign and bool(re.match(r"3\.\d+$", match["version"]))
-            if not foreign and as_version(match["version"]):
-                bound = (match["bound"] or "").strip("=") and match["bound"]
-                found.append(replace(named, version=match["version"], works=works, bound=bound))
-    return found
-
-
-def _opposed(found: list[Mention], sentence: str, known: Collection[str]) -> list[Mention]:
-    """Of two versions with one verdict or none, as in "moved to 1.3 from 1.2 and it fails", one works."""
-    if len(found) != 2 or found[0].works != found[1].works or _ALIKE.search(sentence):
-        return found
-    first, second = found
-    package = first.package or second.package
-    if second.package not in (package, None) or Version(first.version) == Version(second.version):
-        return found
-    way = next(
-        (each for each in (_ABOUT_THE_SECOND, _ABOUT_NEITHER, _ABOUT_THE_FIRST) if each.search(sentence)),
-        None,
-    )
-    # "A loss of 0.5 vs 2.5" compares no versions.
-    versions = package in known or first.version.count(".") > 1 or _UPGRADE.search(sentence)
-    if not way or not (versions or (way is _ABOUT_THE_SECOND and first.works is not None)):
-        return found
-    if first.works is None or (way is _ABOUT_NEITHER and not first.works):
-        first_works = Version(first.version) < Version(second.version)
-    else:
-        first_works = first.works != (way is _ABOUT_THE_SECOND)
-    return [
-        replace(first, package=package, works=first_works),
-        replace(second, package=package, works=not first_works),
-    ]
+def _mentions(sentence: str, known: Collection[str]) -> Iterator[Mention]:
+    """A version with no name of its own shares the one before it, as in "acme 1.0, 1.1 and 1.2"."""
+    named, foreign = Mention(None, "", cure=bool(CURE.search(sentence))), False
+    for match in _MENTION.finditer(sentence):
+        word = (match["name"] or "").lower()
+        if (match["link"] or "").lower() in (" from ", " to ") and package_named(word) not in (None, *known):
+            word = "from"  # as in "it crashes from 1.2 on"
+        if word and not is_small_word(word):
+            package = package_named(word)
+            as_a_file = match["link"] == "-" and match["version"].count(".") > 1
+            sure = match["bound"] == "==" or as_a_file or package in (*known, *PROJECTS.values())
+            named, foreign = replace(named, package=package, sure=sure), package is None
+        elif word not in ("", "to", "or", "and", "vs"):  # "on Python 3.9 with 1.2" has moved on from Python
+            foreign = foreign and bool(re.match(r"3\.\d+$", match["version"]))
+        if not foreign and as_version(match["version"]):
+            bound = (match["bound"] or "").strip("=") and match["bound"]
+            yield replace(named, version=match["version"], bound=bound)

@@ -35,7 +35,7 @@ def case_between(session: Session, result: Result, bad: StoredSide, good: Stored
     fixes = [change.direction == Direction.FIXED for change in result.changes]
     both = case.settings.find == "both" or (any(fixes) and not all(fixes))
     ends = {"package": wanted.package, "good": good.candidate.name, "bad": bad.candidate.name}
-    case = _with(case, **ends, find="both" if both else None)
+    case = _with(case, **ends, find="both" if both else None, candidates=())
     for more in ({}, {"python": wanted.python}, {"as_of": result.as_of or result.date}):
         now = _bad_end(session, case)
         if now and (now.python, now.pins) == (wanted.python, wanted.pins):

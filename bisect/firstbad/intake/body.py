@@ -1,0 +1,138 @@
+"""Making a script of a report's blocks of code."""
+
+import ast
+import builtins
+import re
+import symtable
+import sys
+import warnings
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+
+from firstbad.cases.case import parse_source
+from firstbad.intake.code import Block
+
+_GIVEN = frozenset({*dir(builtins), "__file__"})
+# Imports that go without saying.
+_USUAL = {
+    "F": "import torch.nn.functional as F",
+    "Path": "from pathlib import Path",
+    "da": "import dask.array as da",
+    "dd": "import dask.dataframe as dd",
+    "gpd": "import geopandas as gpd",
+    "jnp": "import jax.numpy as jnp",
+    "mpl": "import matplotlib as mpl",
+    "nn": "from torch import nn",
+    "np": "import numpy as np",
+    "nx": "import networkx as nx",
+    "pa": "import pyarrow as pa",
+    "pd": "import pandas as pd",
+    "pl": "import polars as pl",
+    "plt": "import matplotlib.pyplot as plt",
+    "px": "import plotly.express as px",
+    "sa": "import sqlalchemy as sa",
+    "sns": "import seaborn as sns",
+    "tf": "import tensorflow as tf",
+    "torch": "import torch",
+    "xr": "import xarray as xr",
+}
+_WARNING_FAILS = """\
+import re
+import warnings
+
+
+def fail_on_the_warning(warning, *details):
+    if re.search({pattern!r}, f"{{type(warning).__name__}}: {{warning}}"):
+        raise warning
+
+
+warnings.simplefilter("always")
+warnings.showwarning = fail_on_the_warning"""
+
+
+def runnable(blocks: Sequence[Block], packages: Collection[str | None]) -> list[Block]:
+    """Return the blocks with the imports that they take for granted, and those that cannot run left out.
+
+    If nothing would be left to run, all are kept. `packages` are those that the report names.
+    """
+    whole = _with_imports(blocks, packages)
+    if not why_unfinished(whole, fails_on_import=True):
+        return whole
+    fitting: list[Block] = []
+    for block in blocks:
+        fits = block.valid and not _undefined(_source(_with_imports([*fitting, block], packages)))
+        fitting.append(replace(block, left_out=not fits))
+    fitting = _with_imports(fitting, packages)
+    return whole if why_unfinished(fitting, fails_on_import=False) else fitting
+
+
+def why_unfinished(blocks: Sequence[Block], *, fails_on_import: bool) -> str | None:
+    """What keeps these blocks from being a script whose passing would mean something."""
+    if not blocks:
+        return "the report holds no code"
+    if not all(block.valid or block.left_out for block in blocks):
+        return "some of the report's code is not valid Python as it was pasted"
+    source = _source(blocks)
+    tree = parse_source(source)
+    if tree is None:
+        return "the report's code blocks do not fit together"
+    if missing := _undefined(source):
+        return f"the report's code never defines {', '.join(missing[:5])}"
+    inert = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+    acts = (ast.Call, ast.Assert, ast.Raise, ast.BinOp, ast.Subscript, ast.Attribute)
+    wanted = (*acts, ast.Import, ast.ImportFrom) if fails_on_import else acts
+    run = (
+        node for statement in tree.body if not isinstance(statement, inert) for node in ast.walk(statement)
+    )
+    return None if any(isinstance(node, wanted) for node in run) else "the report's code calls nothing"
+
+
+def failing_on_warning(pattern: str) -> Block:
+    """Return code that raises a warning as it is shown. A filter could lose to a library's own."""
+    return Block(_WARNING_FAILS.format(pattern=pattern), valid=True, guessed=True)
+
+
+def printing(block: Block) -> Block:
+    """Return the block with each bare expression printed, as a prompt or a notebook would show it."""
+    lines, tree = block.source.encode().split(b"\n"), parse_source(block.source)
+    for node in reversed(tree.body if tree else []):
+        match node:
+            case ast.Expr(ast.Constant() | ast.Call(ast.Name("print"))):
+                pass
+            case ast.Expr(lineno=first, col_offset=start, end_lineno=int(last), end_col_offset=int(end)):
+                lines[last - 1] = lines[last - 1][:end] + b")" + lines[last - 1][end:]
+                lines[first - 1] = lines[first - 1][:start] + b"print(" + lines[first - 1][start:]
+    return replace(block, source=b"\n".join(lines).decode())
+
+
+def _with_imports(blocks: Sequence[Block], packages: Collection[str | None]) -> list[Block]:
+    source = _source(blocks)
+    usual = _USUAL | (
+        {"pl": "import pytorch_lightning as pl"} if "pl.Trainer" in source or "pl.Lightning" in source else {}
+    )
+    modules = {*sys.stdlib_module_names, *(name.replace("-", "_") for name in packages if name)}
+    imports = [
+        usual.get(name, f"import {name}")
+        for name in _undefined(source)
+        if name in usual or (name in modules and re.search(rf"\b{name}\.", source))
+    ]
+    return [Block("\n".join(imports), valid=True, guessed=True), *blocks] if imports else list(blocks)
+
+
+def _source(blocks: Iterable[Block]) -> str:
+    return "\n".join(block.source for block in blocks if block.valid and not block.left_out)
+
+
+def _undefined(source: str) -> list[str]:
+    if re.search(r"\bimport +\*", source):
+        return []
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            tables = [symtable.symtable(source, "report", "exec")]
+        except SyntaxError:  # a later block has a __future__ import
+            return []
+    for table in tables:
+        tables += table.get_children()
+    symbols = [symbol for table in tables for symbol in table.get_symbols() if symbol.is_global()]
+    defined = {symbol.get_name() for symbol in symbols if symbol.is_assigned() or symbol.is_imported()}
+    return sorted({symbol.get_name() for symbol in symbols if symbol.is_referenced()} - defined - _GIVEN)
