@@ -207,6 +207,10 @@ class Settings:
     with_: tuple[str, ...] = _option(
         ENVIRONMENT, _each(_requirement), "REQ", "another requirement", (), key="with"
     )
+    extra: tuple[str, ...] = _option(ENVIRONMENT, _each(_name), "NAME", "an extra that the tests need", ())
+    group: tuple[str, ...] = _option(
+        ENVIRONMENT, _each(_name), "NAME", "a dependency group that the tests need", ()
+    )
     python: str | None = _option(ENVIRONMENT, _python, "X.Y", "the interpreter (default: one that fits)")
     as_of: str | None = _option(ENVIRONMENT, _moment, "DATE", "resolve dependencies as they were on this day")
     no_deps: bool = _switch(ENVIRONMENT, "install the package without its declared dependencies")

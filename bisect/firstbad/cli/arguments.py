@@ -75,6 +75,7 @@ _NOT_FOR_SWEEP |= _ONLY_FOR_RUN
 _ONLY_FOR_SWEEP = {"over", "edges", "newest-patch"}
 _NOT_FOR_SHELL = _NOT_FOR_SWEEP | _ONLY_FOR_SWEEP | {"compare", "rtol", "atol", "ranks"}
 _NOT_FOR_SHELL |= {"match", "timeout", "jobs", "scheduler", "resource"}
+_ONLY_FOR_TESTS = {"extra", "group"}
 _FOR_TESTS = {"good", "bad", "stop-at", "pre", "timeout", "with", "python", "as-of", "env", "files", "index"}
 _FOR_TESTS |= {"torch-backend", "offline", "repo", "first-parent", "build", "patch"}
 _FOR_TESTS |= {"jobs", "scheduler", "resource", "no-shortcuts", "confidence", "time-limit"}
@@ -125,7 +126,7 @@ def build_parser() -> argparse.ArgumentParser:
     _path(tests, "--junit", metavar="FILE", help="take the failing tests from pytest's report")
     _path(tests, "--results", metavar="DIR", help="store a result for each group there")
     tests.add_argument("--json", action="store_true", help="print the groups, and nothing else, on stdout")
-    _add_options(tests, OPTIONS.keys() - _FOR_TESTS)
+    _add_options(tests, OPTIONS.keys() - _FOR_TESTS, own=_ONLY_FOR_TESTS)
 
     ci = action("ci", "remember a green test run, or search from the last one after a red")
     _path(ci, "--state", required=True, metavar="DIR", help="a folder that is kept from job to job")
@@ -193,7 +194,10 @@ def _add_search(parser: argparse.ArgumentParser, leave_out: Collection[str]) -> 
     _add_options(parser, leave_out)
 
 
-def _add_options(parser: argparse.ArgumentParser, leave_out: Collection[str]) -> None:
+def _add_options(
+    parser: argparse.ArgumentParser, leave_out: Collection[str], own: Collection[str] = ()
+) -> None:
+    leave_out = {*leave_out, *_ONLY_FOR_TESTS} - {*own}
     group = functools.cache(parser.add_argument_group)
     for key, option in OPTIONS.items():
         about = option.metadata

@@ -81,7 +81,8 @@ def _sites(prefix: Path) -> Iterator[Path]:
     shared = config.get("include-system-site-packages", "").lower() == "true" and "home" in config
     for root in [prefix, *([Path(config["home"]).parent] if shared else [])]:
         found = (site for pattern in _SITES for site in sorted(root.glob(pattern.replace("3.*", python))))
-        yield from (site for site in found if not site.parent.is_symlink())  # conda links 3.1 to 3.10
+        # conda links 3.1 to 3.10, and a free-threaded Python has 3.13t.
+        yield from (site for site in found if not site.parent.is_symlink() and site.parent.name[-1].isdigit())
 
 
 def _origin(distribution: importlib.metadata.Distribution) -> Any:

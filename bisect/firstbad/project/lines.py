@@ -25,6 +25,7 @@ _PATH = re.compile(
 # How PDM and Hatch write the project's own folder.
 _PROJECT_ROOT = re.compile(r"^(file:/*)?(\$\{(PROJECT_ROOT|PWD)\}|\{root(:\w+)?\})")
 
+REQUIREMENTS_FILE = re.compile(r"([\w.-]+/)?[\w.-]*(requirements|constraints)[\w./-]*\.(txt|in|lock)")
 ARCHIVES = (".whl", ".tar.gz", ".zip")
 
 

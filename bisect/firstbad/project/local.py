@@ -16,11 +16,13 @@ from firstbad.cases.text import decode, read_text
 from firstbad.envs.recipe import Commit
 from firstbad.errors import FirstbadError, InputError
 from firstbad.git.repository import Repository, Tree
-from firstbad.pinned import is_pinned_file, read_pinned
+from firstbad.pinned import Pinned, is_pinned_file, read_pinned
 from firstbad.pinned.venvs import environment_named, read_environment
+from firstbad.project.environment import environments_at_hand
 from firstbad.project.files import Files
 from firstbad.project.green import SUFFIX, read_green
 from firstbad.project.lines import ARCHIVES
+from firstbad.project.needs import Chosen
 from firstbad.project.sources import Layout, Sources, read_sources
 from firstbad.project.worktree import WorkingTree, commit_working_tree, is_ignored
 from firstbad.versions.requirements import Pins, name_of, without
@@ -30,20 +32,28 @@ RUNNING = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 class LocalPackages:
     def __init__(
-        self, tree: WorkingTree, repository: Repository, good: str, bad: str, chosen: Collection[str]
+        self,
+        tree: WorkingTree,
+        repository: Repository,
+        ends: tuple[str, str],
+        overridden: Collection[str],
+        chosen: Chosen,
     ) -> None:
-        """The ends may name environments or pinned files. The user has `chosen` some packages' sources."""
-        self._tree, self._repository, self._chosen = tree, repository, chosen
-        at_the_bad_end = _local_in(bad)
-        named = _local_in(good) | at_the_bad_end
-        around = (
-            folder for folder in (tree.folder, *tree.folder.parents) if folder.is_relative_to(tree.root)
-        )
-        usual = [str(folder / name) for folder in around for name in (".venv", "venv")]
-        at_hand = next(filter(os.path.isdir, [*usual, os.environ.get("VIRTUAL_ENV", "")]), "")
-        self._wanted = [name for name, path in at_the_bad_end.items() if path]
-        installed = _local_in(at_hand)
-        installed |= {name: path or installed.get(name, "") for name, path in named.items()}
+        """The `ends` may be environments or pinned files. Sources are `overridden` by --with."""
+        self._tree, self._repository, self._overridden, self._chosen = tree, repository, overridden, chosen
+        good, bad = map(_packages_in, ends)
+        at_hand = sorted(environments_at_hand(tree), key=lambda prefix: not prefix.is_relative_to(tree.root))
+        installed = _packages_in(str(at_hand[0]) if at_hand else "").local
+        installed |= {
+            name: path or installed.get(name, "") for name, path in (good.local | bad.local).items()
+        }
+        # A wheel that has replaced an index's release, such as a nightly one, is a version of that package.
+        installed = {
+            name: path
+            for name, path in installed.items()
+            if not (name in good.pins and path.endswith(ARCHIVES))
+        }
+        self._wanted = [name for name in bad.local if installed.get(name) and name != "firstbad"]
         self._project = tree.subdirectory or "."
         self._installed = {
             name: os.path.relpath(os.path.realpath(path), tree.root) if path else None
@@ -113,17 +123,18 @@ class LocalPackages:
         today = None if sha == self._tree.commit else self.sources(self._tree.commit, python)
         known = today.paths if today else self._installed
         try:
-            sources = read_sources(self.layout(sha), self._project, python, known, self._wanted)
+            sources = read_sources(self.layout(sha), self._project, python, known, self._wanted, self._chosen)
         except InputError:
             if not today:
                 raise
             sources = Sources(dict.fromkeys(known))
+        overridden = self._overridden
         return replace(
             sources,
-            paths={name: path for name, path in sources.paths.items() if name not in self._chosen},
-            urls={name: url for name, url in sources.urls.items() if name not in self._chosen},
-            requires=list(without(sources.requires, self._chosen)),
-            problems=[text for text in sources.problems if text.split()[0] not in self._chosen],
+            paths={name: path for name, path in sources.paths.items() if name not in overridden},
+            urls={name: url for name, url in sources.urls.items() if name not in overridden},
+            requires=list(without(sources.requires, overridden)),
+            problems=[text for text in sources.problems if text.split()[0] not in overridden],
         )
 
     def _layout(self, sha: str) -> Layout:
@@ -134,7 +145,7 @@ class LocalPackages:
             if not (self._on_disk(path, sha) or f"{path}/".startswith(self._submodules)):
                 return files.within(path)
             place = self._tree.root / path
-            return _files_on_disk(place.parent if path.endswith(ARCHIVES) else place)
+            return files_on_disk(place.parent if path.endswith(ARCHIVES) else place)
 
         return Layout(str(self._tree.root), files, folder)
 
@@ -166,23 +177,29 @@ class LocalPackages:
         return decode(self._repository.blobs([blob]).get(blob, b""), path)
 
 
-def _local_in(end: str) -> dict[str, str]:
-    """The local packages of an environment, a pinned file or a green run. Other code reports a bad end."""
+def _packages_in(end: str) -> Pinned:
+    """Those of an environment, a pinned file or a green run. Other code reports an unreadable end."""
     with contextlib.suppress(InputError):
         if end.endswith(SUFFIX):
-            return read_green(Path(end)).local
+            green = read_green(Path(end))
+            return Pinned(green.pins, local=green.local)
         if end and (prefix := environment_named(end, Path.cwd())):
-            return read_environment(prefix).local
+            return read_environment(prefix)
         if end and is_pinned_file(end, Path.cwd()):
-            return read_pinned(end, Path.cwd()).local
-    return {}
+            return read_pinned(end, Path.cwd())
+    return Pinned({})
 
 
 def _local_lines(today: Sources, then: Sources) -> Iterable[str]:
     return (line for line in today.requires if then.paths.get(name_of(line)))
 
 
-def _files_on_disk(folder: Path) -> Files:
+def files_in(tree: WorkingTree) -> Files:
+    """The project's files as they are now."""
+    return Files(frozenset(tree.paths), lambda path: read_text(tree.folder / path))
+
+
+def files_on_disk(folder: Path) -> Files:
     """Packaging lies at the top of a folder, or one level down."""
     found = (path for pattern in ("*", "*/*.txt") for path in folder.glob(pattern) if path.is_file())
     return Files(

@@ -13,10 +13,30 @@ from firstbad.project.files import Files
 from firstbad.project.lines import Listed, PathLine, local_path
 from firstbad.versions.requirements import Pins, exact_version, markers_for
 
-LOCKS = ("uv.lock", "pylock.toml", "poetry.lock")
+LOCKS = ("uv.lock", "pylock.toml", "poetry.lock", "pdm.lock", "Pipfile.lock")
 # Groups, extras and files for tests go by these names. The second kind counts if the first lacks pytest.
-_PURPOSES = ("tests?|testing|pytest|unit-?tests?", "dev|devel|develop|development")
-_MAIN_FILES = ("requirements.txt", "requirements/base.txt", "requirements/main.txt", "requirements.lock")
+_PURPOSES = ("tests?|testing|pytest|unit-?tests?", "dev|devel|develop|development|local")
+_MAIN = "base|main|common|default|prod|production|runtime|requirements"
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """What is installed besides the lists that are named for tests. A commit may lack any of it."""
+
+    extras: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+    requirements: tuple[str, ...] = ()
+
+    def __or__(self, other: "Chosen") -> "Chosen":
+        return Chosen(
+            self.extras + other.extras, self.groups + other.groups, self.requirements + other.requirements
+        )
+
+    def __bool__(self) -> bool:
+        return bool(self.extras or self.groups or self.requirements)
+
+
+NOTHING_MORE = Chosen()
 
 
 @dataclass(frozen=True)
@@ -30,36 +50,35 @@ class Needs:
     paths: tuple[PathLine, ...] = ()  # the folders and files among the requirements
 
 
-def read_needs(files: Files, python: str, *, built: bool) -> Needs:
+def read_needs(files: Files, python: str, *, built: bool, chosen: Chosen = NOTHING_MORE) -> Needs:
     """Unless the project is `built`, no wheel says what it requires, so its packaging must."""
-    declared, listed, main = read_declared(files), Listed(), Listed()
-    for path in _MAIN_FILES:
-        main.include(path, files)
+    declared, listed = read_declared(files), Listed()
+    main = _main(files, declared)
     listed.include("constraints.txt", files, constraint=True)
-    if not built:
+    # A wheel whose name cannot be told beforehand may go unused.
+    if not (built and declared.name):
         listed.add(declared.dependencies, "pyproject.toml", files)
     for purpose in _PURPOSES:
         if not _may_have_pytest(listed, declared):
             _add_purpose(purpose, listed, declared, files)
-    if not _may_have_pytest(listed, declared):
-        listed.add(declared.tox, "tox.ini", files)
-    # Beside packaging that covers the tests, a requirements.txt is often for something else.
-    if not built or not _may_have_pytest(listed, declared):
+    listed.add(declared.tox.deps, "tox.ini", files)
+    for group in (*declared.tox.groups, *chosen.groups):
+        listed.add(declared.group(group), "pyproject.toml", files)
+    listed.add(chosen.requirements, "", files).extras += chosen.extras
+    _expand_extras(listed, declared, files)
+    # Beside a pyproject.toml that covers the tests, a requirements.txt is often for something else.
+    if not built or declared.by_setup_py or not _may_have_pytest(listed, declared):
         listed.requirements += main.requirements
         listed.extras += main.extras
         listed.paths += main.paths
         listed.skipped += main.skipped
     _expand_extras(listed, declared, files)
-    markers = markers_for(python) | {"extra": ""}
-
-    def applying(requirements: Iterable[Requirement]) -> list[Requirement]:
-        return [each for each in requirements if not each.marker or each.marker.evaluate(markers)]
-
-    wanted = [each for each in applying(listed.requirements) if _name(each) != declared.name]
-    limits = applying([*main.constraints, *main.requirements, *listed.constraints])
+    wanted = [each for each in _applying(listed.requirements, python) if _name(each) != declared.name]
+    limits = _applying([*main.constraints, *main.requirements, *listed.constraints], python)
     names = {*map(_name, wanted), *map(_name, Listed().add(declared.dependencies, "", files).requirements)}
-    wanted += [each for each in applying(listed.constraints) if _name(each) in names]
-    urls = {name: url for name, url in declared.sources_for(markers).items() if local_path(url) is None}
+    wanted += [each for each in _applying(listed.constraints, python) if _name(each) in names]
+    sources = declared.sources_for(markers_for(python))
+    urls = {name: url for name, url in sources.items() if local_path(url) is None}
     lines = [*map(_loose, wanted), *(f"{name} @ {url}" for name, url in urls.items() if name in names)]
     return Needs(
         requirements=tuple(dict.fromkeys([*lines, "pytest"])),
@@ -72,9 +91,16 @@ def read_needs(files: Files, python: str, *, built: bool) -> Needs:
     )
 
 
+def runtime_requirements(files: Files, declared: Declared, python: str) -> set[str]:
+    """The names of the packages that the project's code needs: by its packaging, or else by its files."""
+    listed = Listed() if declared.packaged else _main(files, declared)
+    listed.add(declared.dependencies, "", files)
+    return set(map(_name, _applying(listed.requirements, python))) - {declared.name}
+
+
 def locked_repositories(files: Files, lock: str) -> Pins:
     """The packages that a lock file takes from git, each at its commit."""
-    table, pins = files.toml(lock), {}
+    table, pins = {} if lock.endswith("Pipfile.lock") else files.toml(lock), {}
     for package in table.get("package") or table.get("packages") or ():
         match package:
             case {"source": {"git": str(url)}}:
@@ -86,6 +112,8 @@ def locked_repositories(files: Files, lock: str) -> Pins:
                 within = source.get("subdirectory", "")
             case {"vcs": {"type": "git", "url": str(address), "commit-id": str(commit)} as source}:
                 within = source.get("subdirectory", "")
+            case {"git": str(address), "revision": str(commit)}:
+                within = package.get("subdirectory", "")
             case _:
                 continue
         pins[package["name"]] = f"@ git+{address}@{commit}" + (within and f"#subdirectory={within}")
@@ -93,20 +121,41 @@ def locked_repositories(files: Files, lock: str) -> Pins:
 
 
 def stated_python(files: Files) -> str | None:
-    """The X.Y in `.python-version`."""
+    """The X.Y in `.python-version`, or else in a Pipfile."""
     found = re.search(r"(?m)^(?:c?python[@-]?)?(3\.\d+)", files.text(".python-version"))
+    found = found or re.search(r"""(?m)^python_(?:full_)?version *= *["'](3\.\d+)""", files.text("Pipfile"))
     return found and found[1]
 
 
+def _main(files: Files, declared: Declared) -> Listed:
+    main = Listed().add(declared.group("packages"), "Pipfile", files)
+    for path in _files_named(rf"requirements|requirements/({_MAIN})", files):
+        main.include(path, files)
+    return main
+
+
+def _applying(requirements: Iterable[Requirement], python: str) -> list[Requirement]:
+    markers = markers_for(python) | {"extra": ""}
+    return [line for line in requirements if not line.marker or line.marker.evaluate(markers)]
+
+
 def _add_purpose(purpose: str, listed: Listed, declared: Declared, files: Files) -> None:
-    for name, lines in declared.groups.items():
+    for name in declared.groups:
         if re.fullmatch(purpose, name):
-            listed.add(lines, "pyproject.toml", files)
+            listed.add(declared.group(name), "pyproject.toml", files)
     listed.extras += [name for name in declared.extras if re.fullmatch(purpose, name)]
-    named = rf"(requirements[-_./]({purpose})|({purpose})[-_./]requirements)\.(txt|lock)"
-    for path in sorted(path for path in files.paths if re.fullmatch(named, path)):
+    word = "(requirements?|reqs?)"
+    named = rf"({word}/)?({word}[-_./]({purpose})|({purpose})[-_./]{word})"
+    for path in _files_named(named, files):
         listed.include(path, files)
     _expand_extras(listed, declared, files)
+
+
+def _files_named(stem: str, files: Files) -> list[str]:
+    """The requirements files with such a name. What was compiled from an `.in` file stands for it."""
+    named = re.compile(rf"(?i)({stem})\.(txt|lock|pip|in)")
+    found = sorted(filter(named.fullmatch, files.paths))
+    return [path for path in found if not (path.endswith(".in") and f"{path[:-3]}.txt" in found)]
 
 
 def _expand_extras(listed: Listed, declared: Declared, files: Files) -> None:
@@ -126,7 +175,7 @@ def _extras_asked(listed: Listed, declared: Declared) -> Iterator[str]:
 
 def _may_have_pytest(listed: Listed, declared: Declared) -> bool:
     unread = any(declared.extras.get(extra) == [] for extra in listed.extras)
-    return unread or any(_name(each).startswith("pytest") for each in listed.requirements)
+    return unread or any(re.match("pytest(?!-runner)", _name(line)) for line in listed.requirements)
 
 
 def _loose(requirement: Requirement) -> str:

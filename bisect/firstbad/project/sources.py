@@ -16,14 +16,14 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from firstbad.errors import InputError
-from firstbad.project.declared import Declared, git_address, read_declared
+from firstbad.project.declared import Declared, read_declared
 from firstbad.project.files import Files, Table, at
-from firstbad.project.lines import ARCHIVES, Listed, PathLine, local_path
-from firstbad.project.needs import locked_repositories, read_needs
+from firstbad.project.lines import ARCHIVES, REQUIREMENTS_FILE, Listed, PathLine, local_path
+from firstbad.project.needs import NOTHING_MORE, Chosen, locked_repositories, read_needs
+from firstbad.project.poetry import git_address
 from firstbad.versions.requirements import applicable, markers_for, name_of
 
 _PACKAGING = ("pyproject.toml", "setup.py", "setup.cfg")
-_REQUIREMENTS = re.compile(r"([\w.-]+/)?[\w.-]*(requirements|constraints)[\w./-]*\.(txt|in|lock)")
 _INSTALLS = re.compile(
     r"([\w.-]+/)?(environment[\w.-]*\.ya?ml|Makefile|[Jj]ustfile|Dockerfile|noxfile\.py|[\w.-]+\.sh)"
     r"|\.github/workflows/.*|\.gitlab-ci\.yml|tox\.ini"
@@ -103,7 +103,12 @@ class Layout:
 
 
 def read_sources(
-    layout: Layout, project: str, python: str, known: Mapping[str, str | None], wanted: Iterable[str] = ()
+    layout: Layout,
+    project: str,
+    python: str,
+    known: Mapping[str, str | None],
+    wanted: Iterable[str] = (),
+    chosen: Chosen = NOTHING_MORE,
 ) -> Sources:
     """Follow the project in this folder to its local packages, and those to theirs.
 
@@ -122,7 +127,7 @@ def read_sources(
         reader.add(name, layout.named(name) or "")
     for name in [name for name, path in paths.items() if name == own.name or path == project]:
         del paths[name]
-    reader.require_for_tests(project)
+    reader.require_for_tests(project, chosen)
     for name in filter(paths.get, wanted):
         reader.require(name)
     # At a workspace's root, pytest collects the members' tests too.
@@ -168,10 +173,12 @@ class _Reader:
         if path and self.layout.has_package(path):
             self.sources.paths[name] = path
 
-    def require_for_tests(self, folder: str, *, listed: bool = False) -> tuple[str, ...]:
+    def require_for_tests(
+        self, folder: str, chosen: Chosen = NOTHING_MORE, *, listed: bool = False
+    ) -> tuple[str, ...]:
         """Require the local packages that a folder's tests need. `listed` adds the rest, and its extras."""
         files, declared = self.layout.folder(folder), self.layout.declared(folder)
-        needs = read_needs(files, self.python, built=declared.packaged)
+        needs = read_needs(files, self.python, built=declared.packaged, chosen=chosen)
         self._require_lines(folder, declared, needs.extras)
         for line in needs.requirements:
             self.require(line, anywhere=listed)
@@ -202,7 +209,7 @@ class _Reader:
             *declared.dependencies,
             *(line for extra in extras for line in declared.extras.get(extra, [])),
         ]
-        listed = Listed().add(lines, "", Files((), str))
+        listed = Listed().add(lines, "", self.layout.folder(folder))
         for line in applicable(map(str, listed.requirements), declared.name, (), self.python):
             self.require(line, anywhere=anywhere)
         for path_line in listed.paths:
@@ -237,12 +244,12 @@ class _Reader:
         yield from declared.sources_for(markers_for(self.python)).items()
         listed = Listed().add(declared.dependencies, "", files)
         own = tuple(listed.paths)
-        for group in (declared.tox, *declared.extras.values(), *declared.groups.values()):
+        for group in (declared.tox.deps, *declared.extras.values(), *declared.groups.values()):
             listed.add(group, "", files)
         main = Listed().include("requirements.txt", files)
         needed = read_needs(files, self.python, built=True).paths
         # Other files may be for other machines, so a path in them counts only if it is there.
-        for path in sorted(filter(_REQUIREMENTS.fullmatch, files.paths)):
+        for path in sorted(filter(REQUIREMENTS_FILE.fullmatch, files.paths)):
             listed.include(path, files)
         for path in sorted(filter(_INSTALLS.fullmatch, files.paths)):
             listed.paths += map(PathLine, _INSTALLED_FOLDER.findall(files.text(path)))

@@ -12,7 +12,14 @@ from firstbad.system import processes
 from firstbad.system.redact import redact, without_login
 
 MAX_BYTES = 512 * 2**20  # of files that are not committed
-_MARKS_A_PROJECT = ("pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt", "requirements/*.txt")
+_MARKS_A_PROJECT = (
+    "pyproject.toml",
+    "setup.py",
+    "setup.cfg",
+    "Pipfile",
+    "requirements*.txt",
+    "requirements/*.txt",
+)
 # What tools leave behind, where no .gitignore says so.
 _LITTER = re.compile(
     r"(^|/)(__pycache__|node_modules|[^/]+\.egg-info|\.(tox|nox|hypothesis|\w+_cache))/|(^|/)\.coverage$|^build/"

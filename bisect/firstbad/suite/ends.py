@@ -1,26 +1,36 @@
 """A suite's ends, each a commit of the project with a Python and packages."""
 
+import contextlib
+from dataclasses import replace
 from pathlib import Path
 
 from firstbad.driver.ends.snapshots import Snapshot, installed_snapshot, names_an_environment, read_snapshot
 from firstbad.driver.interpreter import choose_pythons, older_pythons
 from firstbad.envs.recipe import Commit, Recipe
 from firstbad.errors import InputError
+from firstbad.index.releases import find_release
 from firstbad.observe.observation import Candidate
 from firstbad.pinned import Pinned
 from firstbad.pinned.venvs import environment_named, read_environment
+from firstbad.project.environment import environments_at_hand, folders_around
 from firstbad.project.green import SUFFIX, read_green
+from firstbad.project.local import RUNNING, files_on_disk
+from firstbad.project.needs import stated_python
 from firstbad.suite.history import History
 from firstbad.versions.moments import parse_moment
 from firstbad.versions.pythons import released
+from firstbad.versions.requirements import from_index, name_of
 
 SHALLOW = "The clone is shallow, so older commits were not searched. Run git fetch --unshallow."
 
 
 def bad_end(history: History) -> Candidate:
-    """By default the working tree, with the dependencies that it would get today."""
+    """By default the working tree, in the user's environment or else with what it would get today."""
     session, tree = history.session, history.tree
     as_of = parse_moment(session.settings.as_of or "")
+    if history.environment:
+        end = _installed_in(history, history.environment)
+        return history.candidate(tree.commit, end.python or "", None, end)
     python = session.settings.python or _default_python(history)
     if not session.settings.bad:
         return history.candidate(tree.commit, python, as_of)
@@ -43,7 +53,8 @@ def good_end(history: History, bad: Recipe) -> Candidate | None:
         return history.candidate(history.repository.resolve(green.commit) or sha, green.python, None, end)
     if not names_an_environment(session, "good"):
         return of_its_day(history, _commit_named(history, text), bad.python)
-    end = read_snapshot(session, "good", bad.python)
+    prefix = environment_named(text, Path.cwd())
+    end = _installed_in(history, prefix) if prefix else read_snapshot(session, "good", bad.python)
     if end.python and not end.file:
         return history.candidate(sha, end.python, bad.as_of, Snapshot(text))
     if end.file:
@@ -72,16 +83,31 @@ def sha_of(recipe: Recipe) -> str:
     return recipe.source.sha
 
 
+def _installed_in(history: History, prefix: Path) -> Snapshot:
+    """Local packages are built from the project, so there is nothing to say of them."""
+    installed = replace(read_environment(prefix), skipped=())
+    return installed_snapshot(history.session, history.shown(prefix), installed)
+
+
 def _default_python(history: History) -> str:
-    """The one that the project names or its own environment has, else the one that firstbad runs on."""
-    if stated := history.python_at(history.tree.commit):
-        return stated
-    for name in (".venv", "venv"):
-        if prefix := environment_named(name, history.tree.folder):
-            python = read_environment(prefix).python
-            if python in history.session.runner.description.pythons:
-                return python
-    return choose_pythons(history.session, (), allowed=history.requires_python)[0]
+    """The one that the project names or has an environment of, else the one that suits what it locks."""
+    session, tree = history.session, history.tree
+    # Git often ignores .python-version.
+    stated = [*(stated_python(files_on_disk(folder)) for folder in folders_around(tree))]
+    for prefix in environments_at_hand(tree):
+        with contextlib.suppress(InputError):
+            stated += [read_environment(prefix).python] * prefix.is_relative_to(tree.root)
+    for python in filter(None, stated):
+        if history.can_use(python):
+            return python
+        session.journal.note(f"The project uses Python {python}, which was not found.")
+    needed = {*history.required, *map(name_of, history.needs(tree.commit, RUNNING).requirements)}
+    locked = {
+        name: at for name, at in from_index(history.locked(tree.commit, RUNNING)).items() if name in needed
+    }
+    pages = session.world.catalog.recent_all({name: [version] for name, version in locked.items()})
+    releases = filter(None, (find_release(pages[name], version) for name, version in locked.items()))
+    return choose_pythons(session, list(releases), allowed=history.requires_python)[0]
 
 
 def _commit_named(history: History, text: str) -> str:

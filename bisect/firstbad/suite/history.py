@@ -1,9 +1,11 @@
 """The project at any of its commits, as a candidate: that code, with what its tests needed there."""
 
 import functools
+import os
 import posixpath
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
@@ -13,6 +15,7 @@ from firstbad.driver.from_git import git_pins_as_of
 from firstbad.driver.project import Project
 from firstbad.driver.session import Session
 from firstbad.driver.subject import Subject
+from firstbad.envs.pythons import downloadable_pythons
 from firstbad.envs.recipe import Recipe
 from firstbad.errors import InputError
 from firstbad.git.repository import Tree
@@ -20,36 +23,65 @@ from firstbad.index.releases import find_release
 from firstbad.observe.observation import Candidate
 from firstbad.pinned import read_pinned
 from firstbad.pinned.entries import NothingPinned
+from firstbad.pinned.venvs import environment_named, read_environment
+from firstbad.project.chosen import check_chosen, implied
 from firstbad.project.declared import read_declared
+from firstbad.project.environment import ANOTHERS, environments_at_hand, why_unused
 from firstbad.project.files import Files
-from firstbad.project.local import LocalPackages
-from firstbad.project.needs import LOCKS, Needs, locked_repositories, read_needs, stated_python
+from firstbad.project.local import RUNNING, LocalPackages, files_in
+from firstbad.project.needs import (
+    LOCKS,
+    Chosen,
+    Needs,
+    locked_repositories,
+    read_needs,
+    runtime_requirements,
+    stated_python,
+)
 from firstbad.project.worktree import WorkingTree
+from firstbad.versions.pythons import minor
 from firstbad.versions.requirements import Pins, from_index, from_urls, markers_for, name_of, without
 
 # Where a commit can move a dependency.
-_DECLARING = (*LOCKS, "pyproject.toml", "setup.py", "setup.cfg", "tox.ini")
+_DECLARING = (*LOCKS, "pyproject.toml", "setup.py", "setup.cfg", "tox.ini", "Pipfile")
+# Until Python 3.12, every environment came with setuptools, and packages imported it without requiring it.
+# This release has a pkg_resources that warns of nothing, on any Python from 3.7 on.
+_SETUPTOOLS, _LAST_WITH_SETUPTOOLS = "66.1.1", 11
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How much of what the project declares could be installed."""
+
+    built: bool = True  # or else it is imported from its tree
+    guesses: bool = True  # also install what its tests import, and what its CI installs
+    left_out: tuple[str, ...] = ()  # packages
 
 
 class History:
-    def __init__(self, session: Session, tree: WorkingTree, *, built: bool = True) -> None:
-        """A project that is not `built` is imported from its tree."""
-        self.session, self.tree = session, tree
+    def __init__(self, session: Session, tree: WorkingTree, setup: Setup | None = None) -> None:
+        self.session, self.tree, self.setup = session, tree, setup or Setup()
         self.repository = session.world.repositories.open(str(tree.repository))
-        settings = session.settings
-        chosen = [*map(name_of, settings.with_)]
-        self.local = LocalPackages(tree, self.repository, settings.good or "", settings.bad or "", chosen)
-        self.files = functools.cache(self._files)
-        self.locked = functools.cache(self._locked)
-        declared = read_declared(self.files(tree.commit))
+        settings, today = session.settings, files_in(tree)
+        self.declared = declared = read_declared(today)
         self.name = declared.name or canonicalize_name(_as_a_name(tree.folder.name))
         self.requires_python = _specifiers(declared.requires_python)
-        self.built = built and declared.packaged
-        self.meant_to_build = declared.backend
+        self.built = self.setup.built and declared.packaged
+        listed = read_needs(today, RUNNING, built=self.built)
+        # What no test can do without. An application's list often has more than that.
+        self.required = runtime_requirements(today, declared, RUNNING) if declared.packaged else set()
+        self.environment, self.passed_over = self._find_environment(today, listed)
+        self.implied = implied(today, declared, listed) if self.setup.guesses else Chosen()
+        self.chosen = check_chosen(Chosen(settings.extra, settings.group), declared) | self.implied
+        ends = settings.good or "", str(self.environment or settings.bad or "")
+        self.local = LocalPackages(tree, self.repository, ends, [*map(name_of, settings.with_)], self.chosen)
+        self.files = functools.cache(self._files)
+        self.needs = functools.cache(self._needs)
+        self.locked = functools.cache(self._locked)
         self.uncommitted = tree.commit if tree.commit != tree.head else None
         self.shallow = (tree.repository / "shallow").exists()
         # A command that builds nothing leaves the tree.
-        plain = not self.built and "pyproject.toml" in tree.paths
+        plain = not self.built and not {"pyproject.toml", "setup.py"}.isdisjoint(tree.paths)
         self._options = {
             "subdirectory": tree.subdirectory or ".",
             "build": session.settings.build or ("true" if plain else None),
@@ -68,11 +100,18 @@ class History:
         project.as_committed = lambda sha, python: self.candidate(sha, python, self.day_of(sha)).recipe
         return Subject(project, replace(held, package=self.name, source=None, exact=False))
 
-    def needs(self, sha: str, python: str) -> Needs:
-        return read_needs(self.files(sha), python, built=self.built)
+    def shown(self, path: Path) -> str:
+        """A path as the user would type it, or else by its name: results are shared."""
+        return os.path.relpath(path) if path.is_relative_to(self.tree.root) else path.name
+
+    def can_use(self, python: str | None) -> bool:
+        return python in (*self.session.runner.description.pythons, *downloadable_pythons())
 
     def python_at(self, sha: str) -> str | None:
-        return stated_python(self.files(sha))
+        """The Python that the project names at a commit, or else that its workspace does."""
+        layout = self.local.layout(sha)
+        workspace = layout.folder(layout.workspace_of(self.tree.subdirectory or "."))
+        return stated_python(self.files(sha)) or stated_python(workspace)
 
     def allows(self, python: str) -> bool:
         return any(f"{python}.{patch}" in SpecifierSet(self.requires_python) for patch in (0, 99))
@@ -95,20 +134,19 @@ class History:
         pins.pop(self.name, None)
         # Today's tests may need more than that day's did.
         lacking = without(today.requirements, map(name_of, needs.requirements))
-        asked = self.session.settings.with_
+        asked, indexes = self.session.settings.with_, self.session.world.indexes
         lines = (*needs.requirements, *(line if "@" in line else name_of(line) for line in lacking))
         from_git = {name: at for name, at in from_urls(pins).items() if name not in map(name_of, asked)}
         recipe = Recipe(
             python,
-            self.session.world.indexes,
-            (*without(lines, map(name_of, asked)), *asked),
+            replace(indexes, withheld=(*indexes.withheld, *self.setup.left_out)),
+            (*without(lines, [*map(name_of, asked), *self.setup.left_out]), *asked),
             extras=tuple(sorted({*needs.extras, *today.extras})),
             pins=from_index(pins),
             as_of=as_of and max(as_of, self._newest_upload(pins)),
         )
-        if given and given.python and given.file and "pytest" in given.pins:  # a whole environment
-            whole = {name: pins[name] for name in given.pins if name in pins}
-            return self.holding(sha, replace(recipe, pins=whole, exact=True))
+        if given and given.python and given.file and ("pytest" in given.pins or not today.has_pytest):
+            return self.holding(sha, self._whole(recipe, {n: pins[n] for n in given.pins if n in pins}))
         held = self.holding(sha, recipe).recipe
         recipe = git_pins_as_of(
             self.session, held if self.built or self.local.has_any(sha, python) else recipe
@@ -119,7 +157,7 @@ class History:
             moved = {name: pins[name] for name in forced if name in exact.pins and name in pins}
             # Resolved with a tree, a recipe keeps all that is locked, for the docs too.
             needed = {name: at for name, at in (exact.pins | moved).items() if name in exact.required_by}
-            recipe = replace(exact, pins=needed)
+            recipe = self._with_setuptools(replace(exact, pins=needed))
         return self.holding(sha, recipe)
 
     def holding(self, sha: str, recipe: Recipe) -> Candidate:
@@ -142,6 +180,63 @@ class History:
     def blobs(self, sha: str) -> Tree:
         """The files of the project and of its local packages, by their paths from the project's folder."""
         return self.local.blobs(sha)
+
+    def _find_environment(self, today: Files, listed: Needs) -> tuple[Path | None, str]:
+        """The environment that is the bad end, or else why the one in the project's folder is not."""
+        settings, passed_over = self.session.settings, ""
+        if settings.bad:
+            return environment_named(settings.bad, Path.cwd()), ""
+        if settings.python or settings.as_of or settings.extra or settings.group:
+            return None, ""
+        good = settings.good and environment_named(settings.good, Path.cwd())
+        needed = [*runtime_requirements(today, self.declared, RUNNING), *["pytest"] * listed.has_pytest]
+        for prefix in environments_at_hand(self.tree):
+            if good and prefix.samefile(good):
+                continue
+            why = why_unused(prefix, self.tree, self.name if self.declared.packaged else None, needed)
+            if not why and not self.can_use(python := read_environment(prefix).python):
+                why = f"has Python {python}, which was not found"
+            if not why:
+                return prefix, ""
+            if why != ANOTHERS:
+                passed_over = passed_over or f"{self.shown(prefix)} {why}"
+        return None, passed_over
+
+    def _whole(self, recipe: Recipe, installed: Pins) -> Recipe:
+        """An environment as it is, even if it lacks something. Only `--with` and pytest are added."""
+        more = (*self.session.settings.with_, *["pytest"] * ("pytest" not in installed))
+        if more:
+            held = {name: at for name, at in installed.items() if name not in map(name_of, more)}
+            request = Recipe(recipe.python, recipe.indexes, more, pins=installed, as_of=recipe.as_of)
+            if not (added := self.session.runner.resolved(request)):
+                return replace(recipe, requirements=more)
+            installed = held | added.pins
+        return replace(recipe, pins=installed, exact=True)
+
+    def _with_setuptools(self, exact: Recipe) -> Recipe:
+        if minor(exact.python) > _LAST_WITH_SETUPTOOLS or "setuptools" in (*exact.pins, self.name):
+            return exact
+        releases = self.session.world.catalog.recent_all({"setuptools": [_SETUPTOOLS]})["setuptools"]
+        if not find_release(releases, _SETUPTOOLS):
+            return exact
+        return replace(
+            exact,
+            requirements=(*exact.requirements, "setuptools"),
+            pins=exact.pins | {"setuptools": _SETUPTOOLS},
+            required_by=exact.required_by | {"setuptools": ()},
+        )
+
+    def _needs(self, sha: str, python: str) -> Needs:
+        """A member of a workspace is tested with the root's tools, unless it lists its own."""
+        needs = read_needs(self.files(sha), python, built=self.built, chosen=self.chosen)
+        layout, folder = self.local.layout(sha), self.tree.subdirectory or "."
+        if needs.has_pytest or (workspace := layout.workspace_of(folder)) == folder:
+            return needs
+        root = read_needs(layout.folder(workspace), python, built=True)
+        lines = dict.fromkeys([*needs.requirements, *without(root.requirements, [self.name])])
+        return replace(
+            needs, requirements=tuple(lines), pins=root.pins | needs.pins, has_pytest=root.has_pytest
+        )
 
     def _build_with(self, recipe: Recipe) -> Pins:
         return recipe.pins if self.session.settings.build and recipe.exact else {}
