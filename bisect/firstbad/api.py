@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from firstbad.cases.case import Case, load_case
 from firstbad.cases.settings import parse_options
+from firstbad.driver.ends.prepare import prepared
 from firstbad.driver.session import real_session
 from firstbad.driver.story import investigate
 from firstbad.errors import FirstbadError, InputError, UnreachableError
@@ -135,7 +136,7 @@ def shrink(
 
     for result in results_to_try(case, stored, search):
         with real_session(as_found(case, result), store, listener) as session:
-            shrunk = shrink_case(session, result, Path(output))
+            shrunk = shrink_case(prepared(session), result, Path(output))
             session.runner.finish()
         if shrunk:
             return shrunk
@@ -162,9 +163,10 @@ def _check_one(case: Case, results: Path, listener: Listener | None) -> Checked:
     if stored.status == Status.INCONCLUSIVE:
         raise InputError(" ".join(["Its search is inconclusive.", *stored.notes[:1]]))
     # The case's ends and `find` were for the first search. From here on the stored result leads.
+    first = replace(case, settings=replace(case.settings, good=case.settings.good or stored.good))
     case = replace(case, settings=replace(case.settings, good=None, bad=None, find=None))
     with real_session(case, results, listener) as session:
-        checked = check_case(session, stored)
+        checked = check_case(prepared(session, first), stored)
         save_details(session.world.records, session.journal.details())
         if checked.result and checked.result != stored:
             try:

@@ -1,6 +1,7 @@
 """A case: a script, a notebook or a command, and its settings."""
 
 import ast
+import os
 import re
 import warnings
 from collections.abc import Mapping, Sequence
@@ -16,7 +17,7 @@ from firstbad.system import credentials
 from firstbad.system.redact import redact, remember
 
 # Users name these relative to the header's folder in a header, and to their own folder elsewhere.
-_PATH_OPTIONS = ("repo", "patch", "good", "bad")
+_PATH_OPTIONS = ("repo", "patch", "good", "bad", "prepare")
 _RELEASE = re.compile(r"v?\d+(\.\w+)+")
 
 
@@ -47,6 +48,14 @@ class Case:
 def load_case(script: Path | None, command: Sequence[str], options: Mapping[str, Any]) -> Case:
     """Read a script's header, if it has one, and lay `options` over it."""
     return _hide_secrets(_load(script, command, options))
+
+
+def read_prepare_script(case: Case) -> tuple[str, str]:
+    """Return the name and the source of the script that `--prepare` names."""
+    path = case.folder_of("prepare") / os.path.expanduser(case.settings.prepare or "")  # noqa: PTH111
+    source = read_source(path)
+    remember(*credentials.in_settings(source), *credentials.in_files_named(source, case.folder))
+    return path.name, source
 
 
 def _load(script: Path | None, command: Sequence[str], options: Mapping[str, Any]) -> Case:

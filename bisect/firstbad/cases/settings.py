@@ -227,6 +227,9 @@ class Settings:
     files: tuple[str, ...] = _option(
         ENVIRONMENT, _each(_text), "PATH", "a file beside the script that must travel with it", ()
     )
+    prepare: str | None = _option(
+        ENVIRONMENT, _text, "SCRIPT", "run once at the good end; every probe gets the files that it writes"
+    )
     index: tuple[str, ...] = _option(
         ENVIRONMENT, _each(_word), "URL", "an index tried before the default", ()
     )

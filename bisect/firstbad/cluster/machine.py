@@ -72,7 +72,7 @@ class ClusterMachine:
         sent = replace(probe, workdir=_NO_FILES, watcher=None)
         run = cast(Run, self._call(Job("run", sent, workdir_key=key), workdir))
         # The worker does not know all of our secrets.
-        return redacted(run)
+        return redacted(run, probe.keep)
 
     def close(self) -> None:
         with self._held:

@@ -62,7 +62,7 @@ def _repeat(case: Case, python: str | None, seed: str | None) -> str:
             if entry is True:
                 words.append(f"--{key}")
             elif (entry or entry == 0.0) and not (key == "env" and is_secret(*entry.split("=", 1))):
-                text = _without_folders(entry) if key in ("good", "bad", "patch") else entry
+                text = _without_folders(entry) if key in ("good", "bad", "patch", "prepare") else entry
                 words += [f"--{key}={text}"] if str(text).startswith("-") else [f"--{key}", str(text)]
     return redact(shlex.join([*words, *(["--", *case.command] if case.command else [])]))
 

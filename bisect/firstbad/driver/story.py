@@ -10,7 +10,8 @@ from firstbad.driver.ends.builds import with_lightest_build
 from firstbad.driver.ends.bundled import second_try
 from firstbad.driver.ends.guesses import settle_guesses
 from firstbad.driver.ends.older import on_an_older_python
-from firstbad.driver.ends.plan import Plan, check_case, plan_sole_package
+from firstbad.driver.ends.plan import Plan, check_case, plan_case, plan_sole_package
+from firstbad.driver.ends.prepare import needs_preparing, prepared
 from firstbad.driver.findings import Between, Finding, Pair
 from firstbad.driver.levels import LEVELS
 from firstbad.driver.levels.days import NeverPassed
@@ -38,6 +39,9 @@ def investigate(session: Session, stored: Result | None = None) -> Result:
 
 
 def _tell(session: Session, plan: Plan, stored: Result | None) -> Result:
+    if needs_preparing(session):
+        session = prepared(session)
+        plan = plan_case(session)
     journal, notes = session.journal, list(session.journal.notes)
     session, plan, criterion, ends = settle_guesses(session, plan)
     judging = session.judging(criterion)

@@ -1,7 +1,7 @@
 """What is run, whatever environment it is run in."""
 
 import functools
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 
 from firstbad.cases.case import Case
 from firstbad.envs.recipe import Recipe
@@ -10,6 +10,7 @@ from firstbad.probe.workdir import Workdir
 from firstbad.store.cache import digest
 
 DEFAULT_TIMEOUT = 300.0
+PREPARED_BYTES = 256 * 2**20
 _COMPARED = ("*.json", "*.npy", "*.safetensors")
 
 
@@ -20,6 +21,7 @@ class Program:
     watch: str | None = None  # lines that match are kept, however much is printed
     warmed: bool = False  # a first run in each environment compiles the bytecode, and does not count
     changes: Changes | None = None
+    prepared: str = ""  # a digest of the files in `workdir` that `--prepare` wrote
 
     @property
     def timeout(self) -> float:
@@ -31,7 +33,10 @@ class Program:
         case, settings = self.case, self.case.settings
         what = case.script, case.source, case.command, self.workdir.named
         how = settings.env, settings.match, settings.metric, settings.compare, settings.ranks
-        return digest(what, how, self.timeout, self.changes and astuple(self.changes))
+        return digest(what, how, self.timeout, self.changes and astuple(self.changes), *self._more_key())
+
+    def _more_key(self) -> tuple[str, ...]:
+        return (self.prepared,) if self.prepared else ()
 
     def probe(self, recipe: Recipe) -> Probe:
         case, compare = self.case, self.case.settings.compare
@@ -50,3 +55,13 @@ class Program:
             ranks=case.settings.ranks or 0,
             changes=self.changes,
         )
+
+
+class Preparation(Program):
+    """A program that is run for the files that it writes."""
+
+    def _more_key(self) -> tuple[str, ...]:
+        return ("for its files",)
+
+    def probe(self, recipe: Recipe) -> Probe:
+        return replace(super().probe(recipe), keep=("*",), keep_bytes=PREPARED_BYTES)

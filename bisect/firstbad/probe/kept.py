@@ -8,16 +8,21 @@ from firstbad.probe.request import Probe
 
 
 def file_times(probe: Probe, folder: Path) -> dict[str, int]:
-    """When each file that the probe asks for was last written. Links lead to the user's files: not those."""
+    """Return when each file that the probe asks for was last written. A folder's name ends with a slash.
+
+    A link counts only if it stays in the folder: any other may lead to the user's files.
+    """
     times = {}
     spans_folders = any("*" in pattern or "/" in pattern for pattern in probe.keep)
     for parent, folders, names in os.walk(folder) if probe.keep else ():
         if not spans_folders:
             folders.clear()
-        for path in (Path(parent, name) for name in names):
-            name = path.relative_to(folder).as_posix()
+        for path in (Path(parent, name) for name in (*folders, *names)):
+            is_folder = path.is_dir() and not path.is_symlink()
+            name = path.relative_to(folder).as_posix() + "/" * is_folder
             wanted = any(fnmatch.fnmatchcase(name, pattern) for pattern in probe.keep)
-            if wanted and not path.is_symlink() and path.is_file() and os.access(path, os.R_OK):
+            readable = wanted and (is_folder or path.is_file()) and os.access(path, os.R_OK)
+            if readable and path.resolve().is_relative_to(folder.resolve()):
                 times[name] = path.stat().st_mtime_ns
     return times
 
@@ -29,7 +34,9 @@ def kept_files(
     kept, too_large, room = {}, [], probe.keep_bytes
     for name, _ in sorted(file_times(probe, folder).items() - before.items()):
         size = (folder / name).stat().st_size
-        if size > room:
+        if name.endswith("/"):
+            kept[name] = b""
+        elif size > room:
             too_large.append(name)
         else:
             kept[name] = (folder / name).read_bytes()

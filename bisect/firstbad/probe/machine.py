@@ -127,7 +127,7 @@ class LocalMachine:
             with self._supervisors.plain():  # a new one starts up while the environment is made
                 env = held.enter_context(self.environment(probe.recipe, probe.sharing))
             with self.cache.lock("busy", shared=not probe.timed):
-                run = redacted(self._run_in(env, probe))
+                run = redacted(self._run_in(env, probe), probe.keep)
             # Looking at every file of a base can take longer than a fork, which only proposes.
             damaged = env.tampered(but=env.base if run.forked else None)
             for folder in () if damaged else env.seals:

@@ -1,6 +1,7 @@
 """Taking the secrets out of a run, before it is judged, stored or cut short."""
 
 import json
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from xml.etree import ElementTree
@@ -9,7 +10,8 @@ from firstbad.probe.request import Raised, Run
 from firstbad.system.redact import Redact, redact_json, redactor
 
 
-def redacted(run: Run) -> Run:
+def redacted(run: Run, asked_for: Collection[str] = ()) -> Run:
+    """Return the run without secrets. A plain file that was `asked_for` by name is firstbad's own."""
     redact = redactor()
     return replace(
         run,
@@ -17,7 +19,7 @@ def redacted(run: Run) -> Run:
         printed=redact(run.printed),
         raised=run.raised and _error(run.raised, redact),
         innermost=tuple(_error(error, redact) for error in run.innermost),
-        kept={name: _file(name, content, redact) for name, content in run.kept.items()},
+        kept={name: _file(name, content, redact, name in asked_for) for name, content in run.kept.items()},
     )
 
 
@@ -25,22 +27,28 @@ def _error(error: Raised, redact: Redact) -> Raised:
     return replace(error, message=redact(error.message))
 
 
-def _file(name: str, content: bytes, redact: Redact) -> bytes:
-    """JSON and JUnit XML are redacted value by value, so that they can still be read."""
+def _file(name: str, content: bytes, redact: Redact, is_own: bool) -> bytes:
+    """JSON and XML are redacted value by value, so that they can still be read. Binary files stay."""
     if not name.endswith((".json", ".xml")):
+        with suppress(UnicodeDecodeError):
+            return content if is_own or b"\0" in content else redact(content.decode()).encode()
         return content
     with suppress(ValueError, RecursionError, LookupError, ElementTree.ParseError):
         if name.endswith(".xml"):
             return _xml(content, redact)
-        return json.dumps(redact_json(json.loads(content), redact)).encode()
-    return redact(content.decode(errors="replace")).encode()
+        value = json.loads(content)
+        hidden = json.dumps(redact_json(value, redact))
+        return content if hidden == json.dumps(value) else hidden.encode()
+    return redact(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
 
 def _xml(content: bytes, redact: Redact) -> bytes:
     """A test's name is kept, since it is run again by that."""
     root = ElementTree.fromstring(content.lstrip())
+    whole = ElementTree.tostring(root)
     for element in root.iter():
         element.text = element.text and redact(element.text)
         for name in element.attrib.keys() & {"message", "value"}:
             element.attrib[name] = redact(element.attrib[name])
-    return bytes(ElementTree.tostring(root))
+    hidden = bytes(ElementTree.tostring(root))
+    return content if hidden == whole else hidden

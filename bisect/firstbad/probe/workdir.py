@@ -156,6 +156,27 @@ def with_script(workdir: Workdir, name: str, source: str) -> Workdir:
     )
 
 
+def with_files(workdir: Workdir, added: dict[str, bytes]) -> Workdir:
+    """Return the same folder with more files, which replace any of the same name."""
+    for name in added:
+        if (top := name.partition("/")[0]) in workdir.large and name not in (top, f"{top}/"):
+            raise InputError(
+                f"{name} is written into {top}, a folder too large to hold prepared files.",
+                "Write it into a folder of its own.",
+            )
+    added = {name: content for name, content in added.items() if not _is_large_folder(workdir, name)}
+    files = dict(sorted((workdir.files | added).items()))  # a folder comes before what it holds
+    programs = {name for name, content in added.items() if content.startswith((b"#!", b"\x7fELF"))}
+    return replace(
+        workdir,
+        files=files,
+        executable=workdir.executable | programs,
+        large={name: path for name, path in workdir.large.items() if name not in added},
+        asked=workdir.asked.difference(added),
+        marks=workdir.marks | {name: digest(added[name]) for name in added} | _marks_of_folders(files),
+    )
+
+
 def unpack(workdir: Workdir, folder: Path, hidden: Collection[str], script: str | None) -> list[str]:
     """Fill a folder that is used only once, and say with what."""
     names = unpack_small(workdir, folder, hidden, script)
@@ -222,6 +243,10 @@ def reached(folder: Path, names: Collection[str]) -> list[str]:
     link.read_text()
     blind = {False: not _was_read(file), True: not _was_read(link)}
     return [name for name in names if _was_read(folder / name) or blind[(folder / name).is_symlink()]]
+
+
+def _is_large_folder(workdir: Workdir, name: str) -> bool:
+    return name.endswith("/") and name[:-1] in workdir.large
 
 
 def _was_read(path: Path) -> bool:

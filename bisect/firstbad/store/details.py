@@ -25,7 +25,7 @@ def save_script(records: Records, case: Case, timeout: float) -> str:
         return ""
     settings = case.settings
     env = tuple(redact(line) for line in settings.env if not is_secret(*line.split("=", 1)))
-    fails = not (settings.compare or settings.metric)
+    fails = not (settings.compare or settings.metric or settings.prepare)
     script = Script(case.script, redact(case.source), fails, settings.ranks or 0, env, timeout)
     records.put("script", key := digest(script), script)
     return key

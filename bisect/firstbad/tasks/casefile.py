@@ -66,7 +66,7 @@ def _options(case: Case, folder: Path) -> Iterator[tuple[str, Any]]:
             value = tuple(entry for entry in value if not is_secret(*entry.split("=", 1)))
         elif key == "patch":
             value = tuple(moved(key, path) for path in value)
-        elif key in ("repo", "good", "bad") and _is_path(case, key, value):
+        elif key == "prepare" or (key in ("repo", "good", "bad") and _is_path(case, key, value)):
             value = moved(key, value)
         yield key, value
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from firstbad.cases.case import Case
+from firstbad.driver.ends.prepare import prepared
 from firstbad.driver.ends.question import ends_are_environments, likely_package, package_of, requirements_of
 from firstbad.driver.ends.snapshots import TODAY, read_snapshot, snapshot_candidate
 from firstbad.driver.ends.versions import default_bad, read_end
@@ -37,7 +38,8 @@ class Workplace:
 @contextlib.contextmanager
 def workplace(case: Case, end: str, program: str | None, listener: Listener | None) -> Iterator[Workplace]:
     """All of it is deleted afterwards. `program` is what will be run there, unless that is a shell."""
-    with real_session(_for_shell(case, end), None, listener) as session, contextlib.ExitStack() as held:
+    with real_session(_for_shell(case, end), None, listener) as opened, contextlib.ExitStack() as held:
+        session = prepared(opened, case)
         # Runs only choose among environments here, so those of an earlier search will do.
         session.shortcuts.granted &= {Shortcut.STORED, Shortcut.TRACED, Shortcut.PARALLEL}
         session.shortcuts.everywhere = session.shortcuts.granted

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from firstbad.driver.ends.faults import TYPOS, script_fault
+from firstbad.driver.ends.prepare import prepared
 from firstbad.driver.ends.question import package_of, requirements_of
 from firstbad.driver.project import Project
 from firstbad.driver.record import blank_result
@@ -33,6 +34,7 @@ def sweep_case(session: Session) -> Result:
         raise InputError("A sweep shows outcomes, and this case measures a number.", "Use firstbad run.")
     # Nothing tells whether a file outside the script's folder has changed, so a new sweep runs every cell.
     usable = {Shortcut.PARALLEL, Shortcut.FORKED, *[Shortcut.STORED] * session.runner.continued}
+    session = prepared(session)
     session.runner.begin()
     session.shortcuts.granted &= usable if session.certainty.steady else set()
     package = _varied_package(session)

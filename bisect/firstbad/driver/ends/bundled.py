@@ -26,10 +26,10 @@ def settle_with_bundled(session: Session, plan: Plan) -> tuple[Session, Plan, Cr
     try:
         criterion, ends = settle(session, plan)
     except Undecided:
-        if fuller := _with_bundled(session, plan, _failed_another_way(session)):
+        if fuller := with_bundled(session, plan, _failed_another_way(session)):
             return settle_with_bundled(*fuller)
         raise
-    if not ends.pair.passing and (fuller := _with_bundled(session, plan, ends.pair.sides)):
+    if not ends.pair.passing and (fuller := with_bundled(session, plan, ends.pair.sides)):
         with contextlib.suppress(NotReproduced):  # then its absence is the whole trouble
             return settle_with_bundled(*fuller)
         session.journal.held = ends.pair.failing.recipe
@@ -41,7 +41,7 @@ def second_try(session: Session, plan: Plan, result: Result) -> tuple[Session, P
     appeared = any(change.direction == Direction.APPEARED or change.error for change in result.changes)
     if result.status == Status.FOUND and not appeared:
         return None
-    return _with_bundled(session, plan, _failed_another_way(session))
+    return with_bundled(session, plan, _failed_another_way(session))
 
 
 def _failed_another_way(session: Session) -> list[Observation]:
@@ -49,7 +49,8 @@ def _failed_another_way(session: Session) -> list[Observation]:
     return [seen for seen in observed if seen.outcome == Outcome.ANOTHER]
 
 
-def _with_bundled(session: Session, plan: Plan, runs: Iterable[Observation]) -> tuple[Session, Plan] | None:
+def with_bundled(session: Session, plan: Plan, runs: Iterable[Observation]) -> tuple[Session, Plan] | None:
+    """Return the search with such a package among its requirements, if one of the runs lacked it."""
     case = session.case
     for seen in runs:
         missing = re.search(r"No module named '?(\w+)", seen.error)
