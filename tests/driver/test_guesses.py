@@ -30,7 +30,8 @@ def search(history, candidates, given=None, **header):
         (".xxx", "1.3 1.2 1.0", {"good": "1.2", "bad": "1.3"}, "broke 1.0..1.1", 'set good = "1.0"'),
         (".xxx", "1.3 1.2", {"good": "1.2", "bad": "1.3"}, "broke 1.0..1.1", "delete good"),
         ("...x", "1.0 1.1 1.3", {}, "broke 1.2..1.3", 'set good = "1.1" and set bad = "1.3"'),
-        (".xx.", "1.3 1.1", {"good": "1.1", "bad": "1.3"}, "broke 1.0..1.1, acme fixed 1.2..1.3", "set good"),
+        (".xx.", "1.3 1.2", {"bad": "1.2"}, "broke 1.0..1.1, acme fixed 1.2..1.3", 'set good = "1.3"'),
+        ("xxx.", "1.3 1.1", {"good": "1.1", "bad": "1.3"}, "fixed 1.2..1.3", 'set good = "1.3" and set bad'),
         (".xxo", "1.3 1.1 1.0", {"bad": "1.3", "match": "cannot add"}, "broke 1.0..1.1", 'set bad = "1.1"'),
         (".x", "1.1 1.0", {"good": "1.0", "bad": "1.1", "compare": True}, "broke 1.0..1.1", "delete compare"),
     ],
@@ -53,3 +54,8 @@ def test_a_good_end_that_fails_only_with_later_dependencies_is_kept():
     history = [release("dep", "1.0", WORKS), releases("dd", requires=["dep"]), release("dep", "2.0", "x")]
     result = search(history, "1.1 1.0", good="1.0", bad="1.1")
     assert (told(result), result.good) == ("found, dep broke 1.0..2.0", "1.0")
+
+
+def test_a_wrong_guess_costs_one_run():
+    result = search([releases("..x.")], "1.3 1.2 1.1", good="1.2", bad="1.3")
+    assert [step.candidate for step in result.steps].count("1.3") == 1

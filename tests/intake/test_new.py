@@ -120,6 +120,14 @@ def test_a_quoted_warning_leads_to_the_release_that_first_gives_it(world, index,
     assert releases(result) == [("acme", "broke", "1.1", "2.0")]
 
 
+def test_a_name_that_is_never_imported_is_the_package_if_it_has_the_versions(world, index, draft):
+    for name, version in (("acme", "1.0.1"), ("acme", "1.0.2"), ("rows", "1.0.1")):
+        index.publish(name, version, {f"{name}.py": ""})
+    case, said = draft("It changed from 1.0.1 to 1.0.2.\n```python\nassert acme.load(rows.first)\n```")
+    assert (case.dependencies, case.settings.good, case.settings.bad) == (("acme",), "1.0.1", "1.0.2")
+    assert "never defines rows" in said
+
+
 def test_the_reporters_own_header_and_torch_are_kept(world, index, draft):
     index.publish("acme", "1.1", {"acme.py": ""}, requires=["torch; extra == 'train'"])
     for name in ("helper", "torch"):

@@ -114,6 +114,7 @@ def test_sentences_give_versions(sentence, named):
         "[conda] pytorch 2.0.1 py3.10_cpu_0 pytorch",
         "- `acme` version: 1.2\n- Platform: 5.4.0\n- PyTorch version (GPU?): 2.0.1 (True)",
         "python : 3.11.2\nacme   : 1.2\nother  : None\n* **torch version**: '2.0.1'",
+        " - Acme Version 1.2\n - torch version 2.0.1",
         "Name: acme\nVersion: 1.2\n\n| torch | 2.0.1 |",
         "### Acme Version\n\n1.2\n\n### Python version\n\n3.11\n\n**torch version:**\n```\n2.0.1\n```",
         "### What version of acme are you using?\n\nv1.2\n\n### PyTorch Version in Use\n`2.0.1`",
@@ -270,3 +271,23 @@ def test_blocks_that_cannot_run_are_left_out_if_the_rest_can():
     blocks = read_report("\n".join(f"```python\n{code}\n```" for code in codes)).blocks
     assert [block.left_out for block in blocks] == [False, True, True, False]
     assert why_unfinished(blocks, fails_on_import=False) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "sources"),
+    [
+        ("To reproduce:\n`import acme`\n\nAttributeError: no version", ["import acme"]),
+        (
+            "```\ndef test():\n    assert 0\n```\n```\n    def test():\n>       assert 0\nE   assert 0\n```",
+            ["def test():\n    assert 0", "test()"],
+        ),
+        (
+            "```\nimport sys\nprint(sys.argv)\n```\n```\n$ pip list\n(env) me % python3 a.py -n 'a b'\n```",
+            ["import sys; sys.argv[1:] = ['-n', 'a b']", "import sys\nprint(sys.argv)"],
+        ),
+    ],
+)
+def test_code_is_started_as_the_reporter_started_it(text, sources):
+    reading = read_report(text)
+    assert [block.source for block in reading.blocks] == sources
+    assert why_unfinished(reading.blocks, fails_on_import=reading.fails_on_import) is None

@@ -2,7 +2,9 @@
 
 import ast
 import builtins
+import contextlib
 import re
+import shlex
 import symtable
 import sys
 import warnings
@@ -13,6 +15,8 @@ from firstbad.cases.case import parse_source
 from firstbad.intake.code import Block
 
 _GIVEN = frozenset({*dir(builtins), "__file__"})
+_TEST = re.compile(r"^def (test\w*)\(\)", re.MULTILINE)
+_COMMAND = re.compile(r"(?:.{0,80}? )?[$%\u276f] (?:python[\d.]* |uv run |\./)?([\w./-]+) +([^|<>]+)$")
 # Imports that go without saying.
 _USUAL = {
     "F": "import torch.nn.functional as F",
@@ -105,17 +109,36 @@ def printing(block: Block) -> Block:
     return replace(block, source=b"\n".join(lines).decode())
 
 
+def started(blocks: Sequence[Block], lines: Sequence[str]) -> list[Block]:
+    """Return the blocks as the reporter ran them: with a command's arguments, and their tests called."""
+    source = _source(blocks)
+    tests = [f"{name}()" for name in _TEST.findall(source) if len(re.findall(rf"\b{name}\b", source)) == 1]
+    commands = filter(None, map(_COMMAND.match, lines))
+    own = [found[2] for found in commands if found[1].endswith(".py") or f"def {found[1]}(" in source]
+    before = ""
+    with contextlib.suppress(ValueError):  # an unclosed quote
+        if own and re.search(r"\b(click|typer|argparse|argv)\b", source):
+            before = f"import sys; sys.argv[1:] = {shlex.split(own[-1])}"
+    first, last = (
+        [Block(code, valid=True, guessed=True)] if code else [] for code in (before, "\n".join(tests))
+    )
+    return [*first, *blocks, *last]
+
+
+def unbound_modules(blocks: Sequence[Block]) -> list[str]:
+    """Return the names that the code uses like modules, and never defines."""
+    source = _source(blocks)
+    return [name for name in _undefined(source) if re.search(rf"\b{name}\.", source)]
+
+
 def _with_imports(blocks: Sequence[Block], packages: Collection[str | None]) -> list[Block]:
     source = _source(blocks)
     usual = _USUAL | (
         {"pl": "import pytorch_lightning as pl"} if "pl.Trainer" in source or "pl.Lightning" in source else {}
     )
     modules = {*sys.stdlib_module_names, *(name.replace("-", "_") for name in packages if name)}
-    imports = [
-        usual.get(name, f"import {name}")
-        for name in _undefined(source)
-        if name in usual or (name in modules and re.search(rf"\b{name}\.", source))
-    ]
+    wanted = {*usual, *modules.intersection(unbound_modules(blocks))}
+    imports = [usual.get(name, f"import {name}") for name in _undefined(source) if name in wanted]
     return [Block("\n".join(imports), valid=True, guessed=True), *blocks] if imports else list(blocks)
 
 

@@ -51,6 +51,8 @@ def read_code(lines: Sequence[str], taken: Collection[int]) -> tuple[list[Block]
         if any(map(_PROMPT.match, rows)):
             found = [_block(_typed(rows))]
             used.update(numbers)
+        elif language is not None and any(row.startswith("E   ") for row in rows):
+            continue  # pytest quotes a test only up to its failing line
         elif language is not None and (whole := _whole(rows, language, holds_output)):
             found = [whole]
             used.update(numbers)
@@ -70,7 +72,7 @@ def doubts_about(blocks: Sequence[Block]) -> Iterator[str]:
     """What the code needs that its reader may lack, and what it may have lost on the way."""
     source = "\n".join(block.source for block in blocks)
     if added := [line for block in blocks if block.guessed for line in block.source.split("\n")]:
-        yield f"These imports are a guess: {'; '.join(added)}."
+        yield f"These lines were added, as a guess: {'; '.join(added)}."
     if any(block.left_out for block in blocks):
         yield "Code blocks that cannot run as they are became comments."
     if sum(not (block.guessed or block.left_out) for block in blocks) > 1:

@@ -9,11 +9,12 @@ from firstbad.cases.imports import likeliest_package
 from firstbad.cases.settings import Settings
 from firstbad.driver.ends.hints import checks_something
 from firstbad.git.addresses import is_remote
-from firstbad.intake.body import failing_on_warning, printing, why_unfinished
+from firstbad.index.releases import find_release
+from firstbad.intake.body import failing_on_warning, printing, unbound_modules, why_unfinished
 from firstbad.intake.code import Block, doubts_about
 from firstbad.intake.failure import pattern_for
 from firstbad.intake.lookup import Lookup, declared_package
-from firstbad.intake.names import package_named
+from firstbad.intake.names import package_named, package_of
 from firstbad.intake.picking import Ends, Picker, is_development, release_for, some
 from firstbad.intake.reading import Reading, read_report
 from firstbad.system.redact import redact
@@ -41,6 +42,8 @@ def draft_case(text: str, file_name: str, settings: Settings, lookup: Lookup) ->
     repository = lookup.open(settings.repo) if settings.repo else None
     given = settings.package or (declared_package(repository) if repository else None)
     reading = read_report(text, [given] if given else [])
+    if unimported := _unimported(reading, lookup):
+        reading = read_report(text, [*filter(None, [given]), *unimported])
     python = next(filter(_is_supported, reading.pythons[:1]), None)
     picker = Picker(reading, lookup, python)
     package = given or _saved_as(file_name, reading, lookup) or _likeliest(picker)
@@ -49,9 +52,9 @@ def draft_case(text: str, file_name: str, settings: Settings, lookup: Lookup) ->
     dependencies = _dependencies(package, picker)
     failure, blocks, doubt_about_failure = _failure(reading, ends)
     # A release that nobody spoke of may fail or print differently for any other reason.
-    later = ends.later if "match" in failure or "metric" in failure or _asserts(reading) else ()
-    candidates = [*ends.mentioned[:_MOST_MENTIONED], *later]
-    if later and ends.mentioned == (ends.bad,):
+    nearby = ends.nearby if "match" in failure or "metric" in failure or _asserts(reading) else ()
+    candidates = [*ends.mentioned[:_MOST_MENTIONED], *nearby]
+    if nearby and ends.mentioned == (ends.bad,):
         ends = replace(ends, bad=None)  # a lone version in a sentence may as well be the one that works
     elif "compare" in failure and not ends.good:
         ends = replace(ends, good=ends.mentioned[-1], bad=ends.mentioned[-2])
@@ -105,7 +108,11 @@ def _failure(reading: Reading, ends: Ends) -> tuple[dict[str, object], tuple[Blo
         guess = (
             "The code asserts nothing, so the header has --compare: any change of its output is the failure."
         )
-        return {"compare": True}, tuple(map(printing, blocks)), guess
+        return (
+            {"compare": True},
+            tuple(block if block.guessed else printing(block) for block in blocks),
+            guess,
+        )
     return (
         {},
         blocks,
@@ -115,6 +122,13 @@ def _failure(reading: Reading, ends: Ends) -> tuple[dict[str, object], tuple[Blo
 
 def _asserts(reading: Reading) -> bool:
     return any(checks_something(block.source) for block in reading.blocks if not block.left_out)
+
+
+def _unimported(reading: Reading, lookup: Lookup) -> list[str]:
+    """Return the packages that the code uses without an import: each has every version that lacks a name."""
+    versions = [said.version for said in reading.said if said.package is None and said.version.count(".") > 1]
+    names = filter(None, map(package_of, unbound_modules(reading.blocks)[:_MOST_TRIED] if versions else ()))
+    return [name for name in names if all(find_release(lookup.releases(name) or [], v) for v in versions)]
 
 
 def _saved_as(file_name: str, reading: Reading, lookup: Lookup) -> str | None:

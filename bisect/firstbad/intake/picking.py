@@ -26,7 +26,7 @@ class Ends:
     good: str | None = None
     bad: str | None = None
     mentioned: tuple[str, ...] = ()  # newest first
-    later: tuple[str, ...] = ()  # in case the report names only versions that work
+    nearby: tuple[str, ...] = ()  # in case those all work, or all fail
 
 
 @dataclass
@@ -85,7 +85,7 @@ class Picker:
         good = next((version for version in mentioned if limit is None or Version(version) < limit), None)
         is_known = matched or stated in self.reading.listed
         return Ends(
-            good, bad, mentioned, () if is_known or not mentioned else _after(mentioned[0], releases or [])
+            good, bad, mentioned, () if is_known or not mentioned else _around(mentioned, releases or [])
         )
 
     def mentions(self, package: str) -> list[Mention]:
@@ -203,12 +203,14 @@ def _releases_among(mentions: Sequence[Mention], releases: Sequence[Published] |
     return tuple(sorted(found, key=Version, reverse=True))
 
 
-def _after(version: str, releases: Sequence[Published]) -> tuple[str, ...]:
-    """Return the next release, the first of the next series, and the newest."""
-    number = Version(version)
-    later = [release for release in candidates_among(releases, pre=False) if release.number > number]
-    series = [release for release in later if release.number.release[:2] != number.release[:2]]
-    return tuple(dict.fromkeys(release.version for release in (*later[:1], *series[:1], *later[-1:])))
+def _around(mentioned: Sequence[str], releases: Sequence[Published]) -> tuple[str, ...]:
+    """Return the next release, the first of the next series, the newest, and the one before them all."""
+    newest, stable = Version(mentioned[0]), candidates_among(releases, pre=False)
+    earlier = [release for release in stable if release.number < Version(mentioned[-1])]
+    later = [release for release in stable if release.number > newest]
+    series = [release for release in later if release.number.release[:2] != newest.release[:2]]
+    chosen = (*later[:1], *series[:1], *later[-1:], *earlier[-1:])
+    return tuple(dict.fromkeys(release.version for release in chosen))
 
 
 def _specifier(mention: Mention) -> SpecifierSet:

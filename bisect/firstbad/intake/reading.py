@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from firstbad.cases.imports import Import, likeliest_package
 from firstbad.index.releases import as_version
-from firstbad.intake.body import runnable
+from firstbad.intake.body import runnable, started
 from firstbad.intake.code import Block, fenced_lines, read_code
 from firstbad.intake.failure import packages_in, reported_error
 from firstbad.intake.installs import Install, read_installs, read_own_header
@@ -55,7 +55,9 @@ class Reading:
     def fails_on_import(self) -> bool:
         kind = self.raised.kind if self.raised else ""
         entered = {frames[0].function for frames in self.frames.values()}
-        return kind in ("ImportError", "ModuleNotFoundError") or "<module>" in entered
+        lines = (line for block in self.blocks for line in block.source.split("\n") if line)
+        only_imports = kind and all(line.startswith(("import ", "from ", "#")) for line in lines)
+        return kind in ("ImportError", "ModuleNotFoundError") or "<module>" in entered or bool(only_imports)
 
     def extras_of(self, package: str) -> str:
         return next((each.extras for each in self.installs if each.package == package and each.extras), "")
@@ -88,7 +90,8 @@ def read_report(text: str, expected: Collection[str] = ()) -> Reading:
     prose = [line for number, line in enumerate(short) if number not in taken]
     raised = reported_error(tracebacks, short)
     named = packages_in(raised)
-    blocks = runnable(blocks, {mention.package for mention in (*listed, *read_prose(prose, ()))})
+    packages = {*expected, *(mention.package for mention in (*listed, *read_prose(prose, ())))}
+    blocks = runnable(started(blocks, short), packages)
     imports = _imports(blocks)
     imported = tuple(sorted(set(map(likeliest_package, imports))))
     declared, requires_python = read_own_header(lines)

@@ -23,6 +23,7 @@ _LINK = re.compile(
     r"|<a href=[^>\n]{1,999}>([^<\n]{1,300})</a>"
 )
 _BOLD_DUNDER = re.compile(r"(?<![\w)])\*\*([a-z_]+)\*\*(?=\(|\.py\b)|\\_\\_([a-z\\_]+?)\\_\\_")
+_CODE_LINE = re.compile(r"^`((?:import |from |[\w.]+ ?[(=])[^`\n]*)` *$", re.MULTILINE)
 _MOST_PREFIXES = 8
 
 
@@ -33,6 +34,7 @@ def tidy(text: str) -> list[str]:
         text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text).replace("\xa0", " ")
     text = _LINK.sub(lambda link: link[0] if "/issues/" in link[0] else link[1] or link[2], text)
     text = _BOLD_DUNDER.sub(lambda name: "__{}__".format(name[1] or name[2].replace("\\", "")), text)
+    text = _CODE_LINE.sub(r"\1", text)
     lines = [_without(_QUOTE, line.rstrip()) for line in text.split("\n")]
     lines = _one_rank([_without(_PROGRESS, line) if "%|" in line else line for line in lines])
     for prefix in _log_prefixes(lines):

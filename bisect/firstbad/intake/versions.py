@@ -21,7 +21,8 @@ _FROZEN = re.compile(rf"{_ROW}({NAME})===?({_VERSION})")
 _TABLE = re.compile(rf"{_ROW}({NAME})\s+({_VERSION})(?:\s+(?:[/~]|[A-Za-z]:\\).*)?")
 _CONDA = re.compile(rf"{_ROW}({NAME})\s+({_VERSION})\s+(\w*[\d_][\w.]*|mkl|<pip>)(?:\s+(\S+))?")
 _FIELD = re.compile(
-    rf"[-*#| ]*({NAME})(?:\.__version__| version)?(?: \(.{{1,20}}\))? *[:|] *v?({_VERSION})(?: *\(.*| *\|)?",
+    rf"[-*#| ]*({NAME})(?:\.__version__| version)?(?: \(.{{1,20}}\))?(?: *[:|]|(?<=version)) *"
+    rf"v?({_VERSION})(?: *\(.*| *\|)?",
     re.IGNORECASE,
 )
 _SHOWN = re.compile(rf"^Name: ({NAME})\nVersion: ({_VERSION})$", re.MULTILINE)

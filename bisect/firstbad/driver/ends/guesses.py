@@ -25,6 +25,7 @@ _CLEARLY_WORSE = 1.1  # times the time or the memory: any two releases may diffe
 def settle_guesses(session: Session, plan: Plan) -> Settled:
     """Settle the case's ends or, if they do not hold, the first of its candidates that do."""
     if session.settings.candidates and session.case.overrides.keys().isdisjoint({"package", "good", "bad"}):
+        plan = replace(plan, attempts=list(plan.attempts))
         for trial in _trials(session, plan):
             _note_corrections(session, trial[0])
             return trial
@@ -80,17 +81,18 @@ def _beside(session: Session, bad: str) -> tuple[list[str], list[str]]:
 
 
 def _settled(session: Session, plan: Plan, good: str | None, bad: str) -> Settled | None:
-    """None if the bad end does not show the failure. A guess is not worth trying on every Python."""
+    """None if the bad end does not show the failure."""
     settings = session.settings
     with contextlib.suppress(Undecided, InputError):
         if (good, bad) != (settings.good, settings.bad):
-            # A report of something that was fixed later may be about the break or about the fix.
-            find = settings.find or ("both" if good in _beside(session, bad)[1] else None)
+            # If the reporter's version fails and a later one passes, either end of the bug may be meant.
+            is_open = bad == _bad_ends(session)[0] and good in _beside(session, bad)[1]
+            find = settings.find or ("both" if is_open else None)
             case = replace(session.case, settings=replace(settings, good=good, bad=bad, find=find))
             session = replace(session, case=case)
             plan = plan_case(session)
-        session, tried, criterion, ends = settle_with_bundled(session, replace(plan, on_python=lambda _: ()))
-        return session, replace(tried, on_python=plan.on_python), criterion, ends
+        session, tried, criterion, ends = settle_with_bundled(session, replace(plan, is_guess=True))
+        return session, replace(tried, is_guess=False), criterion, ends
     return None
 
 

@@ -27,6 +27,7 @@ class Plan:
     subject: Subject | None = None
     line: tuple[str, ...] = ()
     on_python: Callable[[str], Iterable[Candidate]] = lambda python: ()  # more attempts, if it does not fail
+    is_guess: bool = False  # then a bad end that passes is believed at once
 
 
 def check_case(session: Session) -> None:

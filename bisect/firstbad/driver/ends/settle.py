@@ -49,6 +49,8 @@ def settle(session: Session, plan: Plan) -> tuple[Criterion, Finding]:
             return criterion, _first_finding(session, plan, pair, ran)
         tried.append(pair.failing)
     if ran := [each for each in tried if each.run.seconds]:
+        if plan.is_guess:
+            raise _not_reproduced(session, ran)
         session.journal.held = ran[0].recipe
         if ran[0].shortcuts:
             session.prober.confirm(ran[0].candidate, ran[0])
