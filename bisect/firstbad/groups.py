@@ -24,7 +24,7 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True)
 class Group:
-    tests: tuple[str, ...]  # pytest's ids; a file that cannot be collected counts as one
+    tests: tuple[str, ...]  # pytest's ids; also of files that cannot be collected, and `.` for the command
     status: Status
     kind: Kind
     changes: tuple[Change, ...] = ()

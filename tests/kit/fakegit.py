@@ -62,6 +62,9 @@ class FakeRepository(Repository):
     def tree(self, sha):
         return dict(self.commits[sha].tree)
 
+    def entries(self, sha):
+        return {path: (0o100644, blob) for path, blob in self.commits[sha].tree.items()}
+
     def blobs(self, wanted):
         wanted = set(wanted)
         return {

@@ -9,18 +9,21 @@ import builtins
 import contextlib
 import functools
 import inspect
+import json
+import re
 import sys
 import traceback
 from dataclasses import replace
 from pathlib import PurePosixPath
 from types import ModuleType
-from xml.etree import ElementTree
 
 from firstbad.probe.request import Raised, Ran, Run
+from firstbad.suite.agent.plan import COPY, EVENTS
+from firstbad.suite.programs import SCRIPT
 from firstbad.versions.pythons import minor
 
 _STANDARD = ("os", "sys", "math")
-_LAUNCHER, _PROJECT, _REPORT = "firstbad_launcher.py", "project/", "junit.xml"
+_COPY = re.compile(rf"{COPY}/[^/]+/")
 _compiled = functools.lru_cache(maxsize=4096)(lambda source, path: compile(source, path, "exec"))
 
 
@@ -50,7 +53,7 @@ class Process:
         run = Run(seconds=seconds, forked=bool(self.probe.preload))
         try:
             with self._tracing():
-                if self.probe.script == _LAUNCHER:
+                if self.probe.script == SCRIPT:
                     run = replace(run, **self._pytest())
                 else:
                     self._execute(self.probe.script, {"__name__": "__main__"})
@@ -182,42 +185,40 @@ class Process:
         return f"Traceback (most recent call last):\n{''.join(frames)}{_told(error)}\n"
 
     def _pytest(self):
-        """Run the chosen `test_` functions, and write their JUnit report."""
-        call = self.sources[_LAUNCHER].decode().rpartition("\nlaunch")[2]
-        only, without = ast.literal_eval(call)[2:4]
-        suite = ElementTree.Element("testsuite")
-        for path in self.probe.workdir.files:
-            file = path.removeprefix(_PROJECT)
+        """Run the chosen `test_` functions, and record them as the launcher does."""
+        plan = ast.literal_eval(self.sources[SCRIPT].decode().rpartition("launch(**")[2].strip()[:-1])
+        only, without, events = plan["only"], plan["without"], []
+        for path in filter(_COPY.match, self.probe.workdir.files):
+            file = _COPY.sub("", path)
             chosen = not only or any(test.partition("::")[0] == file for test in only)
             if not (PurePosixPath(file).match("test_*.py") and chosen) or file in without:
                 continue
-            dotted = file.removesuffix(".py").replace("/", ".")
             try:
                 names = self._execute(path, {})
             except Exception as error:
-                case = ElementTree.SubElement(suite, "testcase", classname="", name=dotted)
-                self._report(case, "error", "collection failure", error)
+                events.append(self._failure(file, error))
                 continue
             for name in (name for name in names if name.startswith("test_")):
-                if f"{file}::{name}" not in without and (not only or f"{file}::{name}" in only):
-                    case = ElementTree.SubElement(suite, "testcase", classname=dotted, name=name)
+                if (test := f"{file}::{name}") not in without and (not only or test in only):
                     try:
                         names[name]()
+                        event = {"test": test, "state": "passed"}
                     except Exception as error:
-                        self._report(case, "failure", _told(error), error)
-        code = 1 if any(map(len, suite)) else 0 if len(suite) else 5
-        return {"code": code, "kept": {_REPORT: ElementTree.tostring(suite)}}
+                        event = self._failure(test, error)
+                    events.append(event | {"collected": 1, "done": 1})
+        code = 1 if any(event["state"] == "failed" for event in events) else 0 if events else 5
+        lines = "".join(f"{json.dumps(event)}\n" for event in [*events, {"running": ""}])
+        return {"code": code, "kept": {EVENTS: lines.encode()}}
 
-    def _report(self, case, tag, message, error):
+    def _failure(self, test, error):
         frames = (
-            f"{path.removeprefix(_PROJECT) if path.startswith(_PROJECT) else f'/site-packages/{path}'}"
+            f"{_COPY.sub('', path) if _COPY.match(path) else f'/site-packages/{path}'}"
             f":{line}: in {name}\n    {self._line(path, line)}\n"
             for path, line, name in self._frames(error)
         )
-        text = ElementTree.SubElement(case, tag, message=message).text = (
-            f"{''.join(frames)}E   {_told(error)}"
-        )
+        text = f"{''.join(frames)}E   {_told(error)}"
         self.printed.append(f"{text}\n")
+        return {"test": test, "state": "failed", "message": _told(error), "text": text}
 
 
 def _told(error):

@@ -185,6 +185,9 @@ class Settings:
     match: str | None = _option(
         FAILURE, _regex, "REGEX", "the failure, as text in the error or output (default: learnt)"
     )
+    command: str | None = _option(
+        FAILURE, _text, "TEXT", "how the tests are run (default: as the project states, or pytest)"
+    )
     timeout: float | None = _option(FAILURE, _number(0.01, 1e7), "SECONDS", "for one run (default 300)")
     flaky: bool = _switch(FAILURE, "the failure shows only in some runs (found out if not given)")
     confidence: float = _option(

@@ -34,6 +34,7 @@ class Project:
         self.with_sources: Callable[[Commit, str], Commit] = lambda commit, python: commit
         # Given a commit and a Python, the environment that it had when it was made, if the project says.
         self.as_committed: Callable[[str, str], Recipe] | None = None
+        self.runs_in_its_tree = False  # so that commits which install the same files still differ
         self.placed: dict[
             str, str
         ] = {}  # the commits of releases, as their files show them; tags can be wrong

@@ -1,6 +1,7 @@
 """A commit's files in a fresh folder. A reused folder would let stale builds and bytecode answer for it."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from firstbad.envs.buildlog import last_error
@@ -56,12 +57,21 @@ def _naming(package: str) -> re.Pattern[str]:
 
 
 def _add_submodules(commit: Commit, folder: Path) -> None:
-    repository = Path(commit.repository)
+    """Those whose commits the repository has, as that of a working tree does, are not fetched."""
+    repository, lacking = Path(commit.repository), []
+    listed = _git(folder, "ls-files", "--stage", "-z").output
+    for sha, path in re.findall(r"(?:^|(?<=\0))160000 (\w+) 0\t([^\0]+)", listed):
+        if _git(folder, "cat-file", "-e", sha).code == 0:
+            check_out(replace(commit, sha=sha, patches=()), folder / path)
+        else:
+            lacking.append(path)
+    if not lacking:
+        return
     origin, login = split_login(Git(repository).address or commit.repository.removesuffix("/.git"))
     _must(folder, "config", "remote.origin.url", origin)  # relative addresses start from there
     # Only a repository on this machine may name other folders of this machine.
     local = ["-c", "protocol.file.allow=always"] if origin.startswith(("/", "file:")) else []
-    update = (*local, "submodule", "update", "--init", "--recursive")
+    update = (*local, "submodule", "update", "--init", "--recursive", "--", *lacking)
     _git(folder, *update, **login | access(repository))  # one for the docs may be long gone
 
 

@@ -77,10 +77,11 @@ class Overlay:
     files: dict[str, str | None]  # installed path -> git blob, or None to delete it
     blobs: dict[str, bytes]
     whole: bool = False  # these are known to be the files that a build would install, so it is no shortcut
+    sha: str | None = None  # the commit, where a run also gets its files outside the package
 
     @property
     def key(self) -> str:
-        return digest(self.template.key, self.files)
+        return digest(self.template.key, self.files, *filter(None, [self.sha]))
 
 
 Source = Release | Commit | Overlay

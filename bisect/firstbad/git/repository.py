@@ -15,6 +15,7 @@ MAX_COMMITS = 1_000_000
 Parents = dict[str, tuple[str, ...]]  # oldest first
 Tree = dict[str, str]  # path -> blob
 
+SUBMODULE = 0o160000  # its mode
 _FILE_MODES = ("100644", "100755")
 
 
@@ -41,6 +42,11 @@ class Repository:
         self.git = git
         self._walk = ("--first-parent",) if first_parent else ()
         self.tree = functools.lru_cache(maxsize=8)(self._tree)
+        self.entries = functools.lru_cache(maxsize=8)(self._entries)
+        # A partial clone would ask its server.
+        self._has_commit = functools.cache(
+            lambda sha: not git.partial and git.maybe("cat-file", "-e", sha) == ""
+        )
         self.date = functools.cache(self._date)
 
     def resolve(self, ref: str) -> str | None:
@@ -148,8 +154,16 @@ class Repository:
             yield sha, diffs
 
     def _tree(self, sha: str) -> Tree:
+        return {path: blob for path, (mode, blob) in self.entries(sha).items() if mode != SUBMODULE}
+
+    def _entries(self, sha: str) -> dict[str, tuple[int, str]]:
+        """The mode and hash of each file and submodule, and of the files in submodules that are at hand."""
         rows = (row.partition("\t") for row in self.git("ls-tree", "-r", "-z", sha).split("\0") if row)
-        return {path: about[-40:] for about, _, path in rows if not about.startswith("160000")}
+        entries = {path: (int(about[:6], 8), about[-40:]) for about, _, path in rows}
+        for folder, (mode, commit) in list(entries.items()):
+            if mode == SUBMODULE and self._has_commit(commit):
+                entries |= {f"{folder}/{path}": entry for path, entry in self._entries(commit).items()}
+        return entries
 
     def blobs(self, wanted: Iterable[str]) -> dict[str, bytes]:
         """Those that the repository has."""

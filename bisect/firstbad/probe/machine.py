@@ -164,6 +164,8 @@ class LocalMachine:
             filled = held.enter_context(
                 self._folders.filled(probe.workdir, folder, env.modules, probe.script)
             )
+            for name, content in probe.given.items():
+                (folder / name).write_bytes(content)
             before = file_times(probe, folder)
             with (probe.watcher or contextlib.nullcontext)(folder):
                 run = self._supervised(env, probe, scratch, folder)
@@ -189,7 +191,8 @@ class LocalMachine:
         command = [python, str(folder / probe.script)] if probe.script else list(probe.command)
         variables = script_variables(env, extra, folder) | processes.mark()
         check_command(command[0], folder, variables["PATH"], env)
-        witness, chosen = witness_code(scratch, env, trace=probe.trace), dict(v.split("=", 1) for v in extra)
+        witness = witness_code(scratch, env, [folder / home for home in probe.homes], trace=probe.trace)
+        chosen = dict(line.split("=", 1) for line in extra)
         with contextlib.ExitStack() as held:
             fork, supervisor = None, None
             arguments = python_arguments(command, folder, env) if probe.preload else None

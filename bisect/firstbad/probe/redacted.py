@@ -29,6 +29,8 @@ def _error(error: Raised, redact: Redact) -> Raised:
 
 def _file(name: str, content: bytes, redact: Redact, is_own: bool) -> bytes:
     """JSON and XML are redacted value by value, so that they can still be read. Binary files stay."""
+    if is_own and name.endswith(".jsonl"):
+        return b"".join(_event(line, redact) for line in content.splitlines())
     if not name.endswith((".json", ".xml")):
         with suppress(UnicodeDecodeError):
             return content if is_own or b"\0" in content else redact(content.decode()).encode()
@@ -40,6 +42,15 @@ def _file(name: str, content: bytes, redact: Redact, is_own: bool) -> bytes:
         hidden = json.dumps(redact_json(value, redact))
         return content if hidden == json.dumps(value) else hidden.encode()
     return redact(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
+
+def _event(line: bytes, redact: Redact) -> bytes:
+    """Of a suite's run. A test's id is kept, since it is run again by that."""
+    with suppress(ValueError, AttributeError):
+        event = json.loads(line)
+        told = {key: redact(event[key]) for key in event.keys() & {"message", "text", "stopped", "ours"}}
+        return json.dumps(event | told).encode() + b"\n"
+    return b""  # it was killed while writing
 
 
 def _xml(content: bytes, redact: Redact) -> bytes:

@@ -5,7 +5,7 @@ import contextlib
 import functools
 import os
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,9 +21,13 @@ LineReader = Callable[[str, int], str]
 _MOST_FRAMES = 30
 
 
-def witness_code(folder: Path, env: Environment, *, trace: bool) -> str:
-    """The source that starts the witness, which will write to `folder`, and hands it on to children."""
-    arguments = ascii((str(folder), str(AGENT), str(env.home), sorted(env.modules), trace))
+def witness_code(folder: Path, env: Environment, homes: Sequence[Path], *, trace: bool) -> str:
+    """The source that starts the witness, which will write to `folder`, and hands it on to children.
+
+    `homes` hold copies of the package, whose files it reports as the installed ones.
+    """
+    roots = [str(root) for root in (env.home, *homes)]
+    arguments = ascii((str(folder), str(AGENT), roots, sorted(env.modules), trace))
 
     def start(*, is_child: bool) -> str:
         path = str(folder / "witness")

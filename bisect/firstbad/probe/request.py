@@ -43,6 +43,10 @@ class Probe:
     keep_printed: bool = False  # bring back standard output apart, and far more of it
     ranks: int = 0  # run so many processes, as torchrun would
     changes: Changes | None = None
+    given: dict[str, bytes] = field(
+        default_factory=dict
+    )  # more files for the folder; the recipe decides them
+    homes: tuple[str, ...] = ()  # folders in there to which the script copies the package, to import it
     watcher: Watcher | None = None  # entered for the length of the run; it does not travel to a cluster
 
 

@@ -20,6 +20,7 @@ _MARKS_A_PROJECT = (
     "requirements*.txt",
     "requirements/*.txt",
 )
+_STATUS = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=no", "--ignore-submodules=dirty")
 # What tools leave behind, where no .gitignore says so.
 _LITTER = re.compile(
     r"(^|/)(__pycache__|node_modules|[^/]+\.egg-info|\.(tox|nox|hypothesis|\w+_cache))/|(^|/)\.coverage$|^build/"
@@ -34,16 +35,18 @@ class WorkingTree:
     commit: str  # with the same files, always the same
     head: str | None  # the user's HEAD, which is `commit` if nothing is uncommitted
     paths: tuple[str, ...]  # the project's files, from its folder
+    ignored: tuple[str, ...] = ()  # files and folders that no commit has and tests may read, from the root
+    asked: tuple[str, ...] = ()  # those that the user says the tests need, from the root
 
     def with_files(self, names: Iterable[str]) -> "WorkingTree":
-        """With files that the tests need, though git ignores them."""
+        """With files that the tests need, however large they are."""
         paths = []
         for name in names:
             path = Path(os.path.normpath(Path.cwd() / name))
-            if not (path.exists() and path.is_relative_to(self.folder)):
-                raise InputError(f"--files lists {name}, which is not in {self.folder}.", "Check the path.")
-            paths.append(path.relative_to(self.folder).as_posix())
-        return replace(self, paths=(*self.paths, *paths))
+            if not (path.exists() and path.is_relative_to(self.root)):
+                raise InputError(f"--files lists {name}, which is not in {self.root}.", "Check the path.")
+            paths.append(path.relative_to(self.root).as_posix())
+        return replace(self, asked=tuple(paths))
 
     @property
     def folder(self) -> Path:
@@ -74,39 +77,64 @@ def commit_working_tree(
     clone = None if alone else _clone_around(folder)
     root = clone or folder
     _git(repository, "init", "--quiet", "--bare", "--template=")
+    made = _commit_folder(root, repository, ignored, is_clone=bool(clone))
+    if clone:
+        if (shallow := _git_path(root, "shallow")).exists():
+            (repository / "shallow").write_bytes(shallow.read_bytes())
+        alternates = "".join(f"{objects}\n" for objects in made.borrowed)
+        (repository / "objects" / "info" / "alternates").write_bytes(os.fsencode(alternates))
+        _copy_references(root, repository)
+    (repository / "HEAD").write_text(f"{made.commit}\n")
+    subdirectory = folder.relative_to(root).as_posix().removesuffix(".")
+    prefix = f"{subdirectory}/" if subdirectory else ""
+    own = (
+        path.removeprefix(prefix) for path in made.paths if path.startswith(prefix) and (root / path).exists()
+    )
+    return WorkingTree(
+        root, subdirectory, repository, made.commit, made.head, tuple(sorted(own)), tuple(made.ignored)
+    )
+
+
+@dataclass(frozen=True)
+class _Committed:
+    commit: str
+    head: str | None
+    paths: set[str]
+    ignored: list[str]
+    borrowed: list[Path]  # the object folders of the clone and of its submodules
+
+
+def _commit_folder(root: Path, repository: Path, left_out: Collection[Path], *, is_clone: bool) -> _Committed:
+    """What is not committed in a submodule becomes a commit of that submodule first."""
     ours = (f"--git-dir={repository}", f"--work-tree={root}")
-    theirs = () if clone else ours
+    theirs = () if is_clone else ours
 
     def listed(*arguments: str) -> list[str]:
         return [path for path in _git(root, *theirs, *arguments).split("\0") if path]
 
-    untracked = list(
-        _worth_keeping(root, listed("ls-files", "-z", "--others", "--exclude-standard"), ignored)
-    )
+    others = listed("ls-files", "-z", "--others", "--exclude-standard")
+    clones = [path for path in others if path.endswith("/")]
+    untracked = list(_worth_keeping(root, [path for path in others if not path.endswith("/")], left_out))
     _check_size(root, untracked)
+    unseen = listed("ls-files", "-z", "--others", "--exclude-standard", "--ignored", "--directory")
+    ignored = [path.removesuffix("/") for path in _worth_keeping(root, [*unseen, *clones], left_out)]
     head = _git(root, *theirs, "rev-parse", "--quiet", "--verify", "HEAD", unless=1) or None
-    status = (
-        "status",
-        "--porcelain",
-        "-z",
-        "--no-renames",
-        "--untracked-files=no",
-        "--ignore-submodules=dirty",
-    )
-    changed = [line[3:] for line in listed(*status)]
-    borrowed = _git_path(root, "objects") if clone else None
-    if clone and (shallow := _git_path(root, "shallow")).exists():
-        (repository / "shallow").write_bytes(shallow.read_bytes())
-    commit = _commit(root, ours, head, borrowed, [*changed, *untracked])
-    if borrowed:
-        (repository / "objects" / "info" / "alternates").write_bytes(os.fsencode(f"{borrowed}\n"))
-        _copy_references(root, repository)
-    (repository / "HEAD").write_text(f"{commit}\n")
-    subdirectory = folder.relative_to(root).as_posix().removesuffix(".")
-    prefix = f"{subdirectory}/" if subdirectory else ""
-    paths = {*listed("ls-files", "-z", "--recurse-submodules"), *untracked}
-    own = (path.removeprefix(prefix) for path in paths if path.startswith(prefix) and (root / path).exists())
-    return WorkingTree(root, subdirectory, repository, commit, head, tuple(sorted(own)))
+    changed = [line[3:] for line in listed(*_STATUS)]
+    staged = {path: about for about, _, path in (row.partition("\t") for row in listed("ls-files", "-sz"))}
+    submodules = {
+        path: _commit_folder(root / path, repository, left_out, is_clone=True)
+        for path, about in staged.items()
+        if about.startswith("160000") and (root / path / ".git").exists()
+    }
+    paths = {*staged, *untracked} - submodules.keys()
+    borrowed = [_git_path(root, "objects")] if is_clone else []
+    for folder, inner in submodules.items():
+        paths.update(f"{folder}/{path}" for path in inner.paths)
+        ignored += (f"{folder}/{path}" for path in inner.ignored)
+        borrowed += inner.borrowed
+    edited = {folder: inner.commit for folder, inner in submodules.items() if inner.commit != inner.head}
+    commit = _commit(root, ours, head, next(iter(borrowed), None), [*changed, *untracked], edited)
+    return _Committed(commit, head, paths, ignored, borrowed)
 
 
 def is_ignored(folder: Path) -> bool:
@@ -124,18 +152,25 @@ def head_of(folder: Path) -> str:
 
 
 def _commit(
-    root: Path, ours: tuple[str, ...], head: str | None, borrowed: Path | None, paths: list[str]
+    root: Path,
+    ours: tuple[str, ...],
+    head: str | None,
+    borrowed: Path | None,
+    paths: list[str],
+    submodules: Mapping[str, str],
 ) -> str:
     """Git touches a borrowed object when asked to write it again, so only reading steps may borrow."""
-    if head and not paths:
+    if head and not (paths or submodules):
         return head
     reading = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{borrowed}"'} if head else {}
     _git(root, *ours, "read-tree", head or "--empty", variables=reading)
     # Deletions go first, since a file may have taken a folder's place.
     given = "\0".join([*sorted(paths, key=lambda path: (root / path).is_file()), ""])
     _git(root, *ours, "update-index", "--add", "--remove", "--replace", "-z", "--stdin", given=given)
+    for path, sha in submodules.items():
+        _git(root, *ours, "update-index", "--add", "--cacheinfo", "160000", sha, path)
     tree = _git(root, *ours, "write-tree", "--missing-ok")
-    when = _git(root, *ours, "log", "-1", "--format=%ct", head, variables=reading) if head else "1000000000"
+    when = _git(root, "log", "-1", "--format=%ct", head) if head else "1000000000"
     identity = {"NAME": "firstbad", "EMAIL": "", "DATE": f"{when} +0000"}
     variables = {f"GIT_{role}_{key}": v for role in ("AUTHOR", "COMMITTER") for key, v in identity.items()}
     parent = ("-p", head) if head else ()
@@ -152,9 +187,9 @@ def _copy_references(root: Path, repository: Path) -> None:
     _git(repository, "config", "remote.origin.url", without_login(origin) if origin[:4] == "http" else origin)
 
 
-def _worth_keeping(root: Path, untracked: Iterable[str], ignored: Collection[Path]) -> Iterator[str]:
-    paths = [path for path in untracked if not path.endswith("/")]  # that is a clone of its own
+def _worth_keeping(root: Path, paths: list[str], ignored: Collection[Path]) -> Iterator[str]:
     venvs = [path.removesuffix("pyvenv.cfg") for path in paths if path.endswith("/pyvenv.cfg")]
+    venvs += [path for path in paths if path.endswith("/") and (root / path / "pyvenv.cfg").exists()]
     named = [each.resolve().relative_to(root) for each in ignored if each.resolve().is_relative_to(root)]
     left_out = (*venvs, *(f"{each.as_posix()}/" for each in named))
     return (path for path in paths if not _LITTER.search(path) and not f"{path}/".startswith(left_out))

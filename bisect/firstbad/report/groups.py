@@ -1,6 +1,7 @@
 """A suite's groups, for a terminal and as Markdown."""
 
 import re
+from collections.abc import Sequence
 
 from firstbad.groups import Group, Kind, Suite
 from firstbad.outcome import Status
@@ -54,12 +55,21 @@ def _overview(suite: Suite) -> str:
         return (
             "stopped before any test was seen to fail" if suite.status == Status.NARROWED else "no test fails"
         )
-    red = count(sum(len(group.tests) for group in suite.groups), "red test")
+    red = _counted([test for group in suite.groups for test in group.tests], "red test")
     causes = sum(bool(group.changes) for group in suite.groups)
     left = sum(len(group.tests) for group in suite.groups if not group.changes)
     if not causes:
         return f"{red}; no culprit is named"
     return f"{red}, {count(causes, 'cause')}" + (f"; no culprit is named for {left:,}" if left else "")
+
+
+def _counted(ids: Sequence[str], noun: str) -> str:
+    """A file that cannot be collected holds any number of tests."""
+    tests, files = sum("::" in name for name in ids), sum("::" not in name and name != "." for name in ids)
+    parts = [count(tests, noun)] * bool(tests) + [f"{count(files, 'file')} that cannot be collected"] * bool(
+        files
+    )
+    return " and ".join(parts + ["a test command that fails"] * ("." in ids))
 
 
 def _headline(group: Group) -> Phrase:
@@ -71,12 +81,12 @@ def _headline(group: Group) -> Phrase:
         assert own.commit
         broke = join("; ", map(words.what_happened, moved))
         what = say(broke, ", which commit ", words.commit_after(own, own.commit), " brought in")
-    return say(count(len(group.tests), "test"), ": ", what, " (narrowed)" * (group.status == Status.NARROWED))
+    return say(_counted(group.tests, "test"), ": ", what, " (narrowed)" * (group.status == Status.NARROWED))
 
 
 def _facts(group: Group, details: Details) -> list[facts.Fact]:
     tests = [
-        code(shorten(redact(test), 200)) if test != "." else say("all: pytest does not start")
+        code(shorten(redact(test), 200)) if test != "." else say("all: the command fails outside any test")
         for test in group.tests[:_LISTED]
     ]
     tests += [say(f"and {len(group.tests) - _LISTED:,} more")] * (len(group.tests) > _LISTED)

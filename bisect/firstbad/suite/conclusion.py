@@ -11,11 +11,11 @@ from firstbad.observe.observation import Contradiction
 from firstbad.outcome import Status
 from firstbad.result import Change, Result
 from firstbad.suite.bump import bump
+from firstbad.suite.criterion import Pytest
 from firstbad.suite.ends import SHALLOW
 from firstbad.suite.history import History
 from firstbad.suite.junit import SESSION
 from firstbad.suite.red import flaky
-from firstbad.suite.today import is_inert
 from firstbad.system.stopping import Stopped
 from firstbad.versions.pythons import PYTHON
 
@@ -23,7 +23,7 @@ from firstbad.versions.pythons import PYTHON
 def conclude_group(session: Session, history: History, test: str, known: Finding) -> Group:
     error = session.prober.criterion.error
     contradicts = any(isinstance(why, Contradiction) for why in known.doubts) and not known.changes
-    if contradicts or any(_installs_the_same(history, answer) for answer in known.answers):
+    if contradicts or any(_runs_the_same(session, test, answer) for answer in known.answers):
         return flaky(test, error)
     if known.pair.other is None:
         notes = _never_passed(history, test)
@@ -50,13 +50,14 @@ def _group(history: History, test: str, result: Result, bumped: Change | None) -
     return Group((test,), result.status, kind, changes, notes, result.error, result.workaround)
 
 
-def _installs_the_same(history: History, answer: Finding) -> bool:
+def _runs_the_same(session: Session, test: str, answer: Finding) -> bool:
     """Today's tests run on both, so a commit that changed only tests or docs can have broken nothing."""
-    if not (answer.pair.neighbours and answer.change and answer.change.package == history.name):
+    program = session.prober.program
+    assert isinstance(program, Pytest)
+    if not (answer.pair.neighbours and answer.change and answer.change.package == program.project):
         return False
     old, new = answer.pair.sides
-    changed = {path for path, _ in history.blobs(old.name).items() ^ history.blobs(new.name).items()}
-    return old.recipe.pins == new.recipe.pins and all(map(is_inert, changed))
+    return old.recipe.pins == new.recipe.pins and program.trees.are_alike(old.name, new.name, test)
 
 
 def _kind(history: History, changes: tuple[Change, ...]) -> Kind:

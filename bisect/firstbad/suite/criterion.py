@@ -1,28 +1,34 @@
-"""What one run of pytest says about one test. Any number of tests are judged on the same run."""
+"""What one run of a suite says about one test. Any number of tests are judged on the same run."""
 
-import functools
 import itertools
+import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from firstbad.envs.recipe import Recipe
-from firstbad.errors import InputError
+from firstbad.envs.recipe import Commit, Overlay, Recipe
 from firstbad.observe.criterion import Criterion
 from firstbad.observe.program import Program
 from firstbad.outcome import Outcome
 from firstbad.probe.request import Probe, Run, Watcher
-from firstbad.probe.signature import Signature, denoise, signature_of
+from firstbad.probe.signature import Signature, denoise
 from firstbad.search import Judgement
-from firstbad.suite.junit import SESSION, Report, State, Tested, holders_of, read_junit
-from firstbad.suite.today import REPORT, RUNNING
+from firstbad.suite.agent.plan import CHANGES, COPY, EVENTS
+from firstbad.suite.junit import State, Tested, holders_of
+from firstbad.suite.recorded import died as died
+from firstbad.suite.recorded import own_error
+from firstbad.suite.recorded import report_of as report_of
+from firstbad.suite.trees import Trees
 
-_RAN_THROUGH = (0, 1, 5)  # pytest's exit codes: all passed, some failed, none was collected
 _LONGEST_RUN = 12 * 3600.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Pytest(Program):
+    """A project's test command, run in the tree of whichever of its commits a recipe installs."""
+
+    project: str
+    trees: Trees = field(repr=False)
     watcher: Watcher | None = None
 
     @property
@@ -30,7 +36,20 @@ class Pytest(Program):
         return _LONGEST_RUN  # the launcher limits each test
 
     def probe(self, recipe: Recipe) -> Probe:
-        return replace(super().probe(recipe), keep=(REPORT, RUNNING), watcher=self.watcher)
+        today = self.trees.today
+        source = recipe.source if recipe.package == self.project else recipe.others.get(self.project)
+        sha = source.sha if isinstance(source, Commit | Overlay) else None
+        deleted = [path for path, blob in recipe.written.items() if blob is None]
+        homes = {
+            posixpath.join(COPY, today.tree.root.name, posixpath.dirname(path)) for path in today.tests.code
+        }
+        return replace(
+            super().probe(recipe),
+            keep=(EVENTS,),
+            given={CHANGES: self.trees.packed(sha or today.tree.commit, deleted)},
+            homes=tuple(sorted(homes)),
+            watcher=self.watcher,
+        )
 
 
 @dataclass(frozen=True)
@@ -45,9 +64,11 @@ class FailingTest(Criterion):
         run = runs[-1]
         if run.untestable:
             return Judgement(Outcome.UNTESTABLE, error=denoise(run.untestable))
+        if error := own_error(run):
+            return Judgement(Outcome.UNTESTABLE, error=f"firstbad could not run the tests: {denoise(error)}")
         holder, tested = self._entry(run)
         if tested is None:
-            if "::" not in self.test and (run.code in _RAN_THROUGH and not died(run)):
+            if "::" not in self.test and not died(run):
                 return Judgement(Outcome.PASS)
             return Judgement(Outcome.UNTESTABLE, error="was not run")
         if tested.state == State.SKIPPED:
@@ -81,7 +102,10 @@ class FailingTest(Criterion):
         # A conftest.py that stops pytest is alone in its report.
         conftest = (name for name in itertools.islice(report, 1) if name.endswith("conftest.py"))
         ids = (self.test, *holders_of(self.test), *conftest)
-        return next(((name, report[name]) for name in ids if name in report), ("", None))
+        found = ((name, report[name]) for name in ids if name in report)
+        return next(
+            (entry for entry in found if entry[0] == self.test or entry[1].state != State.PASSED), ("", None)
+        )
 
     def _signature(self, holder: str, tested: Tested) -> Signature:
         text = denoise(tested.error)
@@ -91,23 +115,3 @@ class FailingTest(Criterion):
             in_import="::" not in holder or text.startswith(("ImportError", "ModuleNotFoundError")),
             vague=text.startswith(("assert ", "AssertionError")),
         )
-
-
-def died(run: Run) -> bool:
-    return REPORT not in run.kept
-
-
-def report_of(run: Run, paths: frozenset[str]) -> Report:
-    """Where pytest did not get to write its report, the test that was running has failed."""
-    if not died(run):
-        return _parsed(run.kept[REPORT], paths)
-    running = run.kept.get(RUNNING, b"").decode(errors="replace") or SESSION
-    return {running: Tested(State.FAILED, signature_of(run, "").text)}
-
-
-@functools.lru_cache(maxsize=64)
-def _parsed(xml: bytes, paths: frozenset[str]) -> Report:
-    try:
-        return read_junit(xml, REPORT, paths)
-    except InputError:
-        return {}  # it was killed while writing

@@ -97,6 +97,7 @@ class History:
     def subject(self, session: Session, held: Recipe) -> Subject:
         project = Project(self.own(session), self.name, ())
         project.repository, project.with_sources = self.repository, self.local.completed
+        project.runs_in_its_tree = True
         project.as_committed = lambda sha, python: self.candidate(sha, python, self.day_of(sha)).recipe
         return Subject(project, replace(held, package=self.name, source=None, exact=False))
 

@@ -19,7 +19,6 @@ def install(history: History) -> tuple[History, Candidate]:
     journal.stage(f"Installing {history.name}")
     with journal.busy(history.name):
         history, bad = _installed(history)
-    journal.note(f"The tests ran on {environment_in_words(history, bad)}.")
     needs = history.needs(history.tree.commit, bad.recipe.python)
     if needs.skipped and not history.environment:
         journal.note(f"These lines cannot be followed, so they were left out: {'; '.join(needs.skipped)}.")

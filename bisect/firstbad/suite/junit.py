@@ -8,6 +8,7 @@ from enum import IntEnum
 from xml.etree import ElementTree
 
 from firstbad.errors import InputError
+from firstbad.suite.agent.plan import SESSION as SESSION
 from firstbad.suite.places import Place, innermost_place
 from firstbad.system.redact import redact
 
@@ -30,11 +31,15 @@ class Tested:
 
 Report = dict[str, Tested]  # by id; a file or class that could not be collected has an id too
 
-SESSION = "."  # the id of what failed, if that was before any file
-
 _WRAPPED = re.compile(r'failed on (?:setup|teardown) with "(.*)"', re.DOTALL)
 _EXPLANATION = re.compile(r"^E {3}(.+)(?:\nE\b.*)*", re.MULTILINE)
 _PLACE = re.compile(r"^(?!E )\w.*\.py:(\d{1,9}): ", re.MULTILINE)
+_DOCTEST = re.compile(
+    r"^(?:Expected(?::\n(?:(?:    .*)?\n)+?| nothing\n)Got(?::(?:\n    .*)+| nothing)"
+    r"|UNEXPECTED EXCEPTION: (?P<raised>.*)"
+    r"|Exception raised:\n(?:    (?:Traceback|  ).*\n)+    (?P<last>.*))",
+    re.MULTILINE,
+)
 _RAISED = re.compile(r"^E {3}([\w.]+(?:: .*)?)$", re.MULTILINE)
 
 
@@ -54,6 +59,13 @@ def read_junit(xml: bytes | str, name: str, paths: Iterable[str]) -> Report:
             test, tested = _id(case, files), _tested(case, paths)
             report[test] = max(report.get(test, tested), tested, key=lambda each: each.state)
     return report
+
+
+def failure(message: str, traceback: str, paths: frozenset[str]) -> Tested:
+    """Return a failure as pytest words it. `paths` are the project's files."""
+    line = _PLACE.search(traceback)
+    error = redact(_error(message, traceback))
+    return Tested(State.FAILED, error, line and int(line[1]), innermost_place(traceback, paths))
 
 
 def failed(report: Report) -> tuple[str, ...]:
@@ -98,15 +110,13 @@ def _id(case: ElementTree.Element, files: Mapping[str, str]) -> str:
 def _tested(case: ElementTree.Element, paths: frozenset[str]) -> Tested:
     for child in case:
         if child.tag in ("failure", "error"):
-            line = _PLACE.search(child.text or "")
-            error = redact(_error(child.get("message", ""), child.text or ""))
-            return Tested(
-                State.FAILED, error, line and int(line[1]), innermost_place(child.text or "", paths)
-            )
+            return failure(child.get("message", ""), child.text or "", paths)
     return Tested(State.PASSED if case.find("skipped") is None else State.SKIPPED)
 
 
 def _error(message: str, text: str) -> str:
+    if doctest := _DOCTEST.search(re.sub(r"(?m)^E   ", "", text)):  # its message starts with line numbers
+        return " ".join((doctest["raised"] or doctest["last"] or doctest[0]).split())
     if wrapped := _WRAPPED.fullmatch(message):
         message = wrapped[1]
     if message in ("", "collection failure", "test setup failure", "test teardown failure"):

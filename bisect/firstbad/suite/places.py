@@ -10,7 +10,7 @@ from firstbad.system.redact import redact
 
 # A frame as pytest's short style prints it, or as Python does.
 _FRAME = re.compile(
-    r"^(?:(?!E )(?P<file>\S.*\.py):(?P<line>\d{1,9}): in .*"
+    r"^(?:(?!E )(?P<file>\S.*\.py):(?P<line>\d{1,9}): (?:in .*|DocTestFailure|UnexpectedException)"
     r'|(?:E)? +File "(?P<quoted>.+\.py)", line (?P<number>\d{1,9}).*)'
     r"(?:\n(?:E)? {4,}(?!File \")(?P<source>\S.*))?",
     re.MULTILINE,

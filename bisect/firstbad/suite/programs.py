@@ -1,50 +1,122 @@
 """The programs that run a project's tests, one for each selection of them."""
 
 import functools
+import posixpath
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from firstbad.envs.recipe import Commit
 from firstbad.observe.observation import Candidate
 from firstbad.probe.workdir import snapshot, snapshot_of_copy, with_script
+from firstbad.store.cache import digest
+from firstbad.suite.agent.plan import AGENT, COPY, HOOKS, Plan
+from firstbad.suite.code import installed_code
+from firstbad.suite.command import Command, choose_command
 from firstbad.suite.criterion import Pytest
 from firstbad.suite.history import History
+from firstbad.suite.installing import environment_in_words
 from firstbad.suite.progress import report_progress
 from firstbad.suite.red import BadEnd
-from firstbad.suite.today import PROJECT, SCRIPT, Selection, Today, copy_tests, installed_code
+from firstbad.suite.today import Selection, Today, copy_today
+from firstbad.suite.trees import Trees
+
+SCRIPT = "firstbad_launcher.py"
+# multiprocessing may import it again. The digest is of what else decides a run.
+_SOURCE = """\
+if __name__ == "__main__":  # {digest}
+    import os, sys
+    sys.path.append(os.path.join(os.path.dirname(os.path.abspath(__file__)), "{hooks}"))
+    from {agent}.launcher import launch
+    launch(**{fields!a})
+"""
 
 
 def prepare_runs(history: History, bad: Candidate, arguments: Sequence[str]) -> BadEnd:
-    """Copy today's tests into the session's folder, and return the bad end that runs them."""
+    """Copy today's files into the session's folder, and return the bad end that runs their tests."""
     session, tree = history.session, history.tree
-    today = copy_tests(tree, _code(history, bad), session.case.folder, Path.cwd(), arguments)
-    return BadEnd(session, bad, _programs(history, bad, today), frozenset(tree.paths), today.arguments)
+    today = _copy_today(history, bad)
+    if today.missed:
+        session.journal.note(
+            f"The tests ran without {', '.join(today.missed)}, which is large. If they read it, add --files."
+        )
+    command = choose_command(today, session.settings.command, arguments, Path.cwd())
+    plan = make_plan(today, command, session.settings.env, session.prober.program.timeout)
+    program, told = _programs(history, bad, today, plan), {bad.recipe.key: environment_in_words(history, bad)}
+    return BadEnd(session, bad, program, frozenset(tree.paths), command, told)
 
 
-def _code(history: History, bad: Candidate) -> set[str]:
-    """The project's top-level packages and modules, as paths in its folder."""
-    tree, runner = history.tree, history.session.runner
-    return installed_code(tree, history.blobs(tree.commit), bad.recipe, runner.contents, built=history.built)
+def make_plan(today: Today, command: Command, variables: Sequence[str], seconds: float) -> Plan:
+    """Return the plan of a run of all tests. The user's `variables` win over the project's."""
+    given, tests = {line.partition("=")[0] for line in variables}, today.tests
+    in_code = filter(tests.is_code, (*tests.folders, *tests.files.paths))
+    return Plan(
+        original=str(today.tree.root),
+        project=today.tree.subdirectory,
+        start=command.folder,
+        commands=[list(words) for words in command.lines],
+        variables={name: value for name, value in command.variables.items() if name not in given},
+        optional=list(command.optional),
+        code=sorted(tests.code),
+        tests=sorted(path for path in in_code if path in tests or path in tests.folders),
+        seconds=seconds,
+        only=[],
+        without=[],
+    )
 
 
-def _programs(history: History, bad: Candidate, today: Today) -> Callable[[Selection], Pytest]:
+@functools.cache
+def agent_files() -> dict[str, str]:
+    """Return the agent as a run gets it. A folder's name ends in a slash."""
+    files = sorted(Path(__file__).with_name("agent").glob("*.py"))
+    sources = {f"{HOOKS}/{AGENT}/{file.name}": file.read_text("utf-8") for file in files}
+    return {f"{HOOKS}/": "", f"{HOOKS}/{AGENT}/": "", **sources}
+
+
+def script(today: Today, plan: Plan, selection: Selection) -> str:
+    fields = plan._replace(only=sorted(selection.only), without=sorted(selection.without))._asdict()
+    rest = digest(agent_files(), sorted(today.tests.modules), sorted(today.tests.folders), today.links)
+    return _SOURCE.format(digest=rest, hooks=HOOKS, agent=AGENT, fields=fields)
+
+
+def _copy_today(history: History, bad: Candidate) -> Today:
+    session, tree, source = history.session, history.tree, bad.recipe.source
+    assert isinstance(source, Commit)
+    blobs = history.blobs(tree.commit)
+    code = installed_code(tree, blobs, bad.recipe, session.runner.contents, built=history.built)
+    members = (posixpath.normpath(member.subdirectory or ".") for member in source.members.values())
+    return copy_today(
+        tree,
+        history.repository,
+        {posixpath.normpath(posixpath.join(tree.subdirectory, path)) for path in code},
+        {tree.subdirectory, *(folder.removesuffix(".") for folder in members)},
+        session.case.folder / COPY / tree.root.name,
+    )
+
+
+def _programs(history: History, bad: Candidate, today: Today, plan: Plan) -> Callable[[Selection], Pytest]:
     """The program for each selection. The project is read once for all of them."""
     session = history.session
     case = replace(
         session.case,
-        folder=today.folder,
         script=SCRIPT,
         command=(),
         dependencies=(history.name, *bad.recipe.requirements),
-        settings=replace(session.settings, files=(PROJECT,)),
+        settings=replace(session.settings, files=(COPY,)),
     )
     # A cluster's workers need the content of every file.
-    workdir = snapshot(case) if session.runner.description.remote else snapshot_of_copy(case, PROJECT)
+    workdir = snapshot(case) if session.runner.description.remote else snapshot_of_copy(case, COPY)
+    for name, text in agent_files().items():
+        workdir = with_script(workdir, name, text)
     watcher = functools.partial(report_progress, session.journal)
+    trees = Trees(today, history.repository)
 
     @functools.cache
     def program(selection: Selection) -> Pytest:
-        source = today.script(selection, session.prober.program.timeout)
-        return Pytest(replace(case, source=source), with_script(workdir, SCRIPT, source), watcher=watcher)
+        source = script(today, plan, selection)
+        folder = with_script(workdir, SCRIPT, source)
+        return Pytest(
+            replace(case, source=source), folder, project=history.name, trees=trees, watcher=watcher
+        )
 
     return program

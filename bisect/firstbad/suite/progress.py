@@ -1,4 +1,4 @@
-"""How far a run of pytest has got, read from the lines that the launcher writes as it goes."""
+"""How far a run of a suite has got, read from the lines that the launcher writes as it goes."""
 
 import contextlib
 import json
@@ -12,7 +12,8 @@ from pathlib import Path
 from firstbad import events
 from firstbad.observe.journal import Journal
 from firstbad.probe.signature import denoise
-from firstbad.suite.today import PROGRESS
+from firstbad.suite.agent.plan import EVENTS
+from firstbad.suite.junit import failure
 
 _POLL_SECONDS, _SECONDS_BETWEEN_COUNTS = 0.2, 5.0
 
@@ -20,7 +21,7 @@ _POLL_SECONDS, _SECONDS_BETWEEN_COUNTS = 0.2, 5.0
 @contextlib.contextmanager
 def report_progress(journal: Journal, folder: Path, *, first_run: bool = False) -> Iterator[None]:
     """Report the counts of a long run. The `first_run` also gives its size and its first error at once."""
-    reader, ended = _Reader(journal, folder / PROGRESS, first_run=first_run), threading.Event()
+    reader, ended = _Reader(journal, folder / EVENTS, first_run=first_run), threading.Event()
 
     def poll() -> None:
         while not ended.wait(_POLL_SECONDS):
@@ -42,6 +43,7 @@ class _Reader:
     def __init__(self, journal: Journal, path: Path, *, first_run: bool) -> None:
         self._journal, self._path, self._first_run = journal, path, first_run
         self._offset, self._counts = 0, Counter[str]()
+        self._failed = set[str]()
         self._reported = events.Tested(0, 0, 0)
         self._reported_at = -math.inf if first_run else time.monotonic()
 
@@ -50,15 +52,18 @@ class _Reader:
             file.seek(self._offset)
             for line in (line for line in file if line.endswith(b"\n")):
                 self._offset += len(line)
-                counts, test, error = json.loads(line)
-                if test and self._first_run and not self._counts["failed"]:
-                    self._journal.notice(f"The first to fail is {test}: {denoise(error)}")
-                self._counts.update(counts)
+                event = json.loads(line)
+                self._counts.update({key: event.get(key, 0) for key in ("collected", "done")})
+                if event.get("state") == "failed":
+                    if self._first_run and not self._failed:
+                        error = failure(event["message"], event["text"], frozenset()).error
+                        self._journal.notice(f"The first to fail is {event['test']}: {denoise(error)}")
+                    self._failed.add(event["test"])
         if time.monotonic() - self._reported_at >= _SECONDS_BETWEEN_COUNTS:
             self.report_counts()
 
     def report_counts(self) -> None:
-        counts = events.Tested(self._counts["collected"], self._counts["done"], self._counts["failed"])
+        counts = events.Tested(self._counts["collected"], self._counts["done"], len(self._failed))
         if counts != self._reported:
             self._reported, self._reported_at = counts, time.monotonic()
             self._journal.emit(counts)

@@ -1,23 +1,25 @@
 """Which tests are red at the bad end, steadily, and in what company."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from firstbad.driver.session import Session
-from firstbad.errors import InputError
 from firstbad.groups import Group, Kind
 from firstbad.observe.observation import Candidate
 from firstbad.observe.shortcuts import REAL
 from firstbad.outcome import Outcome, Status
 from firstbad.probe.request import Run
-from firstbad.probe.signature import denoise
+from firstbad.suite.agent.recorder import stable_id
+from firstbad.suite.checks import check_green, check_started, doubts_about
+from firstbad.suite.command import Command
 from firstbad.suite.criterion import FailingTest, Pytest, died, report_of
 from firstbad.suite.junit import SESSION, failed, holders_of
 from firstbad.suite.progress import report_progress
+from firstbad.suite.recorded import recorded
 from firstbad.suite.today import Selection
 
-_USAGE_ERROR, _NO_TESTS = 4, 5  # pytest's exit codes
 _MOST_CRASHES = 10
 _QUICK_SECONDS, _QUICK_REPEATS = 10, 3  # where repeats are cheap, fewer flaky tests slip through
 
@@ -38,14 +40,23 @@ class BadEnd:
     candidate: Candidate  # exact
     program: Callable[[Selection], Pytest]
     paths: frozenset[str]
-    arguments: tuple[str, ...]  # the user's, for pytest
+    command: Command
+    environments: Mapping[str, str]  # those that the answer names, in words, by the key of their recipe
 
     def red_tests(self, reported: tuple[str, ...] | None) -> Iterator[Red | Group]:
         """Each test that is `reported` as failing, or else that fails in a run of the whole suite."""
+        earlier = Counter[str]()
+        reported = reported and tuple(stable_id(test, earlier) for test in reported)
         self.session.journal.stage(f"Running the {f'{len(reported):,} that failed' if reported else 'tests'}")
         failing, selection = self._survive(Selection(reported or ()), first_run=True)
-        yield from (self._steady(crash, Selection((crash,))) for crash in selection.without)
         run = self._run(selection, 0)
+        if environment := self.environments.get(self.candidate.recipe.key):
+            self.session.journal.note(f"The tests ran on {environment}: {self._what_ran(run, selection)}.")
+        if not (reported or failing or selection.without):
+            check_green(run, self.command)
+        for doubt in doubts_about(run):
+            self.session.journal.note(doubt)
+        yield from (self._steady(crash, Selection((crash,))) for crash in selection.without)
         yield from (Red(FailingTest(test, self.paths).learnt(run), selection) for test in failing)
         for test in _missing(reported or (), failing, selection):
             yield self._in_company(test, Selection(without=selection.without), failed_here=False)
@@ -64,12 +75,19 @@ class BadEnd:
             else:
                 yield self._in_company(test, company, failed_here=True)
 
+    def _what_ran(self, run: Run, selection: Selection) -> str:
+        command = f"{self.command} (from {self.command.source})" if self.command.source else str(self.command)
+        if not recorded(run).has_runner:
+            return f"{command}, which tells of no single test"
+        count = sum("::" in test for test in {*report_of(run, self.paths), *selection.without})
+        return f"{command} collected {count:,}{' that the report has red' * bool(selection.only)}"
+
     def _survive(self, selection: Selection, *, first_run: bool = False) -> tuple[list[str], Selection]:
         """The tests that fail, and the selection, both without those that take pytest down with them."""
         while True:
             run = self._run(selection, 0, first_run=first_run)
             tests = failed(report_of(run, self.paths))
-            self._check(run, selection, tests)
+            check_started(run, self.command)
             if (
                 not died(run)
                 or tests[0] in (SESSION, *selection.without)
@@ -98,7 +116,7 @@ class BadEnd:
         note = (
             "It passes here. It is flaky, or the report's environment differs: give that one with --bad."
             if judged.outcome == Outcome.PASS
-            else f"It {judged.error} here. Give pytest the report's arguments, after --."
+            else f"It {judged.error} here. Give the report's arguments, after --."
         )
         return Group((test,), Status.NOT_REPRODUCED, Kind.NOT_REPRODUCED, notes=(note,))
 
@@ -109,25 +127,8 @@ class BadEnd:
             watcher = functools.partial(report_progress, self.session.journal, first_run=True)
             program = replace(program, watcher=watcher)
         prober = replace(self.session.prober, program=program)
-        with self.session.journal.busy("pytest"):
+        with self.session.journal.busy("the tests"):
             return prober.run(self.candidate.recipe, REAL, program.timeout, sample)[1]
-
-    def _check(self, run: Run, selection: Selection, tests: tuple[str, ...]) -> None:
-        if run.untestable:
-            raise InputError(
-                f"The tests cannot be run: {run.untestable}", "Check the project's requirements."
-            )
-        # A complaint about anything else, such as the settings, may be a new pytest's doing.
-        said = [line for line in run.output.splitlines() if "error:" in line.lower()]
-        if run.code == _USAGE_ERROR and tests in ((), (SESSION,)) and said:
-            words = {word.strip("'\"").rpartition("/")[2] for word in said[-1].split()}
-            if not tests or any(each.rpartition("/")[2] in words for each in self.arguments):
-                raise InputError(
-                    f"pytest refused its arguments: {denoise(said[-1])}",
-                    "Check what follows --. If a plugin is missing, add it with --with.",
-                )
-        if run.code == _NO_TESTS and selection == Selection() and not report_of(run, self.paths):
-            raise InputError("pytest found no tests.", "Name their folder or files after --.")
 
 
 def _asked_for(failing: Sequence[str], selection: Selection) -> list[str]:

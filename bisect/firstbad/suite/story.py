@@ -20,7 +20,7 @@ from firstbad.suite.ends import good_end
 from firstbad.suite.following import Follower
 from firstbad.suite.history import History
 from firstbad.suite.installing import install
-from firstbad.suite.junit import failed, read_junit
+from firstbad.suite.junit import State, failed, read_junit
 from firstbad.suite.programs import prepare_runs
 from firstbad.suite.red import Red
 from firstbad.system.stopping import keeping
@@ -76,4 +76,6 @@ def _suite(history: History, groups: Sequence[Group]) -> Suite:
 def _reported(junit: Path, tree: WorkingTree) -> tuple[str, ...]:
     if not (report := read_junit(read_text(junit), str(junit), tree.paths)):
         raise InputError(f"{junit} lists no test.", "Leave out --junit, and firstbad runs pytest itself.")
+    if all(tested.state == State.SKIPPED for tested in report.values()):
+        raise InputError(f"{junit} lists only skipped tests.", "Leave out --junit, and firstbad runs them.")
     return failed(report)

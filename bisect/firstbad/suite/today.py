@@ -1,33 +1,26 @@
-"""Today's tests without today's code: the working folder that every probe of a suite gets a copy of."""
+"""The copy of today's files that every run of a suite starts from."""
 
-import itertools
 import posixpath
-import re
-import shutil
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+import stat
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from firstbad.envs.installed import Contents
-from firstbad.envs.recipe import Commit, Recipe
-from firstbad.git.layout import learn_layout
-from firstbad.git.repository import Tree
-from firstbad.project.worktree import WorkingTree
-from firstbad.versions.requirements import name_of
+from firstbad.envs.installed import is_compiled
+from firstbad.git.repository import SUBMODULE, Repository
+from firstbad.probe.copies import Entry, copy_file, size_of, walk, within
+from firstbad.project.files import Files
+from firstbad.project.worktree import MAX_BYTES, WorkingTree
+from firstbad.suite.testfiles import TestFiles, find_tests, folders_of
 
-PROJECT, SCRIPT = "project", "firstbad_launcher.py"
-REPORT, RUNNING, PROGRESS = "junit.xml", "running", "progress"  # the launcher writes them
-
-_TEST = re.compile(r"tests?|(unit|integration)_?tests?|(conftest|tests|test_.*|.*_test)\.py")
-_FOR_READING = re.compile(r"docs?|\.github|.*\.(md|rst)")
-_NOT_CODE = {"setup.py", "noxfile.py", "docs", "doc", "testing"}
-# pytest names a test's module by these files, and with --import-mode=importlib it runs them too.
-_STAND_IN = "import importlib, sys\ndel sys.modules[__name__]\nimportlib.import_module(__name__)\n"
+# Bytes and files, for all that lies beside the project or that git ignores.
+_IF_NAMED, _IF_NOT_NAMED = (MAX_BYTES, 20_000), (16 * 2**20, 1000)
+_BUILT = ("build", "dist", "target", "htmlcov", "site", "_build")
 
 
 @dataclass(frozen=True)
 class Selection:
-    """Which tests a run has. With nothing in `only`, it has all that pytest's arguments choose."""
+    """Which tests a run has. With nothing in `only`, it has all that the test command chooses."""
 
     only: tuple[str, ...] = ()
     without: tuple[str, ...] = ()
@@ -35,108 +28,101 @@ class Selection:
 
 @dataclass(frozen=True)
 class Today:
-    folder: Path
-    start: str  # where pytest starts, from the project's folder
-    arguments: tuple[str, ...]
-    paths: tuple[str, ...]  # all the project's files, by which ids are read
-    inside: dict[str, str]  # test modules within the package -> the folder that holds each
+    """Paths start from the clone's root."""
 
-    def script(self, selection: Selection, seconds: float) -> str:
-        """`seconds` is how long one test may take."""
-        only, without = sorted(selection.only), sorted(selection.without)
-        given = self.start, list(self.arguments), only, without, self.inside, seconds
-        return f"{Path(__file__).with_name('launcher.py').read_text('utf-8')}\n\nlaunch{given!a}\n"
+    tree: WorkingTree
+    tests: TestFiles
+    left_out: frozenset[str]  # files and folders that were too large to copy unasked
+    links: dict[str, str]  # those within the clone, which each run makes anew
+
+    def has_place_for(self, path: str) -> bool:
+        return self.left_out.isdisjoint((path, *folders_of(path)))
+
+    @property
+    def missed(self) -> list[str]:
+        """What was left out, though the tests name it."""
+        return sorted(filter(self.tests.named_by_tests, self.left_out))
 
 
-def copy_tests(
-    tree: WorkingTree, code: Collection[str], folder: Path, start: Path, arguments: Sequence[str]
+def copy_today(
+    tree: WorkingTree, repository: Repository, code: Collection[str], projects: Collection[str], target: Path
 ) -> Today:
-    """Copy the project into `folder`, but for its `code`: the paths of its top-level packages and modules."""
-    inside, target = {}, folder / PROJECT
-    for path in tree.paths:
-        own = next((each for each in code if f"{path}/".startswith(f"{each}/")), None)
-        if own:
-            root, parts = (
-                posixpath.dirname(own),
-                path.removeprefix(posixpath.dirname(own)).strip("/").split("/"),
-            )
-            above = list(itertools.takewhile(lambda part: not _TEST.fullmatch(part), parts))
-            if above == parts:
-                continue
-            if above:
-                module = ".".join(parts[: len(above) + 1]).removesuffix(".py")
-                inside[module] = posixpath.join(root, *above)
-            for depth in range(1, len(above) + 1):
-                if (tree.folder / (init := Path(root, *above[:depth], "__init__.py"))).exists():
-                    (target / init).parent.mkdir(parents=True, exist_ok=True)
-                    (target / init).write_text(_STAND_IN)
-        _copy(tree.folder / path, target / path)
-    relative = start.relative_to(tree.folder)
-    (target / relative).mkdir(parents=True, exist_ok=True)
-    moved = tuple(_within(argument, tree.folder, start) for argument in arguments)
-    return Today(folder, relative.as_posix(), moved, tree.paths, inside)
+    """Copy the `projects`, and as much of the rest of the clone as is small or named by their files."""
+    entries = repository.entries(tree.commit)
+    committed = [path for path, (mode, _) in entries.items() if mode != SUBMODULE]
+    prefixes = tuple(f"{folder}/" if folder else "" for folder in projects)
+    own = {path for path in committed if path.startswith(prefixes)}
+    tests = find_tests(Files(own, lambda path: _text(tree.root / path)), code, projects)
+    above = {folder for prefix in prefixes for folder in folders_of(prefix)}
+    beside = {
+        next(name for name in (*folders_of(path), path) if name not in above)
+        for path in committed
+        if path not in own
+    }
+    # Today's compiled modules would stand in for those of the commit under test.
+    ignored = {
+        path
+        for path in tree.ignored
+        if not (is_compiled(path) and tests.is_code(path) and _has_source(path, own))
+    }
+    chosen = set(_affordable(tree.root, beside | ignored, tests))
+    today = Today(tree, tests, frozenset((beside | ignored) - chosen - {*tree.asked}), {})
+    for path in filter(today.has_place_for, committed):
+        if stat.S_ISLNK(entries[path][0]) and (link := _link_within(tree.root, path)):
+            today.links[path] = link
+        else:
+            _copy(tree.root, path, target)
+    for path in filter(today.has_place_for, {*(chosen & ignored), *tree.asked} - today.links.keys()):
+        _copy(tree.root, path, target)
+    target.mkdir(parents=True, exist_ok=True)
+    return today
 
 
-def is_inert(path: str) -> bool:
-    """Whether an old version of the file can have no part in a run: it is a test's, or only for reading."""
-    parts = path.split("/")
-    return any(map(_TEST.fullmatch, parts)) or bool(_FOR_READING.fullmatch(parts[0]))
+def leads_outside(path: str, link: str) -> bool:
+    return posixpath.normpath(posixpath.join(posixpath.dirname(path), link)).startswith(("/", ".."))
 
 
-def installed_code(
-    tree: WorkingTree, blobs: Tree, recipe: Recipe, contents: Callable[[Recipe], Contents], *, built: bool
-) -> set[str]:
-    """The top-level packages and modules of the project and of the local packages within it, as paths."""
-    assert isinstance(recipe.source, Commit)
-    code, rest = set[str](), dict(blobs)
-
-    def found_in(installed: Recipe, files: Tree) -> set[str]:
-        return {
-            prefix + top for top, prefix in learn_layout(contents(installed).files, files).prefixes.items()
-        }
-
-    required = set(map(name_of, recipe.source.requires))
-    for name, member in recipe.source.members.items():
-        prefix = posixpath.relpath(f"/{member.subdirectory}", f"/{tree.subdirectory}") + "/"
-        if not prefix.startswith("../"):
-            files = {path: rest.pop(path) for path in list(rest) if path.startswith(prefix)}
-            if name in required:
-                code |= found_in(Recipe(recipe.python, recipe.indexes, (), name, member, exact=True), files)
-            else:  # it is not built just to ask
-                code |= {prefix + top for top in code_of_a_tree(path.removeprefix(prefix) for path in files)}
-    rest = {path: blob for path, blob in rest.items() if not path.startswith("../")}
-    own = (path for path in tree.paths if path in rest or path not in blobs)
-    return code | ((found_in(recipe, rest) if built else None) or code_of_a_tree(own))
+def _link_within(root: Path, path: str) -> str | None:
+    link = str((root / path).readlink()) if (root / path).is_symlink() else "/"
+    return None if leads_outside(path, link) else link
 
 
-def code_of_a_tree(paths: Iterable[str]) -> set[str]:
-    """What counts as the code of a project that is not built: all that can be imported, but for tests."""
-    modules = [path for path in paths if path.endswith(".py")]
-    roots = (f"{name}/" for name in ("src", "lib", "python") if f"{name}/__init__.py" not in modules)
-    root = next((root for root in roots if any(path.startswith(root) for path in modules)), "")
-    tops = {path.removeprefix(root).partition("/")[0] for path in modules if path.startswith(root)}
-    importable = (top for top in tops - _NOT_CODE if top.removesuffix(".py").isidentifier())
-    return {root + top for top in importable if not _TEST.fullmatch(top)}
+def _has_source(compiled: str, paths: Collection[str]) -> bool:
+    """Whether a module of that name is Python, as with mypyc."""
+    folder, name = posixpath.split(compiled)
+    return posixpath.join(folder, f"{name.partition('.')[0]}.py") in paths
 
 
-def _copy(source: Path, target: Path) -> None:
+def _affordable(root: Path, paths: Iterable[str], tests: TestFiles) -> Iterator[str]:
+    """The smallest come first."""
+
+    def is_named(path: str) -> bool:
+        by_others = posixpath.basename(path) not in _BUILT and tests.named_by_others(path)
+        return path in tests or tests.is_code(path) or tests.named_by_tests(path) or by_others
+
+    named = set(filter(is_named, paths))
+    for group, (size, count) in ((named, _IF_NAMED), ({*paths} - named, _IF_NOT_NAMED)):
+        listed = {path: within(root / path, (), size, count) for path in sorted(group)}
+        fitting = {path: found for path, found in listed.items() if found is not None}
+        for path, found in sorted(fitting.items(), key=lambda item: size_of(item[1])):
+            if size_of(found) <= size and len(found) <= count:
+                size, count = size - size_of(found), count - len(found)
+                yield path
+
+
+def _copy(root: Path, path: str, target: Path) -> None:
     """What a link points to is copied, so that no test can write through it."""
-    for file in _files(source, frozenset()):
-        (copy := target / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(file, copy)
+    for entry in _entries(root / path):
+        copy = target / entry.path.relative_to(root)
+        (copy if entry.is_folder else copy.parent).mkdir(parents=True, exist_ok=True)
+        if stat.S_ISREG(entry.mode):
+            copy_file(entry.path, copy)
 
 
-def _files(path: Path, above: frozenset[Path]) -> Iterator[Path]:
-    if path.is_file():
-        yield path
-    elif path.is_dir() and path.name != ".git":
-        real = path.resolve()
-        if real not in above and not path.parent.resolve().is_relative_to(real):
-            for child in path.iterdir():
-                yield from _files(child, above | {real})
+def _entries(path: Path) -> Iterable[Entry]:
+    leads_up = path.is_symlink() and path.parent.resolve().is_relative_to(path.resolve())
+    return () if leads_up else walk(path, ())
 
 
-def _within(argument: str, project: Path, start: Path) -> str:
-    """An absolute path into the project would run, and write to, the user's own files."""
-    back = posixpath.relpath(project, start)
-    return re.sub(rf"(^|=){re.escape(str(project))}(?=/|$)", lambda found: found[1] + back, argument)
+def _text(path: Path) -> str:
+    return path.read_text("utf-8-sig", errors="replace") if path.is_file() else ""

@@ -50,7 +50,8 @@ class Unbuilt:
             laid = [(each, files) for each in fitting if (files := each.layout.changes_for(tree)) is not None]
             if not laid:
                 return None
-            return self._laid(*min(laid, key=lambda each: len(each[1])))
+            sha = commit.sha if self._project.runs_in_its_tree else None
+            return self._laid(*min(laid, key=lambda each: len(each[1])), sha=sha)
 
     @functools.cached_property
     def releases(self) -> list[_Template]:
@@ -88,7 +89,12 @@ class Unbuilt:
         return recipes if len(recipes) == 2 else {}
 
     def _laid(
-        self, template: _Template, files: dict[str, str | None], *, whole: bool = False
+        self,
+        template: _Template,
+        files: dict[str, str | None],
+        *,
+        whole: bool = False,
+        sha: str | None = None,
     ) -> Recipe | None:
         wanted = {blob for blob in files.values() if blob}
         self._blobs |= self._repository.blobs(wanted - self._blobs.keys())
@@ -97,7 +103,7 @@ class Unbuilt:
         blobs = {blob: self._blobs[blob] for blob in wanted}
         if len(self._blobs) > 4 * len(blobs) + 1000:
             self._blobs = dict(blobs)
-        return self._exact(source=Overlay(template.source, files, blobs, whole))
+        return self._exact(source=Overlay(template.source, files, blobs, whole, sha))
 
     def _fits(self, template: _Template, native: dict[str, str]) -> bool:
         compiled = any(path.endswith(NATIVE_SUFFIXES) for path in template.layout.installed)

@@ -38,10 +38,11 @@ class Code:
 
 
 class Log:
-    def __init__(self, folder: str, root: str, modules: "list[str]") -> None:
+    def __init__(self, folder: str, roots: "list[str]", modules: "list[str]") -> None:
         self._file = os.open(os.path.join(folder, "trace"), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-        self._root = root
-        self.prefixes = tuple(os.path.join(root, name) + end for name in modules for end in (os.sep, ".py"))
+        starts = [name + end for name in modules for end in (os.sep, ".py")]
+        self._roots = {os.path.join(root, start): root for root in roots for start in starts}
+        self.prefixes = tuple(self._roots)
         self.known: dict[int, Code] = {}  # by id, as code from different files can compare equal
         self._names: dict[int, str] = {}
         self._recent: dict[str, None] = {}  # labels, the latest call last
@@ -62,7 +63,7 @@ class Log:
     def opened(self, path: "str | bytes") -> None:
         file = os.path.normpath(os.fsdecode(path))
         if file.startswith(self.prefixes) and not file.endswith(".py") and "__pycache__" not in file:
-            self._write(f"{file[len(self._root) + 1 :]}\n")
+            self._write(f"{self._name(file)}\n")
 
     def missed(self) -> None:
         self._write("\n")
@@ -70,9 +71,12 @@ class Log:
     def finish(self) -> None:
         self._write("".join(f"{label}entered\n" for label in list(self._recent)))
 
+    def _name(self, file: str) -> str:
+        return next(file[len(root) + 1 :] for prefix, root in self._roots.items() if file.startswith(prefix))
+
     def _meet(self, code: "CodeType") -> Code:
         name = getattr(code, "co_qualname", None) or self._names.get(id(code), code.co_name)
-        known = self.known[id(code)] = Code(code, f"{code.co_filename[len(self._root) + 1 :]}\t{name}\t")
+        known = self.known[id(code)] = Code(code, f"{self._name(code.co_filename)}\t{name}\t")
         # Before Python 3.11 code lacks its qualified name, but whatever encloses it has run first.
         prefix = "" if name == "<module>" else name + (".<locals>." if known.is_function else ".")
         for inner in code.co_consts:
@@ -203,10 +207,10 @@ class OnReturn:
         self._action()
 
 
-def trace(folder: str, root: str, modules: "list[str]") -> "Callable[[], None]":
+def trace(folder: str, roots: "list[str]", modules: "list[str]") -> "Callable[[], None]":
     """Start tracing, and return the function that stops it."""
     try:
-        log = Log(folder, root, modules)
+        log = Log(folder, roots, modules)
     except OSError:  # a child that runs as another user
         return lambda: None
 

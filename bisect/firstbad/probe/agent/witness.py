@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def watch(
-    folder: str, agent: str, root: str, modules: "list[str]", traced: bool, is_child: bool
+    folder: str, agent: str, roots: "list[str]", modules: "list[str]", traced: bool, is_child: bool
 ) -> "Callable[[], None]":
     """Arrange for a report at exit, and return the function that writes it."""
     pid = os.getpid()
@@ -34,7 +34,8 @@ def watch(
             # Noted first, so that the reports stand in the order in which their processes ended.
             with open(os.path.join(folder, "reports"), "a", encoding="ascii") as order:
                 order.write(f"{pid}\n")
-            said: dict[str, Any] = {"is_child": is_child, "modules": _modules(), "raised": None}
+            loaded = [(name, _as_installed(name, file, roots, modules)) for name, file in _modules()]
+            said: dict[str, Any] = {"is_child": is_child, "modules": loaded, "raised": None}
             error = getattr(sys, "last_value", None)
             if error is not None:
                 # The script's own modules must not stand in for the standard ones that this imports.
@@ -52,8 +53,18 @@ def watch(
     atexit.register(report)
     if not was_loaded and sys.version_info >= (3, 10):  # before that, the callbacks die with the module
         del sys.modules["atexit"]
-    stop_tracing = load("tracer.py")["trace"](folder, root, modules) if traced else lambda: None
+    stop_tracing = load("tracer.py")["trace"](folder, roots, modules) if traced else lambda: None
     return report
+
+
+def _as_installed(name: str, file: str, roots: "list[str]", modules: "list[str]") -> str:
+    """The first root has the install, and the others have copies of it."""
+    top = name.partition(".")[0]
+    for root in roots[1:] if top in modules else ():
+        path = os.path.abspath(file)
+        if path.startswith((f"{root}/{top}/", f"{root}/{top}.")):
+            return roots[0] + path[len(root) :]
+    return file
 
 
 def _modules() -> "list[tuple[str, str]]":
