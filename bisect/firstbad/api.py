@@ -197,6 +197,8 @@ def run_case(case: Case, results: Path | None, listener: Listener | None) -> Res
                 result = folder.save_for(results, case, result)
             if name := case.settings.write_patch:
                 session.journal.notice(patch.write(name, result, session.journal.patches))
+            if name := case.settings.write_repro:
+                session.journal.notice(patch.write_repro(name, result, session.journal.repros))
             session.runner.finish()
             held.close()
     return result

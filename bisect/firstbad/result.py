@@ -58,6 +58,72 @@ class CausePart:
 
 
 @dataclass(frozen=True)
+class Values:
+    """A tensor in brief, or the text of anything else. The range and the mean are of its finite values."""
+
+    dtype: str = ""
+    shape: tuple[int, ...] = ()
+    strides: tuple[int, ...] = ()
+    nans: int = 0
+    infinities: int = 0
+    low: float | None = None
+    high: float | None = None
+    mean: float | None = None
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Operator:
+    """The call of `Cause.call` that was run alone on both sides."""
+
+    arguments: str  # as Python source, in which each tensor is a name
+    inputs: dict[str, Values]  # by those names; only their types, shapes and strides
+    failing: Values  # its result, or its error
+    passing: Values | None = None
+    differs: bool = True  # else it fails alone on the other side too
+    cures: bool = False  # the failing side passed when it was given the passing side's results
+    together_with: tuple[str, ...] = ()  # other operators whose results that took
+    module: str | None = None
+    line: int | None = None  # of the script
+    backward: bool = False
+    repro: str = ""  # the key of the script that makes the call alone
+
+
+@dataclass(frozen=True)
+class Source:
+    """A compiled function."""
+
+    kernel: str | None
+    file: str | None = None  # its path in the repository, or only its name
+    line: int | None = None  # that raises
+    called_from: tuple["Source", ...] = ()  # outermost first
+
+
+@dataclass(frozen=True)
+class Point:
+    """How much a module's output differs, as a share of its size: from 0 to 1."""
+
+    name: str
+    difference: float
+    is_first: bool = False
+
+
+@dataclass(frozen=True)
+class Divergence:
+    """The first module or operator whose output differs while its inputs agree."""
+
+    name: str
+    kind: Literal["module", "operator"]
+    passing: Values
+    failing: Values
+    difference: float | None = None  # as in `Point`
+    call_number: int = 1  # among this module's calls
+    weights_differ: bool = False
+    along: tuple[Point, ...] = ()  # the modules, in the order in which they end
+    left_out: tuple[str, ...] = ()  # what was not compared, as sentences
+
+
+@dataclass(frozen=True)
 class Cause:
     """A smallest set of the passing side's parts that cures the failing side."""
 
@@ -66,9 +132,12 @@ class Cause:
     commit: str | None = None  # the one that brought these parts, where that was shown without a build
     runs: int = 0
     brings_failure: bool | None = None  # in the passing side, the failing side's parts; None if unclear
-    call: str | None = None  # the compiled function that the failing call goes into
+    call: str | None = None  # the operator or compiled function that was shown to differ, or to raise
     reason: str = ""  # why it is unknown
     diff: str = ""  # the key of its lines in `Details.diffs`
+    operator: Operator | None = None
+    source: Source | None = None  # of `call`
+    candidates: tuple[str, ...] = ()  # commits that changed the compiled code, likeliest first
 
 
 @dataclass(frozen=True)
@@ -122,6 +191,7 @@ class Change:
     carried_over: bool = False  # the commit is from an earlier search, as the repository was out of reach
     checks: tuple[Check, ...] = ()
     error: str = ""  # what it brings at the bad end, if that stands behind the result's own error
+    divergence: Divergence | None = None
 
     @property
     def place(self) -> tuple[object, ...]:

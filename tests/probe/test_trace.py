@@ -82,6 +82,10 @@ def test_a_call_straight_into_compiled_code_is_named(index, probe, python):
         "raise ValueError(acme.root(4))": "",
     }
     assert {line: probe(f"import acme\n{line}\n", python=python).compiled for line in expected} == expected
+    guesses = {"assert acme.root(4) == 3": False, "x = 4; assert acme.root(x) == 3": True}
+    assert {
+        line: probe(f"import acme\n{line}", python=python).compiled_is_guess for line in guesses
+    } == guesses
 
 
 def test_files_that_the_run_wrote_come_back_within_a_bound(index, probe, script):

@@ -175,6 +175,7 @@ class Settings:
         "go no deeper, and insist on this much whatever it costs (default: the cause, within a budget)",
     )
     write_patch: str | None = _option(WHAT, _text, "FILE", "write the cause as a patch for site-packages")
+    write_repro: str | None = _option(WHAT, _text, "FILE", "write the operator's call alone as a script")
     pre: bool = _switch(WHAT, "search pre-releases and nightlies too")
     over: tuple[str, ...] = _option(
         WHAT, _each(_requirement), "REQ", "an axis of a sweep: a package and its range, or python", ()

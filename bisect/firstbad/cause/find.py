@@ -136,8 +136,8 @@ class Finder:
 
     def _found(self, parts: Parts, brings: bool | None) -> Found:
         parts = sorted(parts, key=lambda part: (part.file, part.start, part.stop))
-        call = self._failing.run.compiled if any(p.file in self.comparison.compiled for p in parts) else ""
-        cause = Cause("proven", tuple(map(_stored, parts)), call=call or None, brings_failure=brings)
+        call = self._call if any(p.file in self.comparison.compiled for p in parts) else None
+        cause = Cause("proven", tuple(map(_stored, parts)), call=call, brings_failure=brings)
         cure, bare = (
             Cure(tuple(Edit(path, self.comparison.failing.get(path), data) for path, data in files.items()))
             for files in (self._needs.files(parts), self.comparison.mixture(parts))
@@ -152,7 +152,11 @@ class Finder:
         return bool(self.comparison.compiled and (self._failing.run.compiled or untouched))
 
     def _compiled(self) -> Found:
-        return Found(Cause("compiled", call=self._failing.run.compiled or None))
+        return Found(Cause("compiled", call=self._call))
+
+    @property
+    def _call(self) -> str | None:
+        return None if self._failing.run.compiled_is_guess else self._failing.run.compiled or None
 
 
 def _used(*sides: TracedInstall) -> set[str]:

@@ -70,7 +70,7 @@ _USAGE = {  # where argparse's own would list every option twice
     "shell": "%(prog)s CASE END [options] [-- COMMAND...]",
 }
 _NOT_FOR_SWEEP = {"find", "stop-at", "flaky", "confidence", "max-runs", "metric", "first-parent"}
-_ONLY_FOR_RUN = {"write-patch", "time-limit"}
+_ONLY_FOR_RUN = {"write-patch", "write-repro", "time-limit"}
 _NOT_FOR_SWEEP |= _ONLY_FOR_RUN
 _ONLY_FOR_SWEEP = {"over", "edges", "newest-patch"}
 _NOT_FOR_SHELL = _NOT_FOR_SWEEP | _ONLY_FOR_SWEEP | {"compare", "rtol", "atol", "ranks"}

@@ -75,6 +75,7 @@ class Between(Enum):
     REQUIREMENTS = auto()
     COMMITS = auto()
     FILES = auto()
+    VALUES = auto()  # what the two sides compute
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from firstbad.envs.recipe import Commit, Recipe, Release, Untestable
 from firstbad.errors import OutsideError, UnreachableError
 from firstbad.git.addresses import is_remote, repository_among, web_address
 from firstbad.git.placing import made_from, tag_version
+from firstbad.git.ranges import NEW, OLD
 from firstbad.git.repository import Repository
 from firstbad.index.releases import Fit, Published, as_version, candidates_among, find_release, newest_at
 from firstbad.index.wheels import LISTING
@@ -139,6 +140,14 @@ class Project:
         with session.journal.busy(f"the history of {self.name}"):
             self.repository = session.world.repositories.open(repo)
         return self.repository
+
+    def open_range(self, old: str, new: str) -> tuple[str, str]:
+        """Open only the history between two commits or releases, and return their commits."""
+        session, repo = self.session, self.repos()[0 if self.named else -1]
+        with session.journal.busy(f"the history of {self.name}"):
+            self.repository = session.world.repositories.open_range(repo, old, new)
+        self.address = web_address(repo)
+        return self.history.git("rev-parse", OLD), self.history.git("rev-parse", NEW)
 
     def web_page(self) -> str | None:
         origin = self.history.git.address or ""

@@ -17,7 +17,8 @@ from firstbad.system.credentials import is_secret
 from firstbad.system.redact import redact
 
 # Options that say where or how fast, not what: they name this machine's paths and addresses, or its size.
-_LOCAL = ("index", "scheduler", "resource", "jobs", "offline", "max-download", "write-patch", "time-limit")
+_LOCAL = {"index", "scheduler", "resource", "jobs", "offline", "max-download", "time-limit"}
+_LOCAL |= {"write-patch", "write-repro"}
 
 
 def blank_result(session: Session, status: Status) -> Result:

@@ -8,7 +8,7 @@ import shutil
 import signal
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -179,25 +179,41 @@ def open_git(repo: str, folder: Path, cache: Cache, *, offline: bool) -> Iterato
     if not is_remote(repo):
         yield Git(local_git_folder(repo, folder))
         return
+    cloned = False
+
+    def clone(git: Git, address: str) -> None:
+        nonlocal cloned
+        git("clone", "--quiet", "--bare", "--filter=blob:none", "--", address, str(git.path))
+        cloned = True
+
+    with cached_clone(repo, (), clone, cache, offline=offline) as git:
+        if not (cloned or offline):
+            with cache.lock(git.path.parent / "making"):
+                _update(git)
+        yield git
+
+
+@contextlib.contextmanager
+def cached_clone(
+    repo: str, part: tuple[str, ...], fill: Callable[[Git, str], None], cache: Cache, *, offline: bool
+) -> Iterator[Git]:
+    """Hold the cache's clone of an address, or of a `part` of it. `fill` makes it, given the bare address."""
     _require_git()
     address, login = split_login(repo)
     variables = {"GIT_ALLOW_PROTOCOL": "none"} if offline else login
-    cloned = False
 
     def clone(data: Path) -> None:
-        nonlocal cloned
         if offline:
             raise UnreachableError(f"{redact(repo)} is not in the cache.", "Run it once without --offline.")
         _access[data] = variables
         try:
-            Git(data)("clone", "--quiet", "--bare", "--filter=blob:none", "--", address, str(data))
+            fill(Git(data), address)
         except GitError as error:
             raise _unreachable(repo, error) from None
         # A plain file server sends everything. Asked for more later, git would call itself without end.
         if not Git(data).partial:
             for promise in ("promisor", "partialclonefilter"):
                 Git(data).maybe("config", "--unset", f"remote.origin.{promise}")
-        cloned = True
 
     def sound(data: Path) -> bool:
         _access[data] = {"GIT_ALLOW_PROTOCOL": "none"}  # or git would fetch what is missing, one by one
@@ -206,12 +222,9 @@ def open_git(repo: str, folder: Path, cache: Cache, *, offline: bool) -> Iterato
         finally:
             _access[data] = variables
 
-    with cache.entry("repos", digest(address), clone, sound) as data:
-        _access[data], git = variables, Git(data)
-        if not (cloned or offline):
-            with cache.lock(data.parent / "making"):
-                _update(git)
-        yield git
+    with cache.entry("repos", digest(address, *part), clone, sound) as data:
+        _access[data] = variables
+        yield Git(data)
 
 
 def _sound(git: Git, address: str) -> bool:

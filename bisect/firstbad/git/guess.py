@@ -3,7 +3,7 @@
 import contextlib
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from firstbad.git.client import GitError
@@ -23,6 +23,7 @@ IN_A_LINE_RUN_ON_ONE_SIDE = 1.0  # grows slowly with the number of such lines
 IN_A_FUNCTION_OF_THE_TRACEBACK = 3.0
 IN_A_LINE_OF_THE_TRACEBACK = 6.0
 NAMED_BY_THE_ERROR = 6.0
+IN_REACHED_NATIVE_CODE = 10  # such commits together, as a multiple of all other weights
 
 _SHORTEST_LINE = 8  # `else:` and `return` are everywhere
 _MOST_UNDONE = 3
@@ -65,6 +66,15 @@ def weigh(repository: Repository, tip: str, floor: Iterable[str], clues: Clues) 
             for sha, diffs in repository.diffs(*revisions, paths=read):
                 weights[sha] += score(diffs)
     return weights
+
+
+def with_candidates(weights: dict[str, float], scores: Mapping[str, float]) -> dict[str, float]:
+    """Give most of the weight to the commits that changed the compiled code which the script reaches."""
+    whole, best = sum(weights.values()), max(scores.values(), default=0)
+    # The square favours the likeliest. A poor best score claims little.
+    shares = {sha: score**2 for sha, score in scores.items() if sha in weights}
+    scale = IN_REACHED_NATIVE_CODE * best * whole / (sum(shares.values()) or 1)
+    return weights | {sha: weights[sha] + scale * share for sha, share in shares.items()}
 
 
 def undoing(repository: Repository, culprit: str, tip: str, imported: Iterable[str]) -> list[str]:

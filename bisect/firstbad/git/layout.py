@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from firstbad.git.repository import Tree
 
-NATIVE_SOURCE = re.compile(r"\.(c|cc|cpp|cxx|h|hpp|pyx|pxd|pxi|rs|cu|cuh|f|f90|go|zig)(\.in|\.tp)?$")
+NATIVE_SOURCE = re.compile(r"\.(c|cc|cpp|cxx|h|hpp|pyx|pxd|pxi|rs|cu|cuh|f|f90|go|zig)(\.in|\.tp|\.src)?$")
 PACKAGING = re.compile(
     r"(^|/)(setup\.(py|cfg)|pyproject\.toml|MANIFEST\.in|meson\.build|\.gitignore|\w*(build|hatch)\w*\.(py|toml))$"
     r"|^requirements"

@@ -24,6 +24,7 @@ class Journal:
     logs: dict[str, str] = field(default_factory=dict)
     diffs: dict[str, str] = field(default_factory=dict)  # by `Cause.diff`
     patches: dict[str, Patch] = field(default_factory=dict)  # likewise
+    repros: dict[str, str] = field(default_factory=dict)  # by `Operator.repro`
     held: Recipe | None = None  # the bad end's; steps list their pins against it
     _noticed: set[str] = field(default_factory=set)
 

@@ -16,6 +16,7 @@ from firstbad.envs.wheelcache import is_downloaded
 from firstbad.git.addresses import is_remote
 from firstbad.git.checkouts import Checkout, checkout_here, checkout_in
 from firstbad.git.client import Git, open_git
+from firstbad.git.ranges import open_range
 from firstbad.git.repository import Repository
 from firstbad.index.catalog import Catalog
 from firstbad.index.config import Indexes, find_indexes
@@ -32,6 +33,9 @@ from firstbad.versions.moments import now
 class Repositories(Protocol):
     def open(self, repo: str) -> Repository:
         """From a path or an address. Raises `UnreachableError`."""
+
+    def open_range(self, address: str, old: str, new: str) -> Repository:
+        """Only what lies between two commits or releases. Raises `UnreachableError`."""
 
     def fetch(self, commit: Commit) -> None:
         """Get the files that a partial clone lacks."""
@@ -96,6 +100,10 @@ class _Clones:
     def open(self, repo: str) -> Repository:
         opened = open_git(repo, self.case.folder_of("repo"), self.cache, offline=self.indexes.offline)
         return Repository(self.held.enter_context(opened), first_parent=self.case.settings.first_parent)
+
+    def open_range(self, address: str, old: str, new: str) -> Repository:
+        opened = open_range(address, (old, new), self.cache, offline=self.indexes.offline)
+        return Repository(self.held.enter_context(opened))
 
     def fetch(self, commit: Commit) -> None:
         Git(Path(commit.repository)).fetch_commit(commit.sha)

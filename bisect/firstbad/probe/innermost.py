@@ -34,4 +34,6 @@ def innermost(error: Error, children: Sequence[Error | None], output: str) -> li
     if not (kind or message):
         return [error]
     kinds = [kind] if kind else error["kinds"]
-    return [error | {"kinds": kinds, "message": message, "frames": [], "compiled": "", "elsewhere": True}]
+    return [
+        error | {"kinds": kinds, "message": message, "frames": [], "compiled": ("", False), "elsewhere": True}
+    ]

@@ -191,7 +191,8 @@ class LocalMachine:
         command = [python, str(folder / probe.script)] if probe.script else list(probe.command)
         variables = script_variables(env, extra, folder) | processes.mark()
         check_command(command[0], folder, variables["PATH"], env)
-        witness = witness_code(scratch, env, [folder / home for home in probe.homes], trace=probe.trace)
+        homes, inspected = [folder / home for home in probe.homes], folder if probe.inspect else None
+        witness = witness_code(scratch, env, homes, trace=probe.trace, inspected=inspected)
         chosen = dict(line.split("=", 1) for line in extra)
         with contextlib.ExitStack() as held:
             fork, supervisor = None, None

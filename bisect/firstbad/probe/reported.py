@@ -21,13 +21,18 @@ LineReader = Callable[[str, int], str]
 _MOST_FRAMES = 30
 
 
-def witness_code(folder: Path, env: Environment, homes: Sequence[Path], *, trace: bool) -> str:
+def witness_code(
+    folder: Path, env: Environment, homes: Sequence[Path], *, trace: bool, inspected: Path | None
+) -> str:
     """The source that starts the witness, which will write to `folder`, and hands it on to children.
 
     `homes` hold copies of the package, whose files it reports as the installed ones.
+    `inspected` is the working folder, if that holds a task for `agent/values`.
     """
     roots = [str(root) for root in (env.home, *homes)]
-    arguments = ascii((str(folder), str(AGENT), roots, sorted(env.modules), trace))
+    arguments = ascii(
+        (str(folder), str(AGENT), roots, sorted(env.modules), trace, inspected and str(inspected))
+    )
 
     def start(*, is_child: bool) -> str:
         path = str(folder / "witness")
@@ -88,7 +93,8 @@ def with_report(run: Run, folder: Path, env: Environment, work: Path, probe: Pro
     if errors != [error]:
         raised = replace(raised, frames=(raised.frames + inner[0].frames)[-_MOST_FRAMES:])
         run = replace(run, innermost=tuple(inner))
-    return replace(run, raised=raised if script else None, compiled=errors[0]["compiled"])
+    compiled, is_guess = errors[0]["compiled"]
+    return replace(run, raised=raised if script else None, compiled=compiled, compiled_is_guess=is_guess)
 
 
 def _reports(folder: Path) -> list[dict[str, Any]]:

@@ -47,6 +47,7 @@ class Probe:
         default_factory=dict
     )  # more files for the folder; the recipe decides them
     homes: tuple[str, ...] = ()  # folders in there to which the script copies the package, to import it
+    inspect: bool = False  # among the given files is a task for `agent/values`
     watcher: Watcher | None = None  # entered for the length of the run; it does not travel to a cluster
 
 
@@ -97,6 +98,7 @@ class Run:
     trace_has_gaps: bool = False  # tracing paused, so a function that it lacks may still have run
     opened: tuple[str, ...] = ()  # the package's data files, if traced on Python 3.8 or later
     compiled: str = ""  # the package's compiled function that raised, or whose result an `assert` tested
+    compiled_is_guess: bool = False  # another call, or that one's arguments, may be at fault instead
     innermost: tuple[Raised, ...] = ()  # if the error that ended it only wraps others
     kept: dict[str, bytes] = field(default_factory=dict)  # by path in the working folder
     printed: str = ""  # standard output alone, if the probe asks for it

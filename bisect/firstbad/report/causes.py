@@ -7,7 +7,7 @@ from firstbad.outcome import Direction
 from firstbad.report import links
 from firstbad.report.escape import printable_lines
 from firstbad.report.phrase import Phrase, code, join, say
-from firstbad.result import Cause, CausePart, Change, Details
+from firstbad.result import Cause, CausePart, Change, Details, Source
 
 _DIFF_LINES, _LINE_LENGTH = 40, 200
 
@@ -20,6 +20,8 @@ def places(change: Change) -> Iterator[str | Phrase]:
         yield join(", ", [join(" in ", [code(name or ""), code(file)]), _lines(list(parts))])
     if cause.status == "unknown":
         yield join(": ", ["unknown", cause.reason])
+    elif cause.operator:
+        yield "compiled code" if cause.status == "compiled" else ""
     elif cause.status == "compiled":
         where = say("the failing call goes into ", code(cause.call), ", and ") if cause.call else ()
         yield say("compiled code: ", where, "no change to Python that was tried helps")
@@ -32,15 +34,20 @@ def in_brief(cause: Cause | None) -> Phrase:
     if cause is None or cause.status == "unknown":
         return ()
     if cause.status == "compiled":
-        return join(" ", ["in compiled code", (cause.call and say("(", code(cause.call), ")")) or ""])
+        source = cause.source or Source(None)
+        kernel = join(" in ", [code(source.kernel or ""), code((source.file or "").rpartition("/")[2])])
+        known = join(": ", [code(cause.call or ""), kernel])
+        return join(" ", ["in compiled code", known and say("(", known, ")")])
     names = list(dict.fromkeys(part.name or part.file for part in cause.parts))
-    return say("in ", join(", ", map(code, names[:2])), f" and {len(names) - 2} more" if names[2:] else "")
+    more = f" and {len(names) - 2} more" if names[2:] else ""
+    raises = say(", where ", code(cause.call or ""), " fails") if cause.operator else ""
+    return say("in ", join(", ", map(code, names[:2])), more, raises)
 
 
 def proof(change: Change) -> Iterator[str]:
     if not (cause := change.cause) or cause.status != "proven":
         return
-    failing, passing = _sides(change)
+    failing, passing = sides(change)
     each = ", and not without any one part" if len(cause.parts) > 1 else ""
     yield f"{failing} passes with this taken from {passing}{each}"
     if cause.brings_failure is not None:
@@ -72,7 +79,7 @@ def _lines(parts: Sequence[CausePart]) -> str:
     return listed and f"line{'s' * (not listed.isdecimal())} {listed}"
 
 
-def _sides(change: Change) -> tuple[str, str]:
+def sides(change: Change) -> tuple[str, str]:
     """The failing one, and the passing one."""
     if change.commit and change.commit.after:
         older, newer = "its parent", "the commit"

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from firstbad.outcome import Direction, Outcome
-from firstbad.report import causes, links, words
+from firstbad.report import causes, links, values, words
 from firstbad.report.phrase import Phrase, code, count, join, link, say, shorten
 from firstbad.result import Change, Details, Result, Shift, Spread
 
@@ -52,6 +52,10 @@ def of_change(change: Change, details: Details) -> list[Fact]:
         _fact("Brought by", causes.commit(change, details), follow=True),
         _fact("Proof", causes.proof(change)),
         replace(_fact("Cause", causes.places(change)), diff=causes.diff(change, details)),
+        _fact("Operator", values.operator(change, causes.sides(change))),
+        _fact("Source", values.source(change)),
+        _fact("Candidates", values.candidates(change, details)),
+        _fact("Divergence", values.divergence(change, causes.sides(change))),
         _fact("Suspects", _suspects(change)),
     )
 

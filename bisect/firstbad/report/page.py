@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from firstbad.report import facts, probes, sweeps, words
+from firstbad.report import facts, probes, sweeps, values, words
 from firstbad.report.escape import printable
 from firstbad.report.phrase import count
 from firstbad.result import Details, Result
@@ -25,5 +25,6 @@ def page(results: Sequence[tuple[Result, Details]]) -> str:
         keep_trailing_newline=True,
     )
     environment.globals.update(count=count, facts=facts, probes=probes, sweeps=sweeps, words=words)
+    environment.globals.update(values=values)
     latest = max((result.date for result, _ in results), default="")
     return environment.get_template("page.html").render(results=results, latest=latest)

@@ -1,4 +1,4 @@
-"""`--write-patch`."""
+"""`--write-patch` and `--write-repro`."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,20 +10,24 @@ from firstbad.result import Patch, Result
 
 def check_target(case: Case) -> None:
     """A mistake should not wait for the end of the search."""
-    if not (name := case.settings.write_patch):
-        return
-    path = Path(name).expanduser()
-    if case.settings.stop_at in ("release", "commit"):
-        raise InputError(
-            f"A patch is made from the cause, but the search stops at the {case.settings.stop_at}.",
-            "Pass --stop-at cause.",
-        )
-    if path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"--write-patch cannot write to {name}.", "Name a file in a folder that exists.")
-    if case.script and path.resolve() == (case.folder / case.script).resolve():
-        raise InputError(
-            "--write-patch would write over the script.", "Name another file, such as fix.patch."
-        )
+    settings = case.settings
+    for noun, name in (("patch", settings.write_patch), ("repro", settings.write_repro)):
+        if not name:
+            continue
+        path, example = Path(name).expanduser(), "fix.patch" if noun == "patch" else "operator_call.py"
+        if settings.stop_at in ("release", "commit"):
+            raise InputError(
+                f"A {noun} is made from the cause, but the search stops at the {settings.stop_at}.",
+                "Pass --stop-at cause.",
+            )
+        if path.is_dir() or not path.parent.is_dir():
+            raise InputError(
+                f"--write-{noun} cannot write to {name}.", "Name a file in a folder that exists."
+            )
+        if case.script and path.resolve() == (case.folder / case.script).resolve():
+            raise InputError(
+                f"--write-{noun} would write over the script.", f"Name another file, such as {example}."
+            )
 
 
 def write(name: str, result: Result, patches: Mapping[str, Patch]) -> str:
@@ -33,8 +37,22 @@ def write(name: str, result: Result, patches: Mapping[str, Patch]) -> str:
         return f"{name} was not written: no cause was proven."
     if not patch.is_text:
         return f"{name} was not written: the cause is in a binary file, which a patch cannot hold."
+    _save(name, patch.diff)
+    return f"Wrote {name}. It cures {patch.cures}: in its site-packages, run patch -p1 < {Path(name).name}"
+
+
+def write_repro(name: str, result: Result, repros: Mapping[str, str]) -> str:
+    """Write that of the first boundary which has one, and say what became of it."""
+    operators = (change.cause.operator for change in result.changes if change.cause)
+    source = next(filter(None, (repros.get(operator.repro) for operator in operators if operator)), None)
+    if source is None:
+        return f"{name} was not written: no operator was shown to differ or to raise."
+    _save(name, source.encode())
+    return f"Wrote {name}. It was run on both sides."
+
+
+def _save(name: str, content: bytes) -> None:
     try:
-        Path(name).expanduser().write_bytes(patch.diff)
+        Path(name).expanduser().write_bytes(content)
     except OSError as error:
         raise InputError(f"Cannot write to {name}: {error.strerror}.", "Name another file.") from None
-    return f"Wrote {name}. It cures {patch.cures}: in its site-packages, run patch -p1 < {Path(name).name}"

@@ -39,7 +39,7 @@ def load_details(result: Result) -> Details:
             shas += (commit.before, commit.after, commit.error_changed_at, *commit.candidates[:100])
         if origin := change.origin:
             shas += (origin.merge, origin.picked_from)
-        shas.append(change.cause.commit if change.cause else None)
+        shas += (change.cause.commit, *change.cause.candidates) if change.cause else ()
         shas += (sha for suspect in change.suspects for sha in suspect.commits)
     keys = [change.cause.diff for change in result.changes if change.cause]
     with contextlib.closing(Records(Cache())) as records:

@@ -15,6 +15,7 @@ from firstbad.driver.levels import (
     releases,
     requirements,
     states,
+    values,
 )
 from firstbad.driver.session import Session
 from firstbad.driver.steps import in_steps
@@ -33,3 +34,4 @@ LEVELS: dict[Between, Callable[[Session, Finding], Iterator[Finding]]] = {
     Between.FILES: files.narrow,
 }
 LEVELS |= {between: in_steps(level) for between, level in LEVELS.items()}
+LEVELS[Between.VALUES] = values.narrow  # it measures nothing again

@@ -10,12 +10,16 @@ from firstbad.driver.bisection import Bisection, Unexpected
 from firstbad.driver.findings import Pair
 from firstbad.driver.levels.sides import NoCommit, PlacedSide
 from firstbad.driver.levels.unbuilt import Unbuilt
+from firstbad.driver.project import Project
 from firstbad.driver.session import Session
 from firstbad.driver.space import Space
 from firstbad.driver.subject import Subject
+from firstbad.driver.values import leads
 from firstbad.envs.installed import NATIVE_SUFFIXES
 from firstbad.envs.recipe import Commit, Overlay, Reason
-from firstbad.git.guess import Clues, undoing, weigh
+from firstbad.git.addresses import is_remote
+from firstbad.git.guess import Clues, undoing, weigh, with_candidates
+from firstbad.git.native import touching
 from firstbad.git.repository import Parents
 from firstbad.observe.observation import Candidate, Observation
 from firstbad.observe.shortcuts import Shortcut
@@ -27,6 +31,7 @@ from firstbad.versions.requirements import mixed
 # Rough CPU seconds to compile one file.
 _COMPILING = {".c": 1, ".pyx": 10, ".rs": 3, ".cc": 10, ".cpp": 10, ".cxx": 10, ".cu": 30}
 _LONG_BUILD, _TOO_LONG_BUILD = 60, 1800
+_HUGE_LIBRARY = 128 * 2**20
 _WORTH_A_GUESS = 4  # commits
 _WORTH_A_TRACE = 32
 _FAILED_ALIKE = 2
@@ -74,8 +79,8 @@ class _CommitSearch:
         self.imported = frozenset(path for side in self.sides for path in side.observation.run.imported)
         # A crash or a hang leaves no list of imports, and then anything may have been loaded.
         told = all(side.observation.run.imported for side in self.sides)
-        loads_native = not told or any(path.endswith(NATIVE_SUFFIXES) for path in self.imported)
-        self.unbuilt = Unbuilt(subject.project, self.subject.held, loads_native=loads_native)
+        self.loads_native = not told or any(path.endswith(NATIVE_SUFFIXES) for path in self.imported)
+        self.unbuilt = Unbuilt(subject.project, self.subject.held, loads_native=self.loads_native)
         for side in reversed(self.sides):
             source = side.observation.recipe.source
             if source and not isinstance(source, Overlay):
@@ -138,7 +143,7 @@ class _CommitSearch:
             parents=graph,
             candidate=functools.cache(self.candidate),
             fix=self.fix,
-            weights=weigh(self.repository, tip, floor, self._clues(len(graph))) if guessing else {},
+            weights=self._weights(tip, floor, len(graph)) if guessing else {},
             later_candidates=functools.cache(functools.partial(self._undoing, graph)),
             unbuilt=functools.cache(self.unbuilt.whole) if self._trees_will_do() else None,
             looks_behind=self.subject.looks_behind,
@@ -186,10 +191,17 @@ class _CommitSearch:
             f"{self.old.observation.candidate.label}, which left the other at {base.name[:10]}."
         )
 
-    def _clues(self, commits: int) -> Clues:
+    def _weights(self, tip: str, floor: Sequence[str], commits: int) -> dict[str, float]:
         observations = [side.observation for side in self.sides]
         if commits >= _WORTH_A_TRACE:
             observations = [self.prober.traced(each) for each in observations]
+        weights = weigh(self.repository, tip, floor, self._clues(observations))
+        if self.loads_native and any(path.endswith(NATIVE_SUFFIXES) for path in self.new.installed):
+            known = leads.to_compiled_code(self.session, observations)
+            weights = with_candidates(weights, touching(self.repository, tip, floor, known))
+        return weights
+
+    def _clues(self, observations: Sequence[Observation]) -> Clues:
         failing = [each for each in observations if each.outcome != Outcome.PASS]
         return Clues(
             old=(self.old and observations[0].trace) or {},
@@ -203,6 +215,22 @@ class _CommitSearch:
     def _undoing(self, graph: Parents, culprit: str) -> list[str]:
         later = undoing(self.repository, culprit, next(reversed(graph)), self.imported)
         return [sha for sha in later if sha in graph]
+
+
+def mind_the_clone(session: Session, subject: Subject, new: Observation) -> None:
+    """Leave a package whose commits will not be built uncloned. Its wheel's size already tells."""
+    project = subject.project
+    if project.repository or subject.stop_at == "commit" or session.settings.build:
+        return
+    if is_huge(project, new) and is_remote(project.repos()[0]):
+        raise NoCommit(
+            f"Commits were not built: {subject.name} takes hours. Pass --stop-at commit to go ahead."
+        )
+
+
+def is_huge(project: Project, side: Observation) -> bool:
+    sizes = project.install(side.recipe).sizes
+    return any(path.endswith(NATIVE_SUFFIXES) and size > _HUGE_LIBRARY for path, size in sizes.items())
 
 
 def _mind_the_build(session: Session, subject: Subject, new: PlacedSide) -> None:

@@ -11,12 +11,13 @@ from firstbad.cause.mixtures import Budget, Mixture, Tried
 from firstbad.driver.findings import Pair
 from firstbad.driver.session import Session
 from firstbad.driver.subject import Subject
+from firstbad.driver.values.operator import is_in_an_operator
 from firstbad.envs.recipe import Recipe
 from firstbad.observe.observation import Candidate, Observation
 from firstbad.observe.shortcuts import REAL, Shortcut
 from firstbad.outcome import Outcome
 from firstbad.probe.request import Run
-from firstbad.result import Change, Patch
+from firstbad.result import Cause, Change, Patch
 from firstbad.search.repeats import NO_RUNS, Agreement
 from firstbad.store.cache import digest
 from firstbad.system.redact import redact
@@ -80,6 +81,8 @@ class CauseSearch:
     def found(self) -> Found | None:
         if not self._pair.passing:
             return self.finder.compiled_only()
+        if is_in_an_operator(self._session, self._pair):
+            return Found(Cause("compiled"))
         found = self.finder.cause()
         self.was_contradicted |= found.misled
         if found.misled and self._allowed:

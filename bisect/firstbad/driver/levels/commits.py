@@ -6,7 +6,7 @@ from dataclasses import replace
 from firstbad import events
 from firstbad.driver.bisection import confirmed
 from firstbad.driver.findings import Between, Finding, Pair
-from firstbad.driver.levels.ancestry import search_commits
+from firstbad.driver.levels.ancestry import mind_the_clone, search_commits
 from firstbad.driver.levels.cause import runs_to_come
 from firstbad.driver.levels.held import cleared
 from firstbad.driver.levels.requirements import swap
@@ -48,6 +48,7 @@ def _commit(session: Session, finding: Finding) -> Finding:
         raise NoCommit("No older release works; to search the commits before them, give --good REF.")
     if (change := finding.of_releases) and not subject.undos:
         session.journal.emit(events.Confirmed(change, last_working(session, replace(finding, change=change))))
+    mind_the_clone(session, subject, releases.sides[-1])
     sides = place_sides(subject.project, releases.sides)
     pair, origin = search_commits(session, subject, sides, fix=releases.fix)
     session = session.following(pair.failing) if pair.has_other_error else session

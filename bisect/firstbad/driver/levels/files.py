@@ -8,7 +8,8 @@ from firstbad import events
 from firstbad.cause.outline import MODULE
 from firstbad.cause.suspects import suspects, with_commits
 from firstbad.driver.bisection import recounted
-from firstbad.driver.findings import Finding, Pair
+from firstbad.driver.findings import Between, Finding, Pair
+from firstbad.driver.levels.ancestry import is_huge
 from firstbad.driver.levels.cause import CauseSearch, runs_to_come, wants_cause
 from firstbad.driver.levels.lines import with_revert
 from firstbad.driver.levels.sides import NoCommit, place_sides, stamp_of
@@ -66,7 +67,7 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
         )
     further, expected = _further_runs(session, answer, search), runs_to_come(session, subject)
     pair, change = recounted(session, pair, answer.change or change, further, expected)
-    yield replace(answer, pair=pair, change=change)
+    yield replace(answer, pair=pair, change=change, between=Between.VALUES if searches_cause else None)
 
 
 def _further_runs(session: Session, answer: Finding, search: CauseSearch) -> Agreement:
@@ -155,11 +156,11 @@ def _with_range(change: Change, project: Project, sides: list[Observation]) -> C
 
 
 def _from_history(change: Change, project: Project, sides: list[Observation]) -> Change:
-    """Only history that is at hand: a clone can cost more than the whole search."""
+    """Only history that is at hand, or the range alone: a clone can cost more than the whole search."""
     was_open, repo = project.repository, project.session.settings.repo
     repository = was_open or (project.open(repo) if repo and not is_remote(repo) else None)
     if repository is None:
-        return change
+        return _from_range(change, project, sides)
     stamped = [sha for stamp in change.commit_range or () if (sha := repository.resolve(stamp))]
     try:
         old, new = stamped if len(stamped) == 2 else (side.sha for side in place_sides(project, sides))
@@ -167,6 +168,14 @@ def _from_history(change: Change, project: Project, sides: list[Observation]) ->
         project.repository = was_open  # `--repo` may be meant for another package
         return change
     return change if old == new else replace(change, commit_range=(old, new), repository=project.web_page())
+
+
+def _from_range(change: Change, project: Project, sides: list[Observation]) -> Change:
+    """Fetch only the range of a package that was too large to be cloned."""
+    if project.session.settings.stop_at in ("release", "commit") or not is_huge(project, sides[-1]):
+        return change
+    old, new = change.commit_range or (side.name for side in sides)
+    return replace(change, commit_range=project.open_range(old, new), repository=project.web_page())
 
 
 def _web_page(project: Project, side: Observation) -> str | None:

@@ -55,7 +55,7 @@ def describe(error: BaseException, modules: list[str], seen: list[int], depth: i
     try:
         compiled = compiled_call(links[-1], modules)
     except Exception:  # no source, or objects that resist being looked at
-        compiled = ""
+        compiled = "", False
     inside = [
         describe(each, modules, seen, depth + 1)
         for each in (wrapped_by(error, message) if depth < DEEPEST else ())
@@ -92,8 +92,11 @@ def wrapped_by(error: BaseException, message: str) -> list[BaseException]:
     return [cause]
 
 
-def compiled_call(link: TracebackType, modules: list[str]) -> str:
-    """The package's compiled function that raised here, or whose result a failed `assert` tested."""
+def compiled_call(link: TracebackType, modules: list[str]) -> tuple[str, bool]:
+    """The package's compiled function that raised here, or whose result a failed `assert` tested.
+
+    Also whether that is a guess: it is one of several, or the `assert` gave it values made elsewhere.
+    """
     import ast
     import opcode
 
@@ -106,7 +109,7 @@ def compiled_call(link: TracebackType, modules: list[str]) -> str:
     if instruction == "RAISE_VARARGS" and isinstance(statement, ast.Assert):
         nodes = list(ast.walk(statement.test))
     elif not instruction.startswith(("CALL", "PRECALL", "BINARY", "INPLACE", "COMPARE", "STORE_SUBSCR")):
-        return ""
+        return "", False
     elif sys.version_info >= (3, 11):
         _, end, _, column = list(frame.f_code.co_positions())[link.tb_lasti // 2]
         ending = (node for node in ast.walk(statement) if getattr(node, "end_lineno", None) == end)
@@ -115,14 +118,25 @@ def compiled_call(link: TracebackType, modules: list[str]) -> str:
         fitting = (ast.Call,) if "CALL" in instruction else (ast.BinOp, ast.Compare, ast.Subscript)
         parts = [each for each in ast.iter_child_nodes(statement) if not isinstance(each, ast.stmt)]
         nodes = [node for part in parts for node in ast.walk(part) if isinstance(node, fitting)]
-    names = []
+    names, is_guess = [], False
     for node in nodes:  # outermost first
         callee = callee_of(node, frame, modules)
         if owner_of(callee) in modules:
             if not is_compiled(callee):
-                return ""  # the package's Python had a part in it
+                return "", False  # the package's Python had a part in it
             names.append(name_of(callee))
-    return names[0] if names else ""
+            is_guess = len(names) > 1 or (instruction == "RAISE_VARARGS" and not stands_alone(node, callee))
+    return names[0] if names else "", is_guess
+
+
+def stands_alone(node: Any, callee: Any) -> bool:
+    """Whether this is the call of a plain function, with only literals for its arguments."""
+    import ast
+
+    if not isinstance(node, ast.Call) or home_of(callee) is not callee:
+        return False
+    inside = (part for argument in (*node.args, *node.keywords) for part in ast.walk(argument))
+    return not any(isinstance(part, ast.Name) for part in inside)
 
 
 def callee_of(node: ast.AST, frame: FrameType, modules: list[str]) -> Any:

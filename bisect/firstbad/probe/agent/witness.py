@@ -14,7 +14,13 @@ if TYPE_CHECKING:
 
 
 def watch(
-    folder: str, agent: str, roots: "list[str]", modules: "list[str]", traced: bool, is_child: bool
+    folder: str,
+    agent: str,
+    roots: "list[str]",
+    modules: "list[str]",
+    traced: bool,
+    inspected: "str | None",
+    is_child: bool,
 ) -> "Callable[[], None]":
     """Arrange for a report at exit, and return the function that writes it."""
     pid = os.getpid()
@@ -53,6 +59,8 @@ def watch(
     atexit.register(report)
     if not was_loaded and sys.version_info >= (3, 10):  # before that, the callbacks die with the module
         del sys.modules["atexit"]
+    if inspected:
+        load(os.path.join("values", "__init__.py"))["wait_for_torch"](inspected, agent)
     stop_tracing = load("tracer.py")["trace"](folder, roots, modules) if traced else lambda: None
     return report
 

@@ -1,0 +1,1 @@
+"""The steps of the level `values`, which looks below the cause."""
