@@ -12,10 +12,10 @@ from scenes import SCRIPT, WORKS
 pytestmark = pytest.mark.usefixtures("nowhere")
 
 
-def search(history, candidates, given=None, **header):
+def search(history, candidates, given=None, script=SCRIPT, **header):
     world, given = planted(history), given or {}
     case = world.case(
-        SCRIPT, package="acme", candidates=candidates.split(), stop_at="release", **header, **given
+        script, package="acme", candidates=candidates.split(), stop_at="release", **header, **given
     )
     case = replace(case, overrides=given)
     with open_session(case, world.world(case), lambda event: None) as session:
@@ -59,3 +59,15 @@ def test_a_good_end_that_fails_only_with_later_dependencies_is_kept():
 def test_a_wrong_guess_costs_one_run():
     result = search([releases("..x.")], "1.3 1.2 1.1", good="1.2", bad="1.3")
     assert [step.candidate for step in result.steps].count("1.3") == 1
+
+
+def test_without_a_match_a_guess_is_not_run_with_later_dependencies():
+    history = [release("dep", "1.0", WORKS), releases(".xd", requires=["dep"]), release("acme", "1.3", "x")]
+    result = search([*history, release("dep", "2.0", "o")], "1.2 1.1 1.0", good="1.1", bad="1.2")
+    assert told(result) == "found, acme broke 1.0..1.1"
+
+
+def test_a_metric_is_searched_between_the_candidates_that_differ():
+    history = [release("acme", f"1.{n}", f"COST = {cost}") for n, cost in enumerate([1, 1, 1, 5, 5])]
+    result = search(history, "1.0 1.1 1.4", script="import acme\nprint('cost:', acme.COST)", metric="cost")
+    assert (told(result), result.good, result.bad) == ("found, acme broke 1.2..1.3", "1.1", "1.4")

@@ -304,3 +304,10 @@ def test_code_that_asserts_nothing_is_compared_or_measured(draft, words, line, o
     case, said = draft(f"{words}.\n\n```python\nimport acme\n{line}\n```\n", offline=True)
     assert re.findall(r"--compare|--metric \w+", said) == ([option] if option else [])
     assert case.source.endswith(f"\n{body}\n")
+    assert case.settings.match == (None if option else "AssertionError")
+
+
+def test_only_the_first_example_is_compared(draft):
+    codes = ["import acme\nclass Row:\n    size = acme.load()", "Row.size", "import acme\nacme.cure()"]
+    report = "acme 1.0.0 and 2.0.0 differ.\n" + "\n".join(f"```python\n{code}\n```" for code in codes)
+    assert draft(report, offline=True)[0].source.endswith("print(Row.size)\n\n# import acme\n# acme.cure()\n")

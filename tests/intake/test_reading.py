@@ -276,6 +276,7 @@ def test_blocks_that_cannot_run_are_left_out_if_the_rest_can():
 @pytest.mark.parametrize(
     ("text", "sources"),
     [
+        ("```\nclass A:\n    b = int()\n```", ["class A:\n    b = int()"]),
         ("To reproduce:\n`import acme`\n\nAttributeError: no version", ["import acme"]),
         (
             "```\ndef test():\n    assert 0\n```\n```\n    def test():\n>       assert 0\nE   assert 0\n```",

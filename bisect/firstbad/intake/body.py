@@ -8,7 +8,7 @@ import shlex
 import symtable
 import sys
 import warnings
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from firstbad.cases.case import parse_source
@@ -82,12 +82,9 @@ def why_unfinished(blocks: Sequence[Block], *, fails_on_import: bool) -> str | N
         return "the report's code blocks do not fit together"
     if missing := _undefined(source):
         return f"the report's code never defines {', '.join(missing[:5])}"
-    inert = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
     acts = (ast.Call, ast.Assert, ast.Raise, ast.BinOp, ast.Subscript, ast.Attribute)
     wanted = (*acts, ast.Import, ast.ImportFrom) if fails_on_import else acts
-    run = (
-        node for statement in tree.body if not isinstance(statement, inert) for node in ast.walk(statement)
-    )
+    run = (node for statement in _executed(tree.body) for node in ast.walk(statement))
     return None if any(isinstance(node, wanted) for node in run) else "the report's code calls nothing"
 
 
@@ -129,6 +126,23 @@ def unbound_modules(blocks: Sequence[Block]) -> list[str]:
     """Return the names that the code uses like modules, and never defines."""
     source = _source(blocks)
     return [name for name in _undefined(source) if re.search(rf"\b{name}\.", source)]
+
+
+def first_example(blocks: Sequence[Block]) -> tuple[Block, ...]:
+    """Return the blocks with those left out that start afresh after a whole example: most are replies."""
+    for at, block in enumerate(blocks):
+        stands_alone = re.match(r"(#.*\n)*(import|from) ", block.source) and not _undefined(block.source)
+        if stands_alone and not why_unfinished(blocks[:at], fails_on_import=False):
+            return (*blocks[:at], *(replace(rest, left_out=not rest.guessed) for rest in blocks[at:]))
+    return tuple(blocks)
+
+
+def _executed(statements: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
+    for statement in statements:
+        if isinstance(statement, ast.ClassDef):
+            yield from _executed(statement.body)
+        elif not isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef):
+            yield statement
 
 
 def _with_imports(blocks: Sequence[Block], packages: Collection[str | None]) -> list[Block]:

@@ -35,7 +35,7 @@ _NOT_TO_RUN = re.compile(r"!\w|%%?[a-z]+\b|\$ |pip3? install |(print\()?[\w.]*sh
 class Block:
     source: str
     valid: bool  # False where, for one, a page has eaten the indentation
-    left_out: bool = False  # it cannot run, and the others do without it
+    left_out: bool = False  # the others do without it
     guessed: bool = False  # it is not the reporter's
 
 
@@ -74,7 +74,7 @@ def doubts_about(blocks: Sequence[Block]) -> Iterator[str]:
     if added := [line for block in blocks if block.guessed for line in block.source.split("\n")]:
         yield f"These lines were added, as a guess: {'; '.join(added)}."
     if any(block.left_out for block in blocks):
-        yield "Code blocks that cannot run as they are became comments."
+        yield "Code blocks that cannot run, or that seem to be another example, became comments."
     if sum(not (block.guessed or block.left_out) for block in blocks) > 1:
         yield "The body joins several code blocks; delete any that is a workaround."
     for call, _, model in _PRETRAINED.findall(source):

@@ -10,7 +10,7 @@ from firstbad.cases.settings import Settings
 from firstbad.driver.ends.hints import checks_something
 from firstbad.git.addresses import is_remote
 from firstbad.index.releases import find_release
-from firstbad.intake.body import failing_on_warning, printing, unbound_modules, why_unfinished
+from firstbad.intake.body import failing_on_warning, first_example, printing, unbound_modules, why_unfinished
 from firstbad.intake.code import Block, doubts_about
 from firstbad.intake.failure import pattern_for
 from firstbad.intake.lookup import Lookup, declared_package
@@ -52,7 +52,7 @@ def draft_case(text: str, file_name: str, settings: Settings, lookup: Lookup) ->
     dependencies = _dependencies(package, picker)
     failure, blocks, doubt_about_failure = _failure(reading, ends)
     # A release that nobody spoke of may fail or print differently for any other reason.
-    nearby = ends.nearby if "match" in failure or "metric" in failure or _asserts(reading) else ()
+    nearby = ends.nearby if "match" in failure or "metric" in failure else ()
     candidates = [*ends.mentioned[:_MOST_MENTIONED], *nearby]
     if nearby and ends.mentioned == (ends.bad,):
         ends = replace(ends, bad=None)  # a lone version in a sentence may as well be the one that works
@@ -75,7 +75,7 @@ def draft_case(text: str, file_name: str, settings: Settings, lookup: Lookup) ->
         _doubt_about_ends(package, ends, candidates) if package else "",
         "" if reading.requires_python and not reading.pythons else _doubt_about_python(reading.pythons),
         doubt_about_failure,
-        *doubts_about(reading.blocks),
+        *doubts_about(reading.blocks if reading.raised else blocks),
         *lookup.skipped,
     ]
     return Draft(
@@ -99,8 +99,12 @@ def _failure(reading: Reading, ends: Ends) -> tuple[dict[str, object], tuple[Blo
             return {"match": match}, blocks, ""
         guess = f"The {raised.kind} is taken for the failure, so the script raises it."
         return {"match": match}, (failing_on_warning(match), *blocks), guess
-    if not blocks or _asserts(reading):
+    source = "\n".join(block.source for block in blocks if not block.left_out)
+    if re.search(r"(?m)^[^#\n]*assert", source):
+        return {"match": "AssertionError"}, blocks, "No error is quoted, so a failing assert is taken for it."
+    if not blocks or checks_something(source):
         return {}, blocks, "Could not tell the error, so it will be learnt from the bad end."
+    blocks = first_example(blocks)
     if metric := reading.metric:
         guess = f"The report seems to be about {metric}, so the header has --metric {metric}."
         return {"metric": metric}, blocks, f"{guess} Let the script spend most of it on the reported call."
@@ -110,7 +114,7 @@ def _failure(reading: Reading, ends: Ends) -> tuple[dict[str, object], tuple[Blo
         )
         return (
             {"compare": True},
-            tuple(block if block.guessed else printing(block) for block in blocks),
+            tuple(block if block.guessed or block.left_out else printing(block) for block in blocks),
             guess,
         )
     return (
@@ -118,10 +122,6 @@ def _failure(reading: Reading, ends: Ends) -> tuple[dict[str, object], tuple[Blo
         blocks,
         "The code asserts nothing. If its output is what changed, run it with --compare and a good end.",
     )
-
-
-def _asserts(reading: Reading) -> bool:
-    return any(checks_something(block.source) for block in reading.blocks if not block.left_out)
 
 
 def _unimported(reading: Reading, lookup: Lookup) -> list[str]:

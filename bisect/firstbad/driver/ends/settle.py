@@ -33,6 +33,8 @@ def settle(session: Session, plan: Plan) -> tuple[Criterion, Finding]:
         ran = [each for each in tried if each.outcome != Outcome.UNTESTABLE]
         if ran and attempt.recipe.python != ran[0].recipe.python:
             break  # so far, another Python is only for installing it at all
+        if ran and plan.is_guess and not session.settings.match:
+            break  # with other dependencies, any error would pass for the reported one
         try:
             with session.journal.busy(attempt.label):
                 recipe = session.runner.resolve(attempt.recipe)
