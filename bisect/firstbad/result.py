@@ -138,6 +138,10 @@ class Cause:
     operator: Operator | None = None
     source: Source | None = None  # of `call`
     candidates: tuple[str, ...] = ()  # commits that changed the compiled code, likeliest first
+    requires: tuple[str, ...] = ()  # pins that the passing side's parts need, and the failing side lacks
+    together: bool = False  # it takes all the parts to bring the failure, and fewer to cure it
+    reached_by: tuple[CausePart, ...] = ()  # the cure, if `parts` are lines that only the failing side has
+    leads_to: tuple[CausePart, ...] = ()  # functions that the parts call, which only the failing side has
 
 
 @dataclass(frozen=True)
@@ -321,7 +325,7 @@ class Patch:
 
     cures: str  # such as `click 8.2.0`
     diff: bytes
-    is_text: bool  # else the diff only names a binary file
+    is_text: bool  # else it is about a binary file or a program, and cannot be applied
 
 
 @dataclass(frozen=True)

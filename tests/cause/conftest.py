@@ -3,6 +3,7 @@
 import itertools
 import subprocess
 import sys
+from dataclasses import replace
 from textwrap import dedent
 
 import pytest
@@ -47,10 +48,10 @@ class Bench:
         done = subprocess.run(command, cwd=self.write(files), capture_output=True, text=True, check=False)
         return Run(code=done.returncode, output=done.stderr)
 
-    def finder(self, passing, failing, script, budget=None, jobs=1):
+    def finder(self, passing, failing, script, budget=None, jobs=1, opened=()):
         passing, failing = self.files(passing), self.files(failing)
         assert self.run(passing, script).passed
-        failure = self.run(failing, script)
+        failure = replace(self.run(failing, script), opened=(*opened, *failing) if opened else ())
         error = failure.output.splitlines()[-1]
 
         def side(files, run):

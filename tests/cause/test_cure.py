@@ -9,7 +9,7 @@ from firstbad.cause.cure import Cure, Edit
 from firstbad.cause.parts import Part
 
 texts = st.lists(
-    st.sampled_from([b"a\n", b"b\r\n", b"\n", b"c\rd\n", b"\xe9\n", b"--- x\n", b"e"]), min_size=1
+    st.sampled_from([b"a\n", b"b\r\n", b"\n", b"c\rd\n", b"\xe9\n", b"--- x\n", b"e"]),
 ).map(b"".join)
 with_bench = settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
 

@@ -169,7 +169,8 @@ def test_the_lines_are_shown_but_not_stored_and_the_patch_cures_the_release(libr
     site = case.parent.parent / "site"
     with zipfile.ZipFile(next(index.folder.rglob("acme-1.1-*.whl"))) as wheel:
         wheel.extractall(site)
-    subprocess.run(["patch", "-p1", "--fuzz=0", "-i", case.parent / "fix.patch"], cwd=site, check=True)
+    printed = done.err[done.err.index("patch -p1") :].splitlines()[0]
+    subprocess.run(f"python() {{ echo '{site}'; }}; {printed} --fuzz=0", shell=True, cwd="/", check=True)
     assert (site / INIT).read_text() == "import os\n\n\n" + module(1, "c")
 
 

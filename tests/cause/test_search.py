@@ -98,6 +98,11 @@ PLANTED = {
         {INIT: "'Doc.'\ndef value(n=2):\n    return n\n"},
         [(INIT, "value", (2, 2))],
     ),
+    "a member of its class that a default needs": (
+        {INIT: "class A:\n    ONE = 1\n    def n(self, k=ONE):\n        return k\nvalue = A().n\n"},
+        {INIT: "class A:\n    def n(self, k=2):\n        return k\nvalue = A().n\n"},
+        [(INIT, "A.n", (2, 2))],
+    ),
     "an override that was removed": (
         {
             INIT: "class A:\n    def n(self): return 2\nclass B(A):\n    x = 0\n"
@@ -189,10 +194,11 @@ def test_a_helper_that_moved_is_imported_unless_that_is_circular(bench, top, is_
     assert (parts(found), b"def one" in found.cure.files[INIT]) == ([(INIT, "value", (2, 2))], is_copied)
 
 
-def test_of_two_functions_that_break_it_only_together_one_cures_and_does_not_bring_it_back(bench):
+def test_of_two_functions_that_break_it_only_together_both_are_named_and_one_cures(bench):
     source = "def a():\n    return {0}\ndef b():\n    return {0}\ndef value():\n    return 1 + a() * b()\n"
     found = bench.finder({INIT: source.format(0)}, {INIT: source.format(1)}, USE).cause()
-    assert (len(found.parts), found.cause.status, found.cause.brings_failure) == (1, "proven", False)
+    assert sorted(parts(found)) == [(INIT, "a", (2, 2)), (INIT, "b", (4, 4))]
+    assert (len(found.parts), found.cause.together, found.cause.brings_failure) == (1, True, True)
 
 
 def test_a_cure_that_also_brings_the_failure_is_preferred_to_a_detour():
@@ -257,9 +263,11 @@ def test_what_is_proven_passes_and_does_not_without_any_one_part(cures, pairs):
     def judge(files, real):
         return Tried(outcome({n for n in range(12) if b"C%d = 1" % n in files[INIT]}))
 
-    cause = finder(constants(12, 1), constants(12, 2), judge).cause().cause
-    back = {int(part.name[1:]) for part in cause.parts}
-    assert (cause.status, outcome(back)) == ("proven", Outcome.PASS)
+    found = finder(constants(12, 1), constants(12, 2), judge).cause()
+    back, named = ({int(part.name[1:]) for part in own} for own in (found.parts, found.cause.parts))
+    assert (found.cause.status, outcome(back), outcome(named)) == ("proven", Outcome.PASS, Outcome.PASS)
+    assert bool(found.cause.brings_failure) == (outcome(set(range(12)) - named) is Outcome.FAILURE)
+    assert back == named or (found.cause.together and found.cause.brings_failure)
     assert all(outcome(back - {n}) is not Outcome.PASS for n in back)
 
 

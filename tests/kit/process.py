@@ -148,6 +148,9 @@ class Process:
         self.entries += 1
         if event == "call":
             ran = replace(ran, last=self.entries, in_import=ran.in_import and bool(self.importing))
+            stack = [outer.f_code for outer, _ in traceback.walk_stack(frame)]
+            own = [c.co_name for c in stack if c.co_filename in self.own and "<locals>" not in c.co_qualname]
+            ran = ran if ran.under or self.importing else replace(ran, under="".join(own[-1:]))
         elif event == "line" and frame.f_lineno not in ran.lines:
             ran = replace(ran, lines=(*ran.lines, frame.f_lineno), last=self.entries)
         self.trace[key] = ran

@@ -59,6 +59,16 @@ def test_every_boundary_keeps_its_sides(fake):
     assert "acme.total([1])" in case.source
 
 
+def test_the_shrunk_script_has_the_same_cause(fake):
+    """1.1 changes the default on purpose, and also stops heeding the option."""
+    module = "DEFAULT = {!r}\ndef join(items, sep=None):\n    return {}.join(items)\n"
+    fake.release("acme", "1.0", module.format(",", "(sep or DEFAULT)"))
+    fake.release("acme", "1.1", module.format(";", "DEFAULT"))
+    source = "import acme\nprint(1)\nassert ';' not in acme.join('ab', sep='-'), 'wrong mark'\n"
+    shrunk = shrink(fake, source, package="acme").source
+    assert "sep='-'" in shrunk and "print" not in shrunk
+
+
 def test_a_dependency_to_blame_is_searched_beside_what_was_held(fake):
     fake.release("dep", "1", WORKS)
     fake.release("acme", "1.0", "from dep import total", ["dep"])

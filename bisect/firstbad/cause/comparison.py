@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from firstbad.cause.outline import Definition, Outline, compiles, outline
 from firstbad.cause.parts import Grain, Part, Versions, put_back, runs_of_lines
-from firstbad.envs.installed import is_compiled
+from firstbad.envs.installed import is_compiled, is_program
 
 Files = dict[str, bytes | None]  # what to write into an install; None deletes
 Located = tuple[str, Definition]  # with its file
@@ -59,7 +59,7 @@ class Comparison:
             self.left_out |= self.compiled
         self.changed = sorted(changed - self.left_out)
         linked = self.compiled if self.compiled.intersection(used) else ()  # libraries load unseen
-        self.used = [path for path in self.changed if path in used or path in linked]
+        self.used = [path for path in self.changed if path in used or path in linked or is_program(path)]
         self.in_file = functools.cache(self._in_file)
         for side in (failing, passing):
             side.load(path for path in self.used if path.endswith(".py"))

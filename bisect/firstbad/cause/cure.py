@@ -3,9 +3,10 @@
 import difflib
 import io
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from firstbad.cause.comparison import Files, is_text
+from firstbad.envs.installed import is_program, short_path
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,11 @@ class Cure:
     def is_text(self) -> bool:
         return all(edit.is_text for edit in self.edits)
 
+    @property
+    def fits_a_patch(self) -> bool:
+        """Whether all of it is text in site-packages."""
+        return self.is_text and not any(map(is_program, self.paths))
+
     def patch(self, context: int = 3) -> bytes:
         """A unified diff for `patch -p1` in site-packages. A binary file is only named."""
         return b"".join(line for edit in self.edits for line in _diff(edit, context))
@@ -58,15 +64,19 @@ def _lines(data: bytes | None) -> list[bytes]:
 
 def _diff(edit: Edit, context: int) -> Iterator[bytes]:
     old, new = (
-        b"/dev/null" if data is None else f"{side}/{edit.file}".encode() + b"\t" * (" " in edit.file)
+        b"/dev/null"
+        if data is None
+        else f"{side}/{short_path(edit.file)}".encode() + b"\t" * (" " in edit.file)
         for side, data in (("a", edit.failing), ("b", edit.cured))
     )
     if not edit.is_text:
         yield b"Binary files %b and %b differ\n" % (old, new)
         return
-    # A diff has no way to make an empty file, such as an `__init__.py`.
-    cured = b"\n" if (edit.failing, edit.cured) == (None, b"") else edit.cured
+    if {edit.failing, edit.cured} == {None, b""}:  # a diff needs a line, so one is added and taken out again
+        yield from _diff(replace(edit, cured=b"\n"), context)
+        yield from _diff(replace(edit, failing=b"\n"), context)
+        return
     for line in difflib.diff_bytes(
-        difflib.unified_diff, _lines(edit.failing), _lines(cured), old, new, n=context
+        difflib.unified_diff, _lines(edit.failing), _lines(edit.cured), old, new, n=context
     ):
         yield line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"

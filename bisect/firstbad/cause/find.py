@@ -1,12 +1,12 @@
 """From two installs, and a way to run mixtures of them, to the cause."""
 
-import contextlib
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from firstbad.cause.added import FEW_LINES
 from firstbad.cause.clues import frames_in, quoted_in
-from firstbad.cause.comparison import Comparison, Install
+from firstbad.cause.comparison import Comparison, Files, Install
 from firstbad.cause.cure import NO_CURE, Cure, Edit
 from firstbad.cause.mixtures import Budget, Mixture, Mixtures, Oracle, OutOfBudget, Tried
 from firstbad.cause.needs import Needs
@@ -14,14 +14,19 @@ from firstbad.cause.parts import Grain, Part
 from firstbad.cause.ranking import Ranking, Reach
 from firstbad.cause.renames import renamed_files, with_files
 from firstbad.cause.search import Parts, Search
+from firstbad.envs.installed import short_path
 from firstbad.outcome import Outcome
 from firstbad.probe.request import Run
 from firstbad.result import Cause, CausePart
 
 _BEYOND_REACH = 0.15  # of the budget: for unlikely Python parts, where compiled code fails and must stay
-_OTHER_CURES = 3  # attempts at a cure that also brings the failure
+_LOOKING_ON = 0.5  # of the budget, on top of it: for other cures, and again for a line in added code
+_OTHER_CURES = 2  # that are searched for, after a way round the fault
+_MOST_HOLDERS, _MOST_STEPS = 4, 12  # added functions in which steps are left out, and steps in each
+_MOST_FUNCTIONS = 2  # added ones that are named
 
 NOTHING_CURES = "putting back every file does not cure it, so look at the metadata and the dependencies"
+NOTHING_FITS = "no part that was tried cures it, and with every file put back the script fails another way"
 NOTHING_FOUND = "no part that was tried cures it, and some files are too large to be put back"
 OUT_OF_BUDGET = "the budget ran out; --stop-at cause goes on"
 NOT_CONFIRMED = "a mixture had another outcome when it was run again in a fresh process"
@@ -39,9 +44,9 @@ class Found:
     """`Cause.runs` is left to whoever makes the runs."""
 
     cause: Cause
-    parts: tuple[Part, ...] = ()
+    parts: tuple[Part, ...] = ()  # of the cure
     cure: Cure = NO_CURE
-    bare: Cure = NO_CURE  # without the names that the parts bring along
+    shown: tuple[Cure, ...] = ()  # the lines to read, without the names that they bring along
     misled: bool = False  # a real run contradicted an earlier one
 
 
@@ -81,12 +86,15 @@ class Finder:
             return self._without_a_cure()
         if not (smallest := self._search.shrunk(cure)):
             return _unknown(OUT_OF_BUDGET)
-        brings = self._brings_the_failure(smallest)
-        if brings is False and (better := self._one_that_brings_it(smallest)):
-            smallest, brings = better, True
         if not (proven := self._search.proven(smallest)):
             return replace(_unknown(NOT_CONFIRMED), misled=True)
-        return self._found(proven, brings if proven == smallest else self._brings_the_failure(proven))
+        brings = self._brings_the_failure(proven)
+        may_be_a_check = any(map(self.ranking.is_in_traceback, proven))
+        if (brings is False or (brings is None and may_be_a_check)) and (
+            cures := self._that_bring_it(proven)
+        ):
+            return self._found(cures, brings=True)
+        return self._found([proven], brings=brings)
 
     def compiled_only(self) -> Found | None:
         """Where the other side fails too, nothing can cure. But the changes to Python can be cleared."""
@@ -97,13 +105,16 @@ class Finder:
         return self._compiled() if tried.outcome is Outcome.FAILURE else None
 
     def _without_a_cure(self) -> Found:
-        left_out = self.comparison.left_out
-        if not left_out and self.mixtures.many([[*map(Part, self.comparison.changed)]], real=True)[0].passed:
+        left_out, everything = self.comparison.left_out, [*map(Part, self.comparison.changed)]
+        outcome = None if left_out else self.mixtures.many([everything], real=True)[0].outcome
+        if outcome is Outcome.PASS:
             return replace(_unknown(NOT_CONFIRMED), misled=True)
         is_cleared = not left_out and self._search.is_cleared([*map(Part, self.comparison.compiled)])
         if self._is_in_compiled_code() and not is_cleared:
             return self._compiled()
-        return _unknown(NOTHING_FOUND if left_out else NOTHING_CURES)
+        return _unknown(
+            NOTHING_FOUND if left_out else NOTHING_CURES if outcome is Outcome.FAILURE else NOTHING_FITS
+        )
 
     def _last_resorts(self) -> Iterator[Parts]:
         if not (self._is_in_compiled_code() and self.comparison.left_out):
@@ -114,35 +125,93 @@ class Finder:
     def _brings_the_failure(self, parts: Parts) -> bool | None:
         """Whether the passing side fails with the failing side's version of these parts; None if unclear."""
         backwards = Needs(self.comparison.reversed)
-        mirrored = [each for part in parts for each in self.comparison.mirrored(part)]
-        files = {**self._renamed, **backwards.files(mirrored)}
-        tried = self._on_passing_side(Mixture(files, "the other way"), real=True)
-        return {Outcome.FAILURE: True, Outcome.PASS: False}.get(tried.outcome)
-
-    def _on_passing_side(self, mixture: Mixture, *, real: bool = False) -> Tried:
-        mixtures = Mixtures(self._needs, self._passing.oracle, self._budget, unmixed=Outcome.PASS)
-        return mixtures.run([mixture], real=real)[0]
-
-    def _one_that_brings_it(self, cure: Parts) -> Parts | None:
-        """A cure that does not bring the failure may be a mere detour around it, such as a caller's."""
-        tried = {(part.file, part.name) for part in cure}
-        others = [part for part in self._search.within(Reach.CALLED) if (part.file, part.name) not in tried]
-        with contextlib.suppress(OutOfBudget):
-            for part in others[:_OTHER_CURES]:
-                passes = not self._search.is_cleared([part]) and self.mixtures.one([part]).passed
-                if passes and (other := self._search.shrunk([part])) and self._brings_the_failure(other):
-                    return other
+        for brought in dict.fromkeys([(*parts,), (*parts, *self.ranking.added.behind(parts))]):
+            mirrored = [mirror for part in brought for mirror in self.comparison.mirrored(part)]
+            files = {**self._renamed, **backwards.files(mirrored)}
+            outcome = self._on_passing_side(Mixture(files, "the other way"), real=True).outcome
+            if outcome in (Outcome.FAILURE, Outcome.PASS):
+                return outcome is Outcome.FAILURE
         return None
 
-    def _found(self, parts: Parts, brings: bool | None) -> Found:
-        parts = sorted(parts, key=lambda part: (part.file, part.start, part.stop))
+    def _on_passing_side(self, mixture: Mixture, *, real: bool = False) -> Tried:
+        mixtures = Mixtures(self._needs, self._passing.oracle, self.mixtures.budget, unmixed=Outcome.PASS)
+        return mixtures.run([mixture], real=real)[0]
+
+    def _that_bring_it(self, first: Parts) -> list[Parts]:
+        """Look on from a way round the fault, for another cure that brings the failure or several that do."""
+        cures = [first]
+        with self.mixtures.allowance(_LOOKING_ON):
+            while len(cures) <= _OTHER_CURES:
+                search = Search(self.comparison, self.ranking, self.mixtures, self._jobs, _flat(cures))
+                likely = search.likely()
+                attempts = itertools.chain(
+                    itertools.islice(likely, 2),
+                    [search.besides_python()],
+                    likely,
+                    [search.within(Reach.IMPORTED)],
+                )
+                cure = search.cure(attempts)
+                if not (cure and (cure := search.shrunk(cure)) and (cure := search.proven(cure))):
+                    break
+                cures.append(cure)
+                pairs = ([other, cure] for other in cures[:-1] if len(cures) > 2)
+                for some in ([cure], *pairs, cures):
+                    if self._brings_the_failure(_flat(some)):
+                        return some if len(some) == 1 or self.mixtures.again(_flat(some)).passed else []
+        return []
+
+    def _added_line_at_fault(self, cure: Parts) -> Part | None:
+        """Where a cure takes much added code out of use, return the one step there whose absence cures."""
+        added = self.ranking.added
+        holders = [*self.ranking.as_leads(added.behind(cure))[:_MOST_HOLDERS], *self.ranking.sorted(cure)]
+        if sum(len(s.lines) for holder in holders for s in holder.statements[0]) <= FEW_LINES:
+            return None
+        with self.mixtures.allowance(_LOOKING_ON):
+            for steps in (added.statements(holder, cure) for holder in holders):
+                curing: Parts = []
+                for step in steps if len(steps) <= _MOST_STEPS else ():
+                    if (
+                        not any(inner.start in step.lines for inner in curing)
+                        and self.mixtures.one([step]).passed
+                    ):
+                        curing.append(step)
+                # Without the line that raises, almost any error is gone. That says the least.
+                curing = [step for step in curing if not self.ranking.is_in_traceback(step)] or curing
+                if curing:
+                    is_news = len(curing) == 1 and self._edits(curing) != self._edits(cure)
+                    return curing[0] if is_news and self.mixtures.again(curing).passed else None
+        return None
+
+    def _found(self, cures: list[Parts], *, brings: bool | None) -> Found:
+        """Of several cures, the patch is one that leaves in force any check that raised the error."""
+        cures = sorted(cures, key=lambda cure: any(map(self.ranking.is_in_traceback, cure)))
+        cures = [sorted(cure, key=lambda part: (part.file, part.start, part.stop)) for cure in cures]
+        parts, cure = _flat(cures), cures[0]
         call = self._call if any(p.file in self.comparison.compiled for p in parts) else None
-        cause = Cause("proven", tuple(map(_stored, parts)), call=call, brings_failure=brings)
-        cure, bare = (
-            Cure(tuple(Edit(path, self.comparison.failing.get(path), data) for path, data in files.items()))
-            for files in (self._needs.files(parts), self.comparison.mixture(parts))
+        cause = Cause(
+            "proven",
+            _stored(parts),
+            call=call,
+            brings_failure=brings,
+            requires=self.mixtures.many([cure], real=True)[0].requires,
+            together=len(cures) > 1,
         )
-        return Found(cause, tuple(parts), cure, bare)
+        shown = [self._edits(own) for own in cures]
+        if not cause.together and (line := self._added_line_at_fault(cure)):
+            cause = replace(cause, parts=_stored([line]), reached_by=cause.parts)
+            shown.insert(0, self._edits([line]))
+        elif callees := self.ranking.as_leads(self.ranking.added.behind(cure))[:_MOST_FUNCTIONS]:
+            cause = replace(cause, leads_to=_stored(map(self.ranking.added.where_it_raised, callees)))
+            shown.append(self._edits(callees))
+        return Found(cause, tuple(cure), self._as_cure(self._needs.files(cure)), tuple(shown))
+
+    def _edits(self, parts: Parts) -> Cure:
+        return self._as_cure(self.comparison.mixture(parts))
+
+    def _as_cure(self, files: Files) -> Cure:
+        return Cure(
+            tuple(Edit(path, self.comparison.failing.get(path), data) for path, data in files.items())
+        )
 
     def _is_in_compiled_code(self) -> bool:
         """The failing statement called it; or it was loaded, and no changed Python ran under the script."""
@@ -173,9 +242,16 @@ def _unknown(reason: str) -> Found:
     return Found(Cause("unknown", reason=reason))
 
 
-def _stored(part: Part) -> CausePart:
-    if part.grain is Grain.FILE:
-        return CausePart(part.file, None, None)
-    # Lines that the failing side lacks are placed by the line that they would follow.
-    first = part.start + 1 if part.lines else max(part.start, 1)
-    return CausePart(part.file, part.name, (first, max(first, part.stop)))
+def _flat(cures: list[Parts]) -> Parts:
+    return [part for cure in cures for part in cure]
+
+
+def _stored(parts: Iterable[Part]) -> tuple[CausePart, ...]:
+    def stored(part: Part) -> CausePart:
+        if part.grain is Grain.FILE:
+            return CausePart(short_path(part.file), None, None)
+        # Lines that the failing side lacks are placed by the line that they would follow.
+        first = part.start + 1 if part.lines else max(part.start, 1)
+        return CausePart(short_path(part.file), part.name, (first, max(first, part.stop)))
+
+    return tuple(map(stored, parts))

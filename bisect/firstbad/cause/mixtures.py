@@ -1,7 +1,8 @@
 """Running sets of parts: each mixture once, and within a budget."""
 
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -26,6 +27,7 @@ class Tried:
     output: str = ""
     real: bool = True  # no shortcut was taken
     seconds: float = 0  # as its run recorded them
+    requires: tuple[str, ...] = ()  # pins that it was given, since it imports what its side lacks
 
     @property
     def passed(self) -> bool:
@@ -53,6 +55,10 @@ class Budget:
     _runs_spent: int = 0
     _seconds_spent: float = 0
 
+    def more(self, share: float) -> "Budget":
+        """Return a new budget that is this share of the whole of this one."""
+        return Budget(self.runs * share, self.seconds * share)
+
     def spend(self, tried: Sequence[Tried]) -> None:
         self._runs_spent += len(tried)
         self._seconds_spent += sum(max(mixture.seconds, _LEAST_SECONDS) for mixture in tried)
@@ -73,6 +79,16 @@ class Mixtures:
     ) -> None:
         self._needs, self._oracle, self.budget = needs, oracle, budget
         self._known: dict[object, Tried] = {_key({}): Tried(unmixed)}
+
+    @contextlib.contextmanager
+    def allowance(self, share: float) -> Iterator[None]:
+        """Run a step that may be cut short, on a budget of its own."""
+        budget, self.budget = self.budget, self.budget.more(share)
+        try:
+            with contextlib.suppress(OutOfBudget):
+                yield
+        finally:
+            self.budget = budget
 
     def one(self, parts: Sequence[Part]) -> Tried:
         return self.many([parts])[0]

@@ -14,6 +14,7 @@ from dataclasses import replace
 from firstbad.cause.comparison import Comparison, Files
 from firstbad.cause.outline import Function, line_of
 from firstbad.cause.parts import NOWHERE, Grain, Part
+from firstbad.envs.installed import module_of
 
 
 class Needs:
@@ -46,6 +47,7 @@ class Needs:
             match node:
                 case ast.Name(id=name, ctx=ast.Load()) if part.grain is not Grain.FILE:
                     yield from self._global(part, name)
+                    yield from self._of_its_class(part, node)
                 case ast.arg(annotation=ast.expr()) | ast.FunctionDef(returns=ast.expr()) | ast.AnnAssign():
                     yield from self._lacking(part.file, "annotations")  # from `__future__`
                 case ast.Attribute(attr=name, value=owner):
@@ -93,6 +95,15 @@ class Needs:
             added = (each for each in versions.addition(theirs, at) if name in each.binds)
             yield from map(self._imported_if_moved, added)
 
+    def _of_its_class(self, part: Part, name: ast.Name) -> Iterator[Part]:
+        """A class's body, with its methods' decorators and defaults, sees the members above."""
+        assert part.passing
+        node, scope = part.passing.node, part.passing.scope
+        if scope and not (isinstance(node, Function) and name.lineno >= node.body[0].lineno):
+            for member in self.comparison.in_file(part.file):
+                if name.id in member.binds and not member.failing and member.name == scope + name.id:
+                    yield member
+
     def _lacking(self, path: str, name: str) -> Iterator[Part]:
         ours = self._failing.outline(path) if self.comparison.in_file(path) else None
         if ours and name not in ours.names:
@@ -127,7 +138,14 @@ class Needs:
         while module:
             if not any(path in self._failing.hashes for path in _paths(module)):
                 yield from (Part(path) for path in _paths(module) if path in self._passing.hashes)
+                yield from self._lost_extensions.get(module, ())
             module = module.rpartition(".")[0]
+
+    @functools.cached_property
+    def _lost_extensions(self) -> dict[str, list[Part]]:
+        compiled = self.comparison.compiled - self.comparison.left_out
+        kept = {module_of(path) for path in compiled if path in self._failing.hashes}
+        return {module_of(path): [Part(path)] for path in compiled if module_of(path) not in kept}
 
     @functools.cached_property
     def _attributes(self) -> dict[tuple[str, str], list[Part]]:

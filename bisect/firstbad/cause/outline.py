@@ -28,6 +28,11 @@ class Statement:
     shape: str  # what it does and in which blocks, whatever its layout and annotations
     lines: range
 
+    @property
+    def action(self) -> str:
+        """What it does, wherever it stands."""
+        return self.shape.partition(" ")[2]
+
 
 @dataclass(frozen=True, eq=False)
 class Definition:
@@ -135,6 +140,12 @@ def outline(data: bytes) -> Outline | None:
 def line_of(node: ast.AST) -> int:
     """An attribute's name is on its last line."""
     return getattr(node, "end_lineno" if isinstance(node, ast.Attribute) else "lineno", 0) - 1
+
+
+def blocks_of(node: ast.AST) -> Iterator[list[ast.stmt]]:
+    """Yield the lists of statements that lie directly in a statement."""
+    for clause in (node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())):
+        yield from filter(None, (getattr(clause, name, []) for name in ("body", "orelse", "finalbody")))
 
 
 def _definitions(body: Sequence[ast.stmt], scope: str) -> tuple[Definition, ...]:

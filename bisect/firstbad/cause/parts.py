@@ -49,6 +49,11 @@ class Part:
     def is_function(self) -> bool:
         return any(each and isinstance(each.node, Function) for each in (self.failing, self.passing))
 
+    def overlaps(self, other: "Part") -> bool:
+        if self.file != other.file or Grain.FILE in (self.grain, other.grain):
+            return self.file == other.file
+        return self.name == other.name and self.start <= other.stop and other.start <= self.stop
+
     @property
     def common(self) -> list[tuple[Statement, Statement]]:
         """The statements of its definition that both sides have."""

@@ -16,7 +16,8 @@ MOST_SUSPECTS = 10
 
 def suspects(comparison: Comparison, ranking: Ranking) -> list[Suspect]:
     """Functions that ran, and constants that were read; or else the modules whose own code differs."""
-    parts = [part for part in ranking.sorted(comparison.definitions) if not comparison.has_moved(part)]
+    raising = filter(ranking.is_in_traceback, ranking.added.functions)
+    parts = [p for p in ranking.as_leads({*comparison.definitions, *raising}) if not comparison.has_moved(p)]
     reached = [p for p in parts if ranking.reach(p) <= (Reach.NEARBY if p.is_function else Reach.CALLED)]
     listed = reached or [part for part in parts if ranking.reach(part) is Reach.IMPORTED]
     return list(dict.fromkeys(map(_suspect, listed)))[:MOST_SUSPECTS]

@@ -32,18 +32,18 @@ class Ties:
 
     def completed(self, parts: Sequence[Part], pool: Sequence[Part]) -> list[Part]:
         """The parts, and those of the pool that they are tied to."""
-        found = list(parts)
-        rest = [part for part in pool if part not in set(parts)]
+        found, given = list(parts), set(parts)
+        rest = {part: self._names(part) for part in pool if part not in given}
         for part in found:  # which grows
             failing, passing = self._names(part)
             tied = [
                 other
-                for other in rest
-                if failing.provided & self._names(other)[0].used
-                or passing.used & self._names(other)[1].provided
+                for other, (ours, theirs) in rest.items()
+                if not (failing.provided.isdisjoint(ours.used) and passing.used.isdisjoint(theirs.provided))
             ]
             found += tied
-            rest = [other for other in rest if other not in tied] if tied else rest
+            for other in tied:
+                del rest[other]
         return found
 
     def _names_of(self, part: Part) -> tuple[_Names, _Names]:

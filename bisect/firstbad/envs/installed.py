@@ -2,6 +2,7 @@
 
 import csv
 import hashlib
+import posixpath
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from packaging.utils import canonicalize_name
 
 NATIVE_SUFFIXES = (".so", ".dylib", ".pyd")
 _LARGEST_HASHED = 2**21
+_VENV = "../../../"  # from site-packages
 
 
 @dataclass(frozen=True)
@@ -27,14 +29,31 @@ class Contents:
     files: dict[str, str]  # installed path -> git blob hash; empty for an opaque file
     urls: tuple[tuple[str, str], ...] = ()  # the project's links, with their labels
     opaque: dict[str, Opaque] = field(default_factory=dict)
+    programs: dict[str, str] = field(default_factory=dict)  # as `files`, for those in the environment's `bin`
 
     @property
     def hashes(self) -> dict[str, str]:
-        return self.files | {path: each.hash for path, each in self.opaque.items()}
+        return self.files | self.programs | {path: each.hash for path, each in self.opaque.items()}
 
 
 def is_compiled(path: str) -> bool:
     return path.endswith(NATIVE_SUFFIXES) or bool(re.search(r"\.so(\.\d+)+$", path))
+
+
+def module_of(path: str) -> str:
+    """Return the dotted name by which a compiled extension is imported."""
+    folder, name = posixpath.split(path)
+    return posixpath.join(folder, name.partition(".")[0]).replace("/", ".")
+
+
+def is_program(path: str) -> bool:
+    """Tell whether a path from site-packages leads to a file in the environment's `bin`."""
+    return posixpath.dirname(path) == f"{_VENV}bin"
+
+
+def short_path(path: str) -> str:
+    """Return an installed file's path as it is shown: a program's starts at the environment."""
+    return path.removeprefix(_VENV)
 
 
 def blob_hash(data: bytes) -> str:
@@ -53,14 +72,20 @@ def recorded_files(site: Path, package: str) -> dict[str, str]:
 
 
 def recorded_in(info: Path) -> dict[str, str]:
+    return {path: digest for path, digest in _record(info).items() if not path.startswith(("..", "/"))}
+
+
+def programs(site: Path, package: str) -> list[str]:
+    """Return the package's files in the environment's `bin`, by their paths from site-packages."""
+    info = dist_info(site, package)
+    return [path for path in (_record(info) if info else ()) if is_program(path) and (site / path).is_file()]
+
+
+def _record(info: Path) -> dict[str, str]:
     if not (info / "RECORD").exists():
         return {}
     rows = csv.reader((info / "RECORD").read_text("utf-8", errors="replace").splitlines())
-    return {
-        row[0]: "".join(row[1:2])
-        for row in rows
-        if row and not row[0].startswith(("..", "/")) and "__pycache__" not in row[0]
-    }
+    return {row[0]: "".join(row[1:2]) for row in rows if row and "__pycache__" not in row[0]}
 
 
 def code_files(site: Path, package: str) -> list[str]:
@@ -69,11 +94,8 @@ def code_files(site: Path, package: str) -> list[str]:
 
 def read_contents(home: Path, package: str, paths: Iterable[str]) -> Contents:
     """`home` is site-packages, or the tree of a commit with no packaging."""
-    recorded, files, opaque = (
-        recorded_files(home, package),
-        dict.fromkeys(paths, ""),
-        {},
-    )
+    recorded, opaque = recorded_files(home, package), {}
+    files = dict.fromkeys((*paths, *programs(home, package)), "")
     for path in filter(lambda path: (home / path).is_file(), files):
         size = (home / path).stat().st_size
         if path.endswith(NATIVE_SUFFIXES) or size > _LARGEST_HASHED:
@@ -81,7 +103,8 @@ def read_contents(home: Path, package: str, paths: Iterable[str]) -> Contents:
         else:
             files[path] = blob_hash((home / path).read_bytes())
     info = dist_info(home, package)
-    return Contents(files, _links(info) if info else (), opaque)
+    outside = {path: files.pop(path) for path in [*filter(is_program, files)]}
+    return Contents(files, _links(info) if info else (), opaque, outside)
 
 
 def _links(info: Path) -> tuple[tuple[str, str], ...]:

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from firstbad.envs.bytecode import Bytecode
 from firstbad.envs.commits import builds_of_exact
-from firstbad.envs.installed import code_files
+from firstbad.envs.installed import code_files, is_program
 from firstbad.envs.laying import lay
 from firstbad.envs.recipe import Commit, Overlay, PutBack, Recipe, Release
 from firstbad.envs.uv import Uv
@@ -78,7 +78,7 @@ def environment(recipe: Recipe, sharing: Sharing, uv: Uv, bytecode: Bytecode) ->
         held.enter_context(lay(laid, copy.home, recipe.python, recipe.package or "", bytecode))
         for name, patch in recipe.patched.items():
             held.enter_context(lay(patch, copy.site, recipe.python, name, bytecode))
-        files = sorted({*template.files, *laid.files})
+        files = sorted({*template.files, *(path for path in laid.files if not is_program(path))})
         yield replace(copy, files=tuple(path for path in files if laid.files.get(path, True)))
 
 

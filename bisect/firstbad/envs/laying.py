@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from firstbad.envs.bytecode import Bytecode, name_for
+from firstbad.envs.installed import is_program
 from firstbad.envs.recipe import Overlay, PutBack
 from firstbad.store.cache import remove
 
@@ -16,7 +17,7 @@ def lay(laid: Overlay | PutBack, site: Path, python: str, package: str, bytecode
     modules = []
     for name, blob in sorted(laid.files.items(), key=lambda item: item[1] is not None):  # deletions first
         path = site / name
-        was_a_program = os.access(path, os.X_OK)
+        is_executable = is_program(name) or os.access(path, os.X_OK)
         if path.is_file():
             path.unlink()
             if path.suffix == ".py":
@@ -27,9 +28,9 @@ def lay(laid: Overlay | PutBack, site: Path, python: str, package: str, bytecode
             continue
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(laid.blobs[blob])
-        if was_a_program:
+        if is_executable:
             path.chmod(0o755)
-        if path.suffix == ".py":
+        if path.suffix == ".py" and not is_program(name):
             modules.append((name, name_for(laid.blobs[blob])))
     bytecode.put(site, python, package, modules)
     yield

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Protocol
 
 from firstbad.envs.bytecode import Bytecode
-from firstbad.envs.installed import Contents, read_contents
+from firstbad.envs.installed import Contents, programs, read_contents
 from firstbad.envs.layers import Environment, Sharing, environment, repair
 from firstbad.envs.pythons import installed_pythons
 from firstbad.envs.recipe import Recipe, Untestable
@@ -120,7 +120,8 @@ class LocalMachine:
 
     def read(self, recipe: Recipe, sharing: Sharing, paths: Sequence[str]) -> dict[str, bytes]:
         with self.environment(recipe, sharing) as env:
-            return {path: (env.home / path).read_bytes() for path in set(paths) & set(env.files)}
+            own = {*env.files, *programs(env.home, recipe.package or "")}
+            return {path: (env.home / path).read_bytes() for path in own.intersection(paths)}
 
     def run(self, probe: Probe) -> Run:
         with contextlib.ExitStack() as held:

@@ -166,6 +166,7 @@ def _trace(rows: list[str]) -> tuple[Ran, ...]:
             is_body="body" in each,
             last=max(each.values()),
             in_import="used" not in each,
+            under=next((what.removeprefix("under ") for what in each if what.startswith("under ")), ""),
         )
         for (file, name), each in said.items()
     )

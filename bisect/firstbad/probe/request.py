@@ -61,6 +61,7 @@ class Ran:
     is_body: bool = False
     last: int = 0  # greater for what was last entered later
     in_import: bool = False  # it only ever ran while a module was being imported
+    under: str = ""  # the package's function that the script was calling when this one first ran
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,18 @@ from firstbad.report.escape import printable_lines
 from firstbad.report.phrase import Phrase, code, join, say
 from firstbad.result import Cause, CausePart, Change, Details, Source
 
-_DIFF_LINES, _LINE_LENGTH = 40, 200
+_DIFF_LINES, _PASSING_LINES, _LINE_LENGTH = 40, 3, 200
 
 
 def places(change: Change) -> Iterator[str | Phrase]:
     """Where the cause lies, or why that is not known."""
     if not (cause := change.cause):
         return
-    for (file, name), parts in itertools.groupby(cause.parts, lambda part: (part.file, part.name)):
-        yield join(", ", [join(" in ", [code(name or ""), code(file)]), _lines(list(parts))])
+    if cause.brings_failure is False:
+        yield "only a way round the fault, since this does not bring the failure by itself:"
+    yield from _named(cause.parts)
+    yield from (say("reached by way of ", place) for place in _named(cause.reached_by))
+    yield from (say("which leads to ", place) for place in _named(cause.leads_to))
     if cause.status == "unknown":
         yield join(": ", ["unknown", cause.reason])
     elif cause.operator:
@@ -41,17 +44,24 @@ def in_brief(cause: Cause | None) -> Phrase:
     names = list(dict.fromkeys(part.name or part.file for part in cause.parts))
     more = f" and {len(names) - 2} more" if names[2:] else ""
     raises = say(", where ", code(cause.call or ""), " fails") if cause.operator else ""
-    return say("in ", join(", ", map(code, names[:2])), more, raises)
+    lead = "with a way round in " if cause.brings_failure is False else "in "
+    return say(lead, join(", ", map(code, names[:2])), more, raises)
 
 
 def proof(change: Change) -> Iterator[str]:
     if not (cause := change.cause) or cause.status != "proven":
         return
     failing, passing = sides(change)
-    each = ", and not without any one part" if len(cause.parts) > 1 else ""
-    yield f"{failing} passes with this taken from {passing}{each}"
+    what, each = "this", ", and not without any one part" * (len(cause.parts) > 1 and not cause.together)
+    if cause.reached_by:
+        yield f"{failing} passes without these lines, which {passing} does not have"
+        what, each = "the way to them", ""
+    needs = f" and {', '.join(cause.requires)} installed" if cause.requires else ""
+    yield f"{failing} passes with {what} taken from {passing}{needs}{each}"
     if cause.brings_failure is not None:
         yield f"{passing} {'fails' if cause.brings_failure else 'still passes'} with it taken from {failing}"
+    if cause.together:
+        yield "it takes these parts together to fail; a check among them may be sound"
 
 
 def commit(change: Change, details: Details) -> Iterator[str | Phrase]:
@@ -64,6 +74,8 @@ def commit(change: Change, details: Details) -> Iterator[str | Phrase]:
 def diff(change: Change, details: Details) -> str:
     """From the older side to the newer."""
     lines = details.diffs.get(change.cause.diff, "").splitlines() if change.cause else []
+    cut = len(lines) > _DIFF_LINES
+    lines = list(_abridged(lines, "+" if change.direction is Direction.FIXED else "-")) if cut else lines
     shown = [line[:_LINE_LENGTH] for line in lines[:_DIFF_LINES]]
     more = (
         [f"... {len(lines) - _DIFF_LINES:,} more lines; --write-patch has them all"]
@@ -71,6 +83,25 @@ def diff(change: Change, details: Details) -> str:
         else []
     )
     return printable_lines("\n".join(shown + more))
+
+
+def _abridged(lines: Sequence[str], sign: str) -> Iterator[str]:
+    """Yield a diff with long runs of the passing side's lines cut, to leave room for those that fail."""
+    for is_passing, group in itertools.groupby(
+        lines, lambda line: line[:1] == sign and line[:4] != f"{sign * 3} "
+    ):
+        run = list(group)
+        is_long = is_passing and len(run) > _PASSING_LINES + 1
+        yield from (
+            [*run[:_PASSING_LINES], f"{sign} ... {len(run) - _PASSING_LINES:,} more lines"]
+            if is_long
+            else run
+        )
+
+
+def _named(parts: Sequence[CausePart]) -> Iterator[Phrase]:
+    for (file, name), own in itertools.groupby(parts, lambda part: (part.file, part.name)):
+        yield join(", ", [join(" in ", [code(name or ""), code(file)]), _lines(list(own))])
 
 
 def _lines(parts: Sequence[CausePart]) -> str:

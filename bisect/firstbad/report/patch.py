@@ -1,11 +1,14 @@
 """`--write-patch` and `--write-repro`."""
 
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
 from firstbad.cases.case import Case
 from firstbad.errors import InputError
 from firstbad.result import Patch, Result
+
+_SITE_PACKAGES = '''"$(python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')"'''
 
 
 def check_target(case: Case) -> None:
@@ -32,13 +35,23 @@ def check_target(case: Case) -> None:
 
 def write(name: str, result: Result, patches: Mapping[str, Patch]) -> str:
     """Write that of the first boundary which has one, and say what became of it."""
-    patch = next(filter(None, (patches.get(each.cause.diff) for each in result.changes if each.cause)), None)
-    if patch is None:
+    cause = next(
+        (change.cause for change in result.changes if change.cause and change.cause.diff in patches), None
+    )
+    if cause is None:
         return f"{name} was not written: no cause was proven."
+    patch, path = patches[cause.diff], Path(name).expanduser().absolute()
     if not patch.is_text:
-        return f"{name} was not written: the cause is in a binary file, which a patch cannot hold."
+        return (
+            f"{name} was not written: the cause is in a binary file or a program, which a patch cannot hold."
+        )
     _save(name, patch.diff)
-    return f"Wrote {name}. It cures {patch.cures}: in its site-packages, run patch -p1 < {Path(name).name}"
+    caveat = ", by a way round the fault" if cause.brings_failure is False else ""
+    needs = f"install {' '.join(cause.requires)} and " if cause.requires else ""
+    return (
+        f"Wrote {name}. It cures {patch.cures}{caveat}. In that environment, {needs}run:\n"
+        f"  patch -p1 -d {_SITE_PACKAGES} < {shlex.quote(str(path))}"
+    )
 
 
 def write_repro(name: str, result: Result, repros: Mapping[str, str]) -> str:

@@ -22,7 +22,7 @@ from firstbad.result import Result
 from firstbad.system.files import write_whole
 from firstbad.tasks.casefile import case_between, header_of
 from firstbad.tasks.oracle import Oracle
-from firstbad.tasks.sides import side_at, steps_beside
+from firstbad.tasks.sides import cured_side, side_at, steps_beside
 from firstbad.versions.requirements import exact_version, name_of
 
 
@@ -115,9 +115,13 @@ def shrink_case(session: Session, result: Result, output: Path) -> Shrunk | None
     whole = without_header(case.source)
     start = Draft(tidied(Script(whole), whole), case.dependencies)
     oracle = Oracle(session, sides, case.dependencies, TIMEOUT if result.error == TIMEOUT.text else None)
-    session.journal.stage(f"Shrinking while {bad} fails and {good} passes")
+    session.journal.stage(f"Running {bad} and {good}")
     if not oracle.learn(start):
         return None
+    # A release may hold several changes that fail alike. Only the script's own goes away with its cause.
+    if cured := cured_side(session, *sides[:2]):
+        oracle.sides = [*sides, cured]
+    session.journal.stage(f"Shrinking while {bad} fails and {good} passes")
 
     def write(draft: Draft) -> str:
         # In a case, the docstring's first line is the title. Elsewhere it tells what was cut away.
@@ -130,6 +134,8 @@ def shrink_case(session: Session, result: Result, output: Path) -> Shrunk | None
     smallest = _smallest(oracle, start, write)
     assert oracle.signature
     notes = list(_needs(smallest, oracle.reads - {case.script}))
+    if not cured:
+        notes.append(f"The cause is not known, so check that it still shows the same change in {bad}.")
     if oracle.refusal:
         notes.append(f"Cuts that could harm a file were rejected: one tried to {oracle.refusal}.")
     return Shrunk(

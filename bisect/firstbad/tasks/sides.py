@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 
 from firstbad.driver.ends.question import requirements_of
 from firstbad.driver.ends.versions import read_end
+from firstbad.driver.findings import Pair
+from firstbad.driver.levels.cause import CauseSearch, wants_cause
 from firstbad.driver.project import Project
 from firstbad.driver.session import Session
 from firstbad.driver.subject import Subject
@@ -12,7 +14,7 @@ from firstbad.envs.recipe import Recipe
 from firstbad.observe.observation import Candidate
 from firstbad.outcome import Outcome
 from firstbad.result import Change, Result, Step
-from firstbad.versions.requirements import name_of
+from firstbad.versions.requirements import exact_version, name_of
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,29 @@ def _beside(result: Result, change: Change) -> Iterator[Step]:
         # Where the failure is flaky, the failing side passes too.
         flaky = [step for step in steps if change.confidence and step.outcome == Outcome.FAILURE]
         yield from (flaky or steps)[:1]
+
+
+def cured_side(session: Session, failing: StoredSide, passing: StoredSide) -> StoredSide | None:
+    """Return the failing side with the script's cause put back; None if no cause is proven."""
+    package = failing.candidate.recipe.package
+    if not package or package != passing.candidate.recipe.package:
+        return None
+    subject = Subject.of(Project.known(session, package), requirements_of(session))
+    if not wants_cause(session, subject):
+        return None
+    # A pass shows how long to wait for a hang.
+    good, bad = (session.prober.observe(side.candidate, "end") for side in (passing, failing))
+    session = session.judging(session.prober.criterion.learnt(bad.run))
+    pair = Pair(bad.judged_by(session.prober.criterion), good)
+    if bad.outcome != Outcome.FAILURE or not pair.passing:
+        return None
+    session.journal.stage(f"Searching the files of {package} for the cause")
+    found = CauseSearch(session, subject, pair).found
+    if not (found and found.parts):
+        return None
+    lent = {name_of(line): exact_version(line) or "" for line in found.cause.requires}
+    cured = replace(bad.recipe, pins=bad.recipe.pins | lent).with_files(found.cure.files)
+    return StoredSide(Candidate(f"{bad.name} without the cause", "cause", cured), Outcome.PASS)
 
 
 def side_at(session: Session, result: Result, step: Step) -> StoredSide:

@@ -1,8 +1,11 @@
 """The search for a cause, on real installs."""
 
 import functools
+import re
 from collections.abc import Sequence
 from dataclasses import replace
+
+from packaging.utils import canonicalize_name
 
 from firstbad.cause.commits import commit_that_brought
 from firstbad.cause.find import Finder, Found, TracedInstall
@@ -21,6 +24,7 @@ from firstbad.result import Cause, Change, Patch
 from firstbad.search.repeats import NO_RUNS, Agreement
 from firstbad.store.cache import digest
 from firstbad.system.redact import redact
+from firstbad.versions.requirements import Pins, pinned
 
 # The script's time in the search. Two traced runs come before it, and the proof after it.
 SECONDS, LEAST_RUNS = 60, 20
@@ -45,6 +49,7 @@ class CauseSearch:
         self._sides = pair.failing, pair.other
         self._allowed = session.shortcuts.allowed("cause", "cause")
         self._forks_work = False
+        self._indifferent: dict[str, bool] = {}
         self.was_contradicted = False  # by a real run, which chance may explain as well as a shortcut
 
     @property
@@ -70,7 +75,7 @@ class CauseSearch:
             return None
         cause = found.cause
         if found.parts:
-            excerpt = redact(found.bare.excerpt(backwards=not self._pair.fix))
+            excerpt = redact("".join(lines.excerpt(backwards=not self._pair.fix) for lines in found.shown))
             session.journal.diffs[key := digest(excerpt)] = excerpt
             cause = replace(cause, diff=key, commit=self._commit(found, change))
             if session.settings.write_patch and (patch := self._patch(found, change)):
@@ -109,7 +114,7 @@ class CauseSearch:
         """For the failing release where there is one: users have that installed, and not a commit."""
         failing, release = self._pair.failing, change.release
         if self._pair.of_releases or not (release and release.before and release.after):
-            return Patch(failing.candidate.label, found.cure.patch(), found.cure.is_text)
+            return Patch(failing.candidate.label, found.cure.patch(), found.cure.fits_a_patch)
         older, newer = (self._subject.candidate(name) for name in (release.before, release.after))
         bad, good = (older, newer) if self._pair.fix else (newer, older)
         recipe = self._session.runner.resolve(bad.recipe)
@@ -120,7 +125,7 @@ class CauseSearch:
             )
             again = CauseSearch(self._session, self._subject, pair).found if pair.passing else None
             cure = again.cure if again and again.parts else None
-        return Patch(bad.label, cure.patch(), cure.is_text) if cure else None
+        return Patch(bad.label, cure.patch(), cure.fits_a_patch) if cure else None
 
     def _side(self, seen: Observation) -> TracedInstall:
         recipe, install = seen.recipe, self._subject.project.install(seen.recipe)
@@ -132,10 +137,38 @@ class CauseSearch:
 
     def _run(self, recipe: Recipe, mixtures: Sequence[Mixture], *, real: bool) -> list[Tried]:
         def run(mixture: Mixture) -> Tried:
-            seen = self._observe(Candidate(mixture.label, "cause", recipe.with_files(mixture.files)), real)
-            return Tried(seen.outcome, seen.error, seen.run.output, not seen.shortcuts, seen.run.seconds)
+            lent: Pins = {}
+            while True:
+                mixed = replace(recipe, pins=recipe.pins | lent).with_files(mixture.files)
+                seen = self._observe(Candidate(mixture.label, "cause", mixed), real)
+                more = self._wanted_by(seen)
+                if not (more and self._is_indifferent(recipe, lent := lent | more)):
+                    break
+            requires = pinned({name: lent[name] for name in lent.keys() & mixed.pins.keys()})
+            run = seen.run
+            return Tried(seen.outcome, seen.error, run.output, not seen.shortcuts, run.seconds, requires)
 
         return self._session.scheduler.map(run, mixtures, 1 if real else None)
+
+    def _wanted_by(self, seen: Observation) -> Pins:
+        """Return the other side's requirements that a mixture may have died for want of."""
+        missing = re.search(r"No module named '?(\w+)", seen.error) if seen.unclear else None
+        if not missing or f"{missing[1]}/__init__.py" in self.finder.comparison.failing.hashes:
+            return {}
+        pins = (pin for side in self._sides for pin in side.recipe.pins.items())
+        lacking = {name: version for name, version in pins if name not in seen.recipe.pins}
+        named = {name: version for name, version in lacking.items() if name == canonicalize_name(missing[1])}
+        return named or lacking
+
+    def _is_indifferent(self, recipe: Recipe, lent: Pins) -> bool:
+        """Tell whether a side keeps its outcome with more packages. Else a mixture would show nothing."""
+        if (key := replace(recipe, pins=recipe.pins | lent).key) not in self._indifferent:
+            candidate = Candidate(
+                f"with {', '.join(lent)}", "cause", replace(recipe, pins=recipe.pins | lent)
+            )
+            expected = Outcome.PASS if recipe == self._sides[1].recipe else Outcome.FAILURE
+            self._indifferent[key] = self._observe(candidate, real=False).outcome == expected
+        return self._indifferent[key]
 
     def _observe(self, candidate: Candidate, real: bool) -> Observation:
         """Mixtures often fail in another way, so that is not checked with a real run each time."""

@@ -1,8 +1,9 @@
 """Notes what runs of the package. All threads and processes append to one file, which keeps the order.
 
 A row is a file, a qualified name and a line. In place of a line, `body` marks a module or class body,
-`entered` a call, and `used` a call outside any import. A file alone was opened, and an empty row stands
-for calls that were missed. Rows are written at once, since a hang never reaches exit.
+`entered` a call, and `used` a call outside any import; `under NAME` is the outermost function on the way to
+the first of those. A file alone was opened, and an empty row stands for calls that were missed. Rows are
+written at once, since a hang never reaches exit.
 
 Code that shows nothing new runs at full speed. From Python 3.12, each function and line is switched off by
 itself. Before, only a whole thread can be, so its tracing pauses until a function that is running returns.
@@ -22,6 +23,7 @@ EVENTS_PER_FUNCTION = 2000  # a hot loop has nothing more to tell
 FIRST_CALLS, CALLS_PER_FUNCTION, CALLS_AFTER_PAUSE = 60_000, 100, 200
 # The pauses that a return may end, at each depth of the stack: at first, and for each second since.
 FIRST_PAUSES, PAUSES_PER_SECOND, DEEPEST = 12, 3, 100
+NESTED = 0x10  # a flag of code
 TOOL = 4  # an id of `sys.monitoring` that is not reserved
 IMPORTS = sys.modules["_frozen_importlib"]._module_locks  # empty unless a module is being imported
 
@@ -52,7 +54,7 @@ class Log:
         self._recent[known.label] = self._recent.pop(known.label, None)
         if not (known.is_used or IMPORTS):
             known.is_used = True
-            self._write(f"{known.label}used\n")
+            self._write(f"{known.label}used\n{known.label}under {self._outermost()}\n")
         return known
 
     def line(self, known: Code, number: int) -> None:
@@ -73,6 +75,15 @@ class Log:
 
     def _name(self, file: str) -> str:
         return next(file[len(root) + 1 :] for prefix, root in self._roots.items() if file.startswith(prefix))
+
+    def _outermost(self) -> str:
+        """The function by which the script entered the package. A decorator's wrapper does not count."""
+        name, frame = "", sys._getframe().f_back
+        while frame:
+            code, frame = frame.f_code, frame.f_back
+            if code.co_filename.startswith(self.prefixes) and not code.co_flags & NESTED:
+                name = code.co_name
+        return name
 
     def _meet(self, code: "CodeType") -> Code:
         name = getattr(code, "co_qualname", None) or self._names.get(id(code), code.co_name)
