@@ -17,7 +17,8 @@ WIDTH = {}
 def load(width):
     if width != WIDTH:
         raise RuntimeError(
-            "Error(s) in loading state_dict for Net:\\n\\tsize mismatch for fc.weight: copying a param "
+            "Error(s) in loading state_dict for Net:\\n\\tsize mismatch for " + "base_model." * 9 +
+            "fc.weight: copying a param "
             f"with shape torch.Size([{{width}}]), the shape in current model is torch.Size([{{WIDTH}}])."
         )
 """

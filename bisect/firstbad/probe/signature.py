@@ -157,7 +157,10 @@ def denoise(text: str) -> str:
     for pattern, stand_in in _NOISE:
         line = pattern.sub(stand_in, line)
     line = " ".join(line.split())
-    return line if len(line) <= _LONGEST else line[:_LONGEST].rpartition(" ")[0] + _CUT
+    # What is announced gets room of its own: a state dict's shapes come after a long key.
+    first = text.strip().partition("\n")[0]
+    longest = _LONGEST * (2 if len(first) <= _LONGEST and announces(first) else 1)
+    return line if len(line) <= longest else line[:longest].rpartition(" ")[0] + _CUT
 
 
 def _from_error(error: Raised, source: str) -> Signature:
