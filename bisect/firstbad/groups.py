@@ -16,6 +16,7 @@ class Kind(StrEnum):
     DEPENDENCY = "dependency"
     LOCK = "lock"  # a commit that did nothing to them but move a dependency
     PYTHON = "python"
+    ENVIRONMENT = "environment"  # they lack a module or a setting
     NEVER_PASSED = "never-passed"
     FLAKY = "flaky"
     NOT_REPRODUCED = "not-reproduced"

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import yaml
 from uv import find_uv_bin
 
@@ -26,6 +27,36 @@ def test_the_workflow_to_paste_is_short_and_fits_the_action():
     (text,) = re.findall(r"(?ms)^```yaml\n(.*?)^```", (ROOT / "docs/ci.md").read_text())
     *_, step = yaml.safe_load(text)["jobs"]["tests"]["steps"]
     assert len(text.splitlines()) <= 15 and step.get("with", {}).keys() <= ACTION["inputs"].keys()
+
+
+def run_step(name, temp, **variables):
+    (step,) = [step for step in ACTION["runs"]["steps"] if step.get("id") == name]
+    env = os.environ | {"RUNNER_TEMP": str(temp), "GITHUB_OUTPUT": str(temp / "output")} | variables
+    (temp / "output").write_text("")
+    subprocess.run(["bash", "-eo", "pipefail", "-c", step["run"]], env=env, check=True)
+    return (temp / "output").read_text()
+
+
+def test_a_record_is_named_by_the_workflow_and_the_matrix_values(tmp_path):
+    (tmp_path / "firstbad").mkdir()
+    (tmp_path / "firstbad/venv").symlink_to(Path(sys.executable).parents[1])
+
+    def names(job, matrix, key=""):
+        return run_step("record", tmp_path, JOB=job, MATRIX=matrix, KEY=key)
+
+    usual = names("ci/test", '{"os": "a", "python": "3.12"}')
+    assert usual == names("ci/test", '{"python": "3.12", "os": "a"}')
+    assert usual not in (names("nightly/test", '{"os": "a", "python": "3.12"}'), names("ci/test", "null"))
+    assert "cache=firstbad-mine-run-\n" in names("ci/test", "null", "mine")
+
+
+@pytest.mark.parametrize(("answer", "downloads"), [("echo 7", True), ("true", False), ("exit 1", False)])
+def test_an_artifact_stands_in_for_an_expired_cache(answer, downloads, tmp_path):
+    gh = tmp_path / "gh"
+    gh.write_text(f'#!/bin/sh\nif [ "$1" = api ]; then {answer}; else echo "$@" >> "$GITHUB_OUTPUT"; fi\n')
+    gh.chmod(0o755)
+    called = run_step("artifact", tmp_path, PATH=f"{tmp_path}:{os.defpath}", NAME="n")
+    assert called == f"run download 7 --name n --dir {tmp_path}/firstbad\n" * downloads
 
 
 def test_a_red_night_is_searched_from_the_last_green_one(tmp_path, index, world):
@@ -50,6 +81,7 @@ def test_a_red_night_is_searched_from_the_last_green_one(tmp_path, index, world)
         "GITHUB_STEP_SUMMARY": str(temp / "summary"),
         "FIRSTBAD_JUNIT": f"{HOSTILE}.xml",
         "FIRSTBAD_ENVIRONMENT": "",
+        "FIRSTBAD_JOB_STATUS": "success",
         "FIRSTBAD_TIME_LIMIT": ACTION["inputs"]["time-limit"]["default"],
         "FIRSTBAD_ARGUMENTS": f"--stop-at commit --env 'X={HOSTILE}'",
         "VIRTUAL_ENV": str(tmp_path / "job"),

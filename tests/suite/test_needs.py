@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 from packaging.requirements import Requirement
 
 from firstbad.errors import InputError
+from firstbad.project.chosen import check_chosen, implied
 from firstbad.project.declared import read_declared
 from firstbad.project.files import Files
-from firstbad.project.needs import Needs, locked_repositories, read_needs, stated_python
+from firstbad.project.needs import Chosen, Needs, locked_repositories, read_needs, stated_python
 
 PROJECT = '[project]\nname = "Acme"\ndependencies = ["base>=1"]\n'
 
@@ -219,3 +220,92 @@ def test_a_wrong_pyproject_gives_valid_requirements_or_a_message(table):
         assert "pyproject.toml" in error.cause
     else:
         assert "pytest" in [Requirement(line).name for line in found.requirements]
+
+
+TOX = 'deps = ["pytest"]\ndependency_groups = ["more"]\n'
+MORE = '[dependency-groups]\nmore = ["mock"]\n'
+POETRY = "[tool.poetry.group.test]\ninclude-groups = ['a']\n[tool.poetry.group.a.dependencies]\n"
+LISTS = {"reqs/a.txt": "pytest\nmock"}
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        {"pyproject.toml": f"{MORE}[tool.tox.env_run_base]\n{TOX}"},
+        {"pyproject.toml": MORE, "tox.toml": f"[env_run_base]\n{TOX}"},
+        {"pyproject.toml": MORE, "tox.ini": "[testenv]\ndependency_groups = more\ndeps = pytest"},
+        {"pyproject.toml": '[tool.tox]\nlegacy_tox_ini = "[testenv]\\ndeps =\\n pytest\\n mock"'},
+        {"tox.ini": "[base]\ndeps = pytest\n[testenv]\ndeps =\n {[base]deps}\n m1: mock<2\n m2: mock>=2"},
+        {"tox.ini": "[testenv]\ndeps =\n !old: -r{toxinidir}/reqs/a.txt\n old: six", **LISTS},
+        {"tox.ini": "not ini", "requirements/requirements-testing.txt": "pytest\nmock"},
+        {"hatch.toml": '[envs.default]\ndependencies=["mock"]\n[envs.test]\nextra-dependencies=["pytest"]'},
+        {"pyproject.toml": POETRY + 'pytest = "*"\nmock = {platform = "!=win32"}\nx = {platform = "win32"}'},
+        {"pyproject.toml": POETRY + 'pytest = "*"\nmock = {python = "~2.7 || ^3.6"}\nx = {python = "<3"}'},
+        {"pyproject.toml": '[dependency-groups]\ntest = ["pytest", "mock"]\ndocs = ["a b", {x = 1}]\nb = 2'},
+        {"Pipfile": '[packages]\nmock = "*"\nx = {os_name = "== \'nt\'"}\n[dev-packages]\npytest = "==7"'},
+        {"setup.py": "T = ['mock']\nT += ['pytest']\nA = dict(tests_require=T + [])\nsetup(**A)"},
+        {"setup.py": "with open('reqs/a.txt') as f:\n T = f.read().split()\nsetup(tests_require=T)", **LISTS},
+        {"setup.py": "def r():\n return open(join(HERE, 'reqs/a.txt'))\nsetup(tests_require=r())", **LISTS},
+        {"setup.py": "setup(name='a', tests_require=['pytest'])", "requirements.txt": "mock"},
+        {"requirements.in": "mock", "requirements-dev.in": "x", "requirements-dev.txt": "pytest"},
+    ],
+)
+def test_other_tools_and_older_habits(texts):
+    found = needs(texts)
+    assert (set(found.requirements), found.skipped) == ({"pytest", "mock"}, ())
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        {"setup.py": "setup(name=about['__title__'])", "acme/__about__.py": "__title__ = 'Acme'"},
+        {"setup.py": "import acme\nsetup(name=acme.NAME)", "src/acme/__init__.py": 'NAME = "acme"'},
+        {"setup.py": "INFO = {'name': 'acme'}\nsetup(**INFO)"},
+        {"pyproject.toml": '[build-system]\n[tool.flit.metadata]\nmodule = "acme"'},
+    ],
+)
+def test_a_name_that_is_not_written_in_its_place(texts):
+    assert read_declared(files(texts)).name == "acme"
+
+
+@pytest.mark.parametrize("lock", ["pdm.lock", "Pipfile.lock"])
+def test_other_locks_count(lock):
+    assert needs({lock: ""}).lock == lock
+
+
+EXTRAS = PROJECT + '[project.optional-dependencies]\nall = ["PyYAML", "pymongo"]\nyaml = ["PyYAML"]\n'
+EXTRAS += 'bson = ["pymongo"]\n[dependency-groups]\ntest = ["pytest"]\nlint = ["six>1"]\n'
+JOBS = "jobs:\n  docs:\n    - run: uv sync --extra all\n  test:\n    - run: {}\n    - run: pytest"
+
+
+@pytest.mark.parametrize(
+    ("texts", "chosen"),
+    [
+        ({"tests/test_a.py": "import yaml, base, acme, pytest"}, Chosen(extras=("yaml",))),
+        ({"tests/util.py": "def f():\n from bson.json import x"}, Chosen(extras=("bson",))),
+        ({"conftest.py": "import six"}, Chosen(requirements=("six>1",))),
+        (
+            {"tests/test_a.py": "try: import yaml\nexcept ImportError: pass", "acme/a.py": "import six"},
+            Chosen(),
+        ),
+        ({"tests/test_a.py": "import six, unlisted", "tests/six.py": "def ("}, Chosen()),
+        ({".github/workflows/a.yml": JOBS.format("uv sync --all-extras")}, Chosen(("all", "yaml", "bson"))),
+        ({".github/workflows/a.yml": JOBS.format("pip install '.[yaml]'")}, Chosen(("yaml",))),
+        (
+            {"tox.ini": "[testenv]\ncommands =\n pdm install -G lint,bson\n pytest"},
+            Chosen(("bson",), ("lint",)),
+        ),
+    ],
+)
+def test_what_tests_import_and_test_jobs_install(texts, chosen):
+    texts = {"pyproject.toml": EXTRAS} | texts
+    assert implied(files(texts), read_declared(files(texts)), needs(texts)) == chosen
+
+
+def test_extras_and_groups_are_chosen_by_name():
+    project = files({"pyproject.toml": EXTRAS})
+    chosen = check_chosen(Chosen(("yaml",), ("lint",)), read_declared(project))
+    found = read_needs(project, "3.11", built=True, chosen=chosen)
+    assert (found.extras, set(found.requirements)) == (("yaml",), {"pytest", "pyyaml", "six>1"})
+    with pytest.raises(InputError, match=r"no group named docs.\nIts groups are: lint, test"):
+        check_chosen(Chosen(groups=("docs",)), read_declared(project))

@@ -9,11 +9,11 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 
-from firstbad.errors import FirstbadError, OutsideError
+from firstbad.errors import FirstbadError, InputError, OutsideError
 
 INTERRUPTED = 130
 _INTERRUPTED = "Interrupted.\nThe same command continues where this one stopped."
-_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_NOT_ON_WINDOWS = ("Windows is not supported.", "Run firstbad on Linux, for instance under WSL.")
 _SECONDS_TO_TIDY = 5
 
 
@@ -21,12 +21,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
+    argv = sys.argv[1:] if argv is None else argv
+    if not hasattr(signal, "SIGHUP"):
+        return _on_windows(argv)
     _on_interruption(_unwind)
     gc.set_threshold(50_000)  # most objects here come from imports, and live to the end
     atexit.register(gc.freeze)
     sys.setswitchinterval(0.0005)  # or a busy thread delays each answer of git, uv or a probe
     try:
-        return _run(sys.argv[1:] if argv is None else argv)
+        return _run(argv)
     except BaseException as error:
         # Libraries turn an interruption into errors of their own, above all while they are imported.
         if isinstance(error, KeyboardInterrupt) or signal.getsignal(signal.SIGALRM) is _leave:
@@ -64,8 +67,22 @@ def _run(argv: Sequence[str]) -> int:
     return code
 
 
+def _on_windows(argv: Sequence[str]) -> int:
+    """Give help, and let a CI job pass. The commands cannot even be imported."""
+    from firstbad.cli import job
+    from firstbad.cli.arguments import parse_arguments
+
+    try:
+        if parse_arguments(argv).action != "ci":
+            raise InputError(*_NOT_ON_WINDOWS)
+    except InputError as error:
+        return _fail(str(error), error.exit_code)
+    job.set_output("status", job.skip(_NOT_ON_WINDOWS[0]))
+    return 0
+
+
 def _on_interruption(handler: Callable[..., None] | signal.Handlers) -> None:
-    for number in _SIGNALS:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # nohup's choice stands
             signal.signal(number, handler)
 

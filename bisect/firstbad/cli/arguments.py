@@ -132,6 +132,9 @@ def build_parser() -> argparse.ArgumentParser:
     _path(ci, "--state", required=True, metavar="DIR", help="a folder that is kept from job to job")
     _path(ci, "--junit", default=Path("junit.xml"), metavar="FILE", help="default: junit.xml")
     ci.add_argument("--environment", metavar="DIR", help="what the tests ran in (default: the active one)")
+    ci.add_argument(
+        "--job-status", metavar="TEXT", help="the job's so far: only after success is a run green"
+    )
     _add_options(ci, OPTIONS.keys() - {"time-limit"})
     ci.add_argument("--arguments", default="", metavar="TEXT", help="more arguments of firstbad tests")
 

@@ -93,6 +93,13 @@ def find_release(releases: Sequence[Published], text: str) -> Published | None:
     return next(named, None) or (_best_build(builds, None) if builds else None)
 
 
+def release_up_to(releases: Sequence[Published], text: str) -> Published | None:
+    """The nearest to a build that is not among them, such as a nightly one: the last that is no newer."""
+    wanted = as_version(text)
+    older = [release for release in releases if wanted and release.public <= Version(wanted.public)]
+    return find_release(releases, str(older[-1].public)) if older else None
+
+
 def candidates_among(
     releases: Sequence[Published], *, pre: bool, like: Iterable[str] = ()
 ) -> list[Published]:

@@ -1,10 +1,11 @@
 """Ends that are already on this machine: an environment's folder, or an interpreter. Neither is changed."""
 
 import importlib.metadata
+import itertools
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -40,6 +41,11 @@ def environment_named(end: str, folder: Path) -> Path | None:
     return path if (path / "pyvenv.cfg").exists() or any(path.glob(_SITES[0])) else None
 
 
+def is_ordinary(prefix: Path) -> bool:
+    """Whether an environment is CPython's with its GIL, and laid out as on Linux."""
+    return any(_sites(prefix))
+
+
 def read_environment(prefix: Path) -> Pinned:
     """What is installed under a prefix. Nothing in it is run, so its interpreter may be long gone."""
     sites = list(_sites(prefix))
@@ -64,6 +70,12 @@ def read_environment(prefix: Path) -> Pinned:
     remarks = tuple(f"{name} {why}, so it was left out." for name, why in sorted(skipped.items()))
     python = re.findall(r"3\.\d+", sites[0].parent.name)[0]
     return Pinned(dict(sorted(pins.items())), remarks, python, local=_egg_links(sites) | local)
+
+
+def distributions_named(prefix: Path, names: Iterable[str]) -> Iterator[importlib.metadata.Distribution]:
+    path = list(map(str, _sites(prefix)))
+    for name in names:
+        yield from itertools.islice(importlib.metadata.distributions(name=name, path=path), 1)
 
 
 def _egg_links(sites: list[Path]) -> dict[str, str]:

@@ -4,9 +4,8 @@ import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from firstbad.errors import InputError
 from firstbad.pinned import Pinned
-from firstbad.pinned.venvs import environment_named, read_environment
+from firstbad.pinned.venvs import environment_named, is_ordinary, read_environment
 from firstbad.project.worktree import WorkingTree
 
 ANOTHERS = "does not have the project"
@@ -32,10 +31,9 @@ def why_unused(prefix: Path, tree: WorkingTree, name: str | None, needed: Collec
 
     `name` is None for a project that cannot be installed. Without the project, it takes all that is `needed`.
     """
-    try:
-        installed = read_environment(prefix)
-    except InputError:
+    if not is_ordinary(prefix):
         return "is not an environment of CPython with its GIL"
+    installed = read_environment(prefix)
     missing = sorted(set(needed) - {*installed.pins, *installed.local})
     has_project = _has_project(installed, tree, name)
     if "pytest" in missing or (name and not has_project and "pytest" not in installed.pins):

@@ -67,7 +67,8 @@ def read_needs(files: Files, python: str, *, built: bool, chosen: Chosen = NOTHI
     listed.add(chosen.requirements, "", files).extras += chosen.extras
     _expand_extras(listed, declared, files)
     # Beside a pyproject.toml that covers the tests, a requirements.txt is often for something else.
-    if not built or declared.by_setup_py or not _may_have_pytest(listed, declared):
+    is_main = not (built and declared.name) or declared.by_setup_py or "Pipfile" in files.paths
+    if is_main or not _may_have_pytest(listed, declared):
         listed.requirements += main.requirements
         listed.extras += main.extras
         listed.paths += main.paths

@@ -12,6 +12,7 @@ from firstbad.system.redact import redact
 
 _LISTED = 8  # tests of a group; the JSON has them all
 _WITHOUT_A_CULPRIT = {
+    Kind.ENVIRONMENT: "something is missing from the environment",
     Kind.NEVER_PASSED: "never passed",
     Kind.FLAKY: "flaky",
     Kind.NOT_REPRODUCED: "not reproduced",

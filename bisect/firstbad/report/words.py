@@ -110,6 +110,8 @@ def headline(result: Result) -> Phrase:
 def what_happened(change: Change, named: bool = True) -> Phrase:
     """`peft broke in 0.7.0`, by its release, or by its commit where no release was searched."""
     name = change.package if named else ""
+    if change.release and change.release.after == "absent":
+        return say(f"{change.package} is not installed")
     if change.release:
         preposition, place = "in", _release_after(change, change.release)
     elif change.commit:

@@ -1,25 +1,29 @@
 """A suite's ends, each a commit of the project with a Python and packages."""
 
-import contextlib
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from firstbad.driver.ends.snapshots import Snapshot, installed_snapshot, names_an_environment, read_snapshot
 from firstbad.driver.interpreter import choose_pythons, older_pythons
 from firstbad.envs.recipe import Commit, Recipe
+from firstbad.envs.repack import repacked
 from firstbad.errors import InputError
-from firstbad.index.releases import find_release
+from firstbad.index.cpu_builds import as_built
+from firstbad.index.releases import as_version, find_release, release_up_to
 from firstbad.observe.observation import Candidate
 from firstbad.pinned import Pinned
-from firstbad.pinned.venvs import environment_named, read_environment
+from firstbad.pinned.venvs import distributions_named, environment_named, is_ordinary, read_environment
 from firstbad.project.environment import environments_at_hand, folders_around
-from firstbad.project.green import SUFFIX, read_green
+from firstbad.project.green import SUFFIX, Green, read_green
+from firstbad.project.lines import ARCHIVES
 from firstbad.project.local import RUNNING, files_on_disk
 from firstbad.project.needs import stated_python
+from firstbad.store.cache import Cache
 from firstbad.suite.history import History
 from firstbad.versions.moments import parse_moment
 from firstbad.versions.pythons import released
-from firstbad.versions.requirements import from_index, name_of
+from firstbad.versions.requirements import Pins, from_index, name_of
 
 SHALLOW = "The clone is shallow, so older commits were not searched. Run git fetch --unshallow."
 
@@ -49,7 +53,7 @@ def good_end(history: History, bad: Recipe) -> Candidate | None:
         green = read_green(Path(text))
         if not history.repository.resolve(green.commit):
             session.journal.note(f"The last green commit, {green.commit[:10]}, is not in this clone.")
-        end = installed_snapshot(session, "the last green run", Pinned(green.pins, python=green.python))
+        end = _as_recorded(history, green)
         return history.candidate(history.repository.resolve(green.commit) or sha, green.python, None, end)
     if not names_an_environment(session, "good"):
         return of_its_day(history, _commit_named(history, text), bad.python)
@@ -84,19 +88,47 @@ def sha_of(recipe: Recipe) -> str:
 
 
 def _installed_in(history: History, prefix: Path) -> Snapshot:
-    """Local packages are built from the project, so there is nothing to say of them."""
-    installed = replace(read_environment(prefix), skipped=())
-    return installed_snapshot(history.session, history.shown(prefix), installed)
+    """An environment as it is. What no index has is copied from it, and local packages are built."""
+    installed = read_environment(prefix)
+    built = {history.name, *history.local.sources(history.tree.commit, installed.python or RUNNING).paths}
+    from_files = (name for name, path in installed.local.items() if path.endswith(ARCHIVES))
+    pins = dict(installed.pins)
+    for distribution in distributions_named(prefix, {*_unpublished(history, pins), *from_files} - built):
+        pins |= repacked(distribution, Cache())
+    return installed_snapshot(
+        history.session, history.shown(prefix), replace(installed, pins=pins, skipped=())
+    )
+
+
+def _as_recorded(history: History, green: Green) -> Snapshot:
+    """Its nightly builds are gone, so the release before each stands in. A run tells if that will do."""
+    session, pins = history.session, dict(green.pins)
+    for name in _unpublished(history, pins):
+        if release := release_up_to(session.world.catalog.releases(name), pins[name]):
+            pins[name] = release.version
+            session.journal.note(
+                f"For the last green run, {name} {release.version} stands in for {green.pins[name]}."
+            )
+    return installed_snapshot(session, "the last green run", Pinned(pins, python=green.python))
+
+
+def _unpublished(history: History, pins: Pins) -> Iterator[str]:
+    """The packages of which no index would supply this very build."""
+    world, versions = history.session.world, from_index(pins)
+    for name, releases in world.catalog.read_all(versions).items():
+        release, wanted = find_release(releases, versions[name]), as_version(versions[name])
+        built = release and as_built({name: release.version}, world.indexes)[name]
+        if not built or (wanted and wanted.local and as_version(built) != wanted):
+            yield name
 
 
 def _default_python(history: History) -> str:
     """The one that the project names or has an environment of, else the one that suits what it locks."""
     session, tree = history.session, history.tree
     # Git often ignores .python-version.
-    stated = [*(stated_python(files_on_disk(folder)) for folder in folders_around(tree))]
-    for prefix in environments_at_hand(tree):
-        with contextlib.suppress(InputError):
-            stated += [read_environment(prefix).python] * prefix.is_relative_to(tree.root)
+    stated = [stated_python(files_on_disk(folder)) for folder in folders_around(tree)]
+    own = (prefix for prefix in environments_at_hand(tree) if prefix.is_relative_to(tree.root))
+    stated += (read_environment(prefix).python for prefix in own if is_ordinary(prefix))
     for python in filter(None, stated):
         if history.can_use(python):
             return python

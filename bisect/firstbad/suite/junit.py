@@ -72,6 +72,12 @@ def failed(report: Report) -> tuple[str, ...]:
     return tuple(test for test, tested in report.items() if tested.state == State.FAILED)
 
 
+def is_cut_short(xml: str) -> bool:
+    """Whether a valid report ends within a test. pytest leaves no trace of a stop between two tests."""
+    cases = ElementTree.fromstring(xml.lstrip()).iter("testcase")
+    return any(not (case.get("name") or len(case)) for case in cases)
+
+
 def holders_of(test: str) -> list[str]:
     """The ids of the classes, the file and the folders that hold a test, from the session inwards."""
     return [SESSION, *(test[: found.start()] for found in re.finditer("/|::", test))]

@@ -20,9 +20,10 @@ from firstbad.suite.ends import good_end
 from firstbad.suite.following import Follower
 from firstbad.suite.history import History
 from firstbad.suite.installing import install
-from firstbad.suite.junit import State, failed, read_junit
+from firstbad.suite.junit import Report, State, failed, is_cut_short, read_junit
 from firstbad.suite.programs import prepare_runs
 from firstbad.suite.red import Red
+from firstbad.suite.screening import screened
 from firstbad.system.stopping import keeping
 
 
@@ -43,13 +44,14 @@ def open_suite(
 
 def search_suite(session: Session, tree: WorkingTree, arguments: Sequence[str], junit: Path | None) -> Suite:
     check_case(session)
-    reported = _reported(junit, tree) if junit else None
+    report = _read_report(junit, tree) if junit else {}
+    reported = failed(report) if report else None
     if reported == ():
         return _suite(History(session, tree), [])
     history, bad = install(History(session, tree))
     end = prepare_runs(history, bad, arguments)
-    follower = Follower(history, end, good_end(history, bad.recipe))
-    found = list(end.red_tests(reported))
+    follower = Follower(history, end, good := good_end(history, bad.recipe))
+    found = list(screened(history, end, good, end.red_tests(reported), report))
 
     def suite() -> Suite:
         groups = [*follower.groups, *(each for each in found if isinstance(each, Group))]
@@ -73,9 +75,10 @@ def _suite(history: History, groups: Sequence[Group]) -> Suite:
     )
 
 
-def _reported(junit: Path, tree: WorkingTree) -> tuple[str, ...]:
-    if not (report := read_junit(read_text(junit), str(junit), tree.paths)):
+def _read_report(junit: Path, tree: WorkingTree) -> Report:
+    """Empty if it was cut short before any test failed, since it then says nothing."""
+    if not (report := read_junit(xml := read_text(junit), str(junit), tree.paths)):
         raise InputError(f"{junit} lists no test.", "Leave out --junit, and firstbad runs pytest itself.")
     if all(tested.state == State.SKIPPED for tested in report.values()):
         raise InputError(f"{junit} lists only skipped tests.", "Leave out --junit, and firstbad runs them.")
-    return failed(report)
+    return report if failed(report) or not is_cut_short(xml) else {}

@@ -1,6 +1,8 @@
 """Small facts about requirements and pins."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
+from urllib.parse import unquote
 
 from packaging.markers import default_environment
 from packaging.requirements import InvalidRequirement, Requirement
@@ -31,6 +33,12 @@ def with_version(requirement: str, version: str = "") -> str:
 def is_url(version: str) -> bool:
     """Tell whether a pin's version is `@ URL`, and so no release on an index."""
     return version.startswith("@")
+
+
+def wheel_version(version: str) -> str | None:
+    """The version of the wheel that a pin's `@ URL` names, if it names one."""
+    found = re.fullmatch(r"@ \S*/\w+-([^-/]+)-[^/]+\.whl", version)
+    return unquote(found[1]) if found else None
 
 
 def from_index(pins: Pins) -> Pins:

@@ -16,11 +16,11 @@ from firstbad.driver.session import Session
 from firstbad.driver.subject import Subject
 from firstbad.driver.undo import Downgrade, Exclusion
 from firstbad.envs.recipe import PutBack, Recipe, Release
-from firstbad.index.releases import find_release
+from firstbad.index.releases import find_release, release_up_to
 from firstbad.observe.observation import Observation
 from firstbad.outcome import Outcome
 from firstbad.result import Boundary, Change, Check
-from firstbad.versions.requirements import differing, mixed, name_of, unpinned, upgraded
+from firstbad.versions.requirements import differing, mixed, name_of, unpinned, upgraded, wheel_version
 
 
 def explain_members(
@@ -117,6 +117,7 @@ def _member(session: Session, above: Finding, name: str, pair: Pair) -> Finding:
     if from_git(subject, *pair.sides):
         pair, line = between_installs(session, subject, passing, pair.failing)
         return undoing(session, replace(member, pair=pair, line=line), undo)
+    pair = _with_releases_for_wheels(session, subject, pair)
     if not (releases := _as_releases(subject, pair)):
         change = _added_or_removed(session, subject, pair)
         return undoing(session, replace(member, between=None, change=change), undo)
@@ -166,9 +167,23 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
     yield Finding(Pair(pair.failing, pair.other), Between.VERSIONS, subject, line, known=known, checks=checks)
 
 
+def _with_releases_for_wheels(session: Session, subject: Subject, pair: Pair) -> Pair:
+    """Run the release nearest to a wheel that no index has. It takes the side that it fares like."""
+    for side in pair.sides:
+        version = wheel_version(side.recipe.versions.get(subject.name, ""))
+        if version and (release := release_up_to(subject.project.releases, version)):
+            seen = session.prober.observe(subject.candidate(release.version))
+            if seen.outcome == Outcome.FAILURE:
+                pair = Pair(seen, pair.other)
+            elif seen.outcome == Outcome.PASS:
+                pair = Pair(pair.failing, seen)
+    return pair
+
+
 def _added_or_removed(session: Session, subject: Subject, pair: Pair) -> Change:
     """There are no releases to search between having a package and not having it."""
-    versions = [side.recipe.versions.get(subject.name) for side in pair.sides]
+    pins = [side.recipe.versions.get(subject.name, "") for side in pair.sides]
+    versions = [wheel_version(pin) or pin for pin in pins]
     boundary = Boundary(versions[0] or "absent", versions[1] or "absent")
     _, change = confirmed(session, replace(pair, boundary=boundary), subject.name)
     states = [
