@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-from textwrap import dedent
 from types import SimpleNamespace
 
 import pytest
@@ -18,32 +17,14 @@ from firstbad.suite.checks import check_green, check_started, doubts_about
 from firstbad.suite.code import code_of_a_tree
 from firstbad.suite.command import choose_command
 from firstbad.suite.junit import State, failed, read_junit
-from firstbad.suite.programs import SCRIPT, agent_files, make_plan, script
+from firstbad.suite.programs import SCRIPT, agent_files, make_plan, script, taken_from_wheel
 from firstbad.suite.recorded import report_of
 from firstbad.suite.today import Selection, copy_today
 from firstbad.suite.trees import Trees
+from kit.clones import commit, git, write
 
 # As a .pth file would, this puts the install after site-packages.
 START = "import runpy, sys; sys.path.append(sys.argv[1]); runpy.run_path(sys.argv[2], run_name='__main__')"
-
-
-def write(folder, files):
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).unlink() if text is None else (folder / name).write_text(dedent(text))
-
-
-def git(folder, *arguments):
-    identity = ("-c", "user.name=t", "-c", "user.email=t@example.invalid", "-c", "protocol.file.allow=always")
-    return subprocess.check_output(["git", "-C", folder, *identity, *arguments], text=True).strip()
-
-
-def commit(folder, files):
-    write(folder, files)
-    git(folder, "init", "--quiet")
-    git(folder, "add", "--all")
-    git(folder, "commit", "--quiet", "--message=change")
-    return git(folder, "rev-parse", "HEAD")
 
 
 @pytest.fixture
@@ -62,9 +43,10 @@ def launch(user, tmp_path_factory):
         )
         repository = Repository(Git(tree.repository))
         today = copy_today(tree, repository, code, [""], work / COPY / user.name)
-        chosen, trees = choose_command(today, command, arguments, user), Trees(today, repository)
+        chosen = choose_command(today, command, arguments, user)
+        trees = Trees(today, repository, taken_from_wheel(today, chosen, None))
         write(work, {name: text for name, text in agent_files().items() if not name.endswith("/")})
-        (work / SCRIPT).write_text(script(today, make_plan(today, chosen, (), seconds), Selection(only)))
+        (work / SCRIPT).write_text(script(trees, make_plan(today, chosen, (), seconds), Selection(only)))
         (work / CHANGES).write_bytes(trees.packed(at or tree.commit, []))
         env = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
         env["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), env["PATH"]])  # noqa: PTH120
@@ -196,6 +178,15 @@ def test_a_run_has_the_commits_own_files_and_submodules_with_what_git_ignores(la
     assert ran.states == {"tests/test_a.py::check": "passed"}
     assert not ran.trees.are_alike(old, bumped, "tests/test_a.py::check")
     assert (user / "link").read_text() == "new"
+
+
+def test_a_package_from_a_wheel_has_only_what_the_wheel_has(launch):
+    code = {"acme/__init__.py": "", "acme/kept.py": ""}
+    files = {f"src/{path}": "" for path in (*code, "acme/dropped/__init__.py")}
+    files["test_a.py"] = "def test_kept(): import acme.kept\ndef test_dropped(): import acme.dropped"
+    assert not failed(launch(files, code, ["src/acme"]).report)
+    with_tox = launch({"tox.ini": "[testenv]\ncommands = pytest"}, code, ["src/acme"])
+    assert failed(with_tox.report) == ("test_a.py::test_dropped",)
 
 
 UNITTESTS = """

@@ -18,6 +18,7 @@ _FOR_A_SHELL = re.compile(r"[|&;<>$`*\n]")
 _QUOTED = re.compile(r"'[^']*'|\"[^\"$`]*\"")
 _WRAPPER = re.compile(r"\b(uv|poetry|pdm|pipenv) run +(?!-)|(?<!\S)\S*venv/bin/")
 _PYTEST_SETTINGS = {"pyproject.toml": "[tool.pytest", "setup.cfg": "[tool:pytest]", "tox.ini": "[pytest]"}
+SETTINGS = ("pytest.ini", "pytest.toml", *_PYTEST_SETTINGS)  # the files that may hold pytest's
 _COLLECTED = ("test_*.py", "*_test.py")  # by pytest, unless it is told otherwise
 _SCRIPTS = ("runtests.py", "run_tests.py", "tests/runtests.py")
 

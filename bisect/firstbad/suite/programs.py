@@ -12,7 +12,7 @@ from firstbad.probe.workdir import snapshot, snapshot_of_copy, with_script
 from firstbad.store.cache import digest
 from firstbad.suite.agent.plan import AGENT, COPY, HOOKS, Plan
 from firstbad.suite.code import installed_code
-from firstbad.suite.command import Command, choose_command
+from firstbad.suite.command import SETTINGS, Command, choose_command
 from firstbad.suite.criterion import Pytest
 from firstbad.suite.history import History
 from firstbad.suite.installing import environment_in_words
@@ -41,8 +41,9 @@ def prepare_runs(history: History, bad: Candidate, arguments: Sequence[str]) -> 
             f"The tests ran without {', '.join(today.missed)}, which is large. If they read it, add --files."
         )
     command = choose_command(today, session.settings.command, arguments, Path.cwd())
+    trees = Trees(today, history.repository, taken_from_wheel(today, command, history.environment))
     plan = make_plan(today, command, session.settings.env, session.prober.program.timeout)
-    program, told = _programs(history, bad, today, plan), {bad.recipe.key: environment_in_words(history, bad)}
+    program, told = _programs(history, bad, trees, plan), {bad.recipe.key: environment_in_words(history, bad)}
     return BadEnd(session, bad, program, frozenset(tree.paths), command, told)
 
 
@@ -73,10 +74,31 @@ def agent_files() -> dict[str, str]:
     return {f"{HOOKS}/": "", f"{HOOKS}/{AGENT}/": "", **sources}
 
 
-def script(today: Today, plan: Plan, selection: Selection) -> str:
+def script(trees: Trees, plan: Plan, selection: Selection) -> str:
     fields = plan._replace(only=sorted(selection.only), without=sorted(selection.without))._asdict()
-    rest = digest(agent_files(), sorted(today.tests.modules), sorted(today.tests.folders), today.links)
+    tests = trees.today.tests
+    rest = digest(
+        agent_files(), trees.today.links, *map(sorted, (tests.modules, tests.folders, trees.from_wheel))
+    )
     return _SOURCE.format(digest=rest, hooks=HOOKS, agent=AGENT, fields=fields)
+
+
+def taken_from_wheel(today: Today, command: Command, environment: Path | None) -> list[str]:
+    """Return the packages that the user imports from a wheel, which may lack some of their files."""
+    files = today.tests.files.within(today.tree.subdirectory or ".")
+    if "PYTHONPATH" in command.variables or any("pythonpath" in files.text(name) for name in SETTINGS):
+        return []
+
+    def is_installed(path: str) -> bool:
+        if environment:
+            return any(environment.glob(f"lib/*/site-packages/{posixpath.basename(path)}/__init__.py"))
+        return command.source.startswith(("tox.", "noxfile."))
+
+    # Python finds what lies in the folder where it starts before any install.
+    packages = (path for path in today.tests.code if f"{path}/__init__.py" in today.tests.files.paths)
+    return [
+        path for path in packages if (posixpath.dirname(path) or ".") != command.folder and is_installed(path)
+    ]
 
 
 def _copy_today(history: History, bad: Candidate) -> Today:
@@ -94,7 +116,7 @@ def _copy_today(history: History, bad: Candidate) -> Today:
     )
 
 
-def _programs(history: History, bad: Candidate, today: Today, plan: Plan) -> Callable[[Selection], Pytest]:
+def _programs(history: History, bad: Candidate, trees: Trees, plan: Plan) -> Callable[[Selection], Pytest]:
     """The program for each selection. The project is read once for all of them."""
     session = history.session
     case = replace(
@@ -109,11 +131,10 @@ def _programs(history: History, bad: Candidate, today: Today, plan: Plan) -> Cal
     for name, text in agent_files().items():
         workdir = with_script(workdir, name, text)
     watcher = functools.partial(report_progress, session.journal)
-    trees = Trees(today, history.repository)
 
     @functools.cache
     def program(selection: Selection) -> Pytest:
-        source = script(today, plan, selection)
+        source = script(trees, plan, selection)
         folder = with_script(workdir, SCRIPT, source)
         return Pytest(
             replace(case, source=source), folder, project=history.name, trees=trees, watcher=watcher

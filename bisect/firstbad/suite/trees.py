@@ -5,7 +5,7 @@ import pickle
 import posixpath
 import re
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from firstbad.git.repository import SUBMODULE, Repository
@@ -27,8 +27,9 @@ _IN_LFS = b"version https://git-lfs"
 class Trees:
     """Says how each commit's tree differs from the copy of today's. Paths start from the clone's root."""
 
-    def __init__(self, today: Today, repository: Repository) -> None:
-        self.today, self._repository = today, repository
+    def __init__(self, today: Today, repository: Repository, from_wheel: Collection[str] = ()) -> None:
+        """Of the packages `from_wheel`, a run gets only what is installed."""
+        self.today, self._repository, self.from_wheel = today, repository, frozenset(from_wheel)
         self._entries = repository.entries(today.tree.commit)
         self._submodules = {path for path, (mode, _) in self._entries.items() if mode == SUBMODULE}
         self._changes = functools.lru_cache(4)(self._changes_at)
@@ -75,7 +76,13 @@ class Trees:
         for path in paths:
             if posixpath.basename(path) in _SHARED_SETTINGS and path in changes:
                 changes[path] = _with_todays_settings(changes[path], today.tree.root / path)
+        changes |= dict.fromkeys(filter(self._must_be_installed, {*theirs, *self._entries}))
         return changes | (dict(self._git_folder(sha)) if today.tests.named_by_tests("git") else {})
+
+    def _must_be_installed(self, path: str) -> bool:
+        """A package's own `__init__.py` keeps its place in the tree."""
+        is_first = path.removesuffix("/__init__.py") in self.from_wheel
+        return not (is_first or self.from_wheel.isdisjoint(folders_of(path)) or self.is_todays(path))
 
     def _laid_out_as_today(self, entries: Mapping[str, tuple[int, str]]) -> dict[str, tuple[int, str]]:
         """Projects move their code into and out of `src/`, and today's tests know only its place of today."""

@@ -38,7 +38,7 @@ def launch(**fields: Any) -> None:
     except Exception:
         record.write(ours=traceback.format_exc())
         sys.exit(1)
-    commands = [[word.replace(plan.original, plan.path()) for word in words] for words in plan.commands]
+    commands = [list(map(plan.moved, words)) for words in plan.commands]
     try:
         if len(commands) == 1 and _can_run_here(commands[0]):
             _run_here(commands[0][1:])
@@ -61,7 +61,7 @@ def _prepare(plan: Plan) -> InstalledCode:
     os.chdir(plan.path(plan.start))
     # A variable that leads into the user's clone would bring today's code into every run.
     variables = {"PYTHONPATH": os.environ.get("PYTHONPATH", ""), **plan.variables}
-    os.environ.update({name: value.replace(plan.original, plan.path()) for name, value in variables.items()})
+    os.environ.update({name: plan.moved(value) for name, value in variables.items()})
     folders = [os.path.abspath(path) for path in os.environ["PYTHONPATH"].split(os.pathsep) if path]
     sys.path[1:1] = folders
     os.environ.update(PYTHONPATH=os.pathsep.join([*folders, hooks]), PWD=os.getcwd())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import NamedTuple
 
 AGENT = "firstbad_agent"  # this package's name in a run
@@ -25,6 +26,10 @@ class Plan(NamedTuple):
     seconds: float  # how long one test may take
     only: list[str]  # ids; with none, all that the commands choose
     without: list[str]
+
+    def moved(self, text: str) -> str:
+        """Return the text with its paths into the user's clone leading into the copy."""
+        return re.sub(rf"{re.escape(self.original)}(?![\w.-])", lambda _: self.path(), text)
 
     def path(self, name: str = "") -> str:
         """Return where a file of the clone lies in the copy."""
