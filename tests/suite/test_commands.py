@@ -5,8 +5,9 @@ from textwrap import dedent
 
 import pytest
 
-from firstbad.project.commands import plain_command, stated_commands
+from firstbad.project.commands import stated_commands
 from firstbad.project.files import Files
+from firstbad.project.words import plain_command
 from firstbad.suite.testfiles import find_tests
 
 
@@ -56,6 +57,7 @@ TOX_TOML = """
         (tox("python setup.py test\n  python gone_tests.py"), None),
         ({"tox.ini": "not ini", "Makefile": "T = t\ntest: lint\n\t@$(PYTHON) -m pytest $(T)\n"}, "pytest t"),
         ({"Makefile": "test:\n\tcd sub && pytest\n"}, None),
+        ({".github/workflows/a.yml": 'CIBW_TEST_COMMAND: >-\n  pytest "{project}/t"'}, "pytest ./t"),
         ({"tox.toml": TOX_TOML}, "pytest tests"),
         ({"pyproject.toml": "[tool.pdm.scripts]\ntest = {cmd = 'pytest {args:t}'}"}, "pytest t"),
         ({"noxfile.py": "def tests(s):\n    s.run('pytest', 't', *s.posargs)"}, "pytest t"),

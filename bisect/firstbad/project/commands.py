@@ -11,30 +11,15 @@ from dataclasses import dataclass, field, replace
 from firstbad.cases.case import parse_source
 from firstbad.errors import InputError
 from firstbad.project.files import Files, Table, at
+from firstbad.project.words import UNKNOWN, Words, plain_command, split_line, without_reporting
 
-Words = tuple[str, ...]
-PYTEST = ("python", "-m", "pytest")
-
-_PYTHON = re.compile(r"(.*/)?(python[\d.]*|\{(env_?python|python)\}|\$[({]?PY(THON)?\w*[)}]?)")
-_WRAPPERS = ("uv run", "poetry run", "pdm run", "pipenv run", "coverage run", "env")
-_WRAPPER_TAKES_A_VALUE = re.compile(
-    r"--(with|extra|group|python|package|source|rcfile|include|omit|data-file|context|concurrency)"
-)
 _RUNS_TESTS = re.compile(
     r"python (-m (pytest|unittest|nose2|django test|\S*\btests?\b\S*)|\S*manage\.py test"
     r"|(\S*/)?(run_?)?tests?\w*\.py|\S*tests?/(__init__|__main__|run\w*)\.py)( .*)?"
 )
-# Options for measuring and reporting. The first kind takes a value, the second may.
-_REPORTING = re.compile(
-    r"-n|--(numprocesses|dist|cov-\w+(-under)?|junit-?xml|basetemp|durations|color|tb|maxfail|html)"
-)
-_MAY_HAVE_A_VALUE, _COSMETIC = (
-    ("--cov", "--parallel"),
-    re.compile(r"-[vqxl]+|-r\w+|-n\w+|--(verbose|quiet|cov-branch|cov-append)"),
-)
-_UNKNOWN = re.compile(r"[${}]")  # what only another tool can fill in
 _CONDITIONAL = re.compile(r"([\w!,.{} -]+):\s+(.*)")
 _POSARGS = re.compile(r"\{posargs(?::((?:[^{}]|\{[^{}]*\})*))?\}|\{args(?::([^{}]*))?\}|(?<!\S)\[\](?!\S)")
+_WORKFLOW = re.compile(r"\.github/workflows/[^/]+\.ya?ml")
 _SCRIPT_TABLES = (
     ("hatch", "envs", "test", "scripts"),
     ("hatch", "envs", "default", "scripts"),
@@ -58,69 +43,17 @@ def stated_commands(files: Files, folder: str, arguments: Sequence[str] = ()) ->
     `folder` is the project's, and `arguments` take the place of tox's `{posargs}`.
     """
     found: list[Stated] = []
-    for read in (_tox, _task_runner, _makefile, _noxfile, _workflows):
+    for read in (_tox, _task_runner, _makefile, _noxfile, _workflows, _cibuildwheel):
         with contextlib.suppress(InputError, AttributeError, TypeError):  # the tests may be run without it
             found += filter(None, (_test_commands(said, files, folder, arguments) for said in read(files)))
     if not found:
         return None
     first = found[0]
-    doctests = (
-        words
-        for other in found
-        if other.folder == first.folder
-        for words in other.lines
-        if _has_doctests(words)
-    )
-    if not any(map(_has_doctests, first.lines)) and (more := next(doctests, None)):
-        return replace(first, lines=(*first.lines, more))
+    for other in () if any(map(_has_doctests, first.lines)) else found:
+        if other.folder == first.folder and (more := next(filter(_has_doctests, other.lines), None)):
+            sources = " and ".join(dict.fromkeys([first.source, other.source]))
+            return replace(first, lines=(*first.lines, more), source=sources)
     return first
-
-
-def plain_command(words: Sequence[str]) -> tuple[dict[str, str], Words]:
-    """Return the variables that a command sets, and its words as they run in any environment."""
-    variables, rest = {}, list(words)
-    while rest:
-        if found := re.fullmatch(r"(?s)([A-Za-z_]\w*)=(.*)", rest[0]):
-            variables[found[1]] = found[2]
-            del rest[0]
-            continue
-        rest[0] = "python" if _PYTHON.fullmatch(rest[0]) else re.sub(r".*(venv/bin|bin_?dir\})/", "", rest[0])
-        wrapper = next(
-            (name.split() for name in _WRAPPERS if rest[: name.count(" ") + 1] == name.split()), None
-        )
-        if not wrapper:
-            break
-        del rest[: len(wrapper)]
-        while rest and rest[0].startswith("-") and rest[0] != "-m":
-            del rest[: 2 if _WRAPPER_TAKES_A_VALUE.fullmatch(rest[0]) else 1]
-        rest[:0] = ["python"] * ("coverage" in wrapper or rest[:1] == ["-m"])
-    return variables, _as_python(rest, variables) if rest else ()
-
-
-def _as_python(words: list[str], variables: dict[str, str]) -> Words:
-    program, *rest = words
-    if program != "python":
-        modules = {"pytest": "pytest", "py.test": "pytest", "django-admin": "django", "nose2": "nose2"}
-        return (
-            ("python", "-m", modules[program], *rest)
-            if program in modules
-            else ("python",) * program.endswith(".py") + tuple(words)
-        )
-    options: list[str] = []
-    while rest and re.fullmatch(r"-(?!m$|c$).+", rest[0]):
-        count = 2 if rest[0] in ("-W", "-X") else 1
-        options, rest = [*options, *rest[:count]], rest[count:]
-    if options and re.fullmatch(r"-[bBEIsu]+m", options[-1]):
-        rest.insert(0, "-m")
-    if rest[:3] == ["-m", "coverage", "run"] or (rest[1:2] == ["run"] and rest[0].endswith("/coverage")):
-        rest = list(plain_command(["coverage", *rest[rest.index("run") :]])[1][1:])
-    warnings = re.findall(r"-W ?(\S+)", " ".join(options))
-    if any(action.startswith("e") for action in warnings):
-        if rest[:2] == ["-m", "pytest"]:
-            rest += [f"-W{action}" for action in warnings]
-        else:
-            variables["PYTHONWARNINGS"] = ",".join(warnings)
-    return ("python", *("pytest" if word == "py.test" else word for word in rest))
 
 
 def _has_doctests(words: Words) -> bool:
@@ -139,56 +72,32 @@ class _Said:
 def _test_commands(said: _Said, files: Files, folder: str, arguments: Sequence[str]) -> Stated | None:
     def filled(text: str, root: str) -> str:
         text = re.sub(r"\{env:\w+:([^{}]*)\}", r"\1", text.replace("{/}", "/").replace("{:}", ":"))
-        return re.sub(r"\{(toxinidir|tox_root|root)\}|\$\(CURDIR\)|\$\(PWD\)", lambda _: root, text)
+        return re.sub(
+            r"\{(toxinidir|tox_root|root|project|package)\}|\$\(CURDIR\)|\$\(PWD\)", lambda _: root, text
+        )
 
     start = posixpath.normpath(filled(said.folder, "."))
-    start = "." if _UNKNOWN.search(start) else start
+    start = "." if UNKNOWN.search(start) else start
     assigned = (filled(line, folder).partition("=") for line in said.variables)
     variables = {name.strip(): value.strip() for name, equals, value in assigned if equals}
     lines = []
     for line in said.lines:
         line, count = _POSARGS.subn(lambda found: shlex.join(arguments) or found[1] or found[2] or "", line)
-        for command in _split(filled(line, posixpath.relpath("/", f"/{start}"))):
+        for command in split_line(filled(line, posixpath.relpath("/", f"/{start}"))):
             own, words = plain_command(command)
             if _RUNS_TESTS.fullmatch(" ".join(words)) and _exists(words, files, start):
                 variables |= own
-                lines.append((*_without_reporting(words), *(() if count else arguments)))
+                lines.append((*without_reporting(words), *(() if count else arguments)))
     known = {
-        name: value for name, value in variables.items() if name.isidentifier() and not _UNKNOWN.search(value)
+        name: value for name, value in variables.items() if name.isidentifier() and not UNKNOWN.search(value)
     }
     if said.only_first:
         lines = [*lines[:1], *[words for words in lines if _has_doctests(words)][:1]]
     return Stated(tuple(dict.fromkeys(lines)), said.source, known, start) if lines else None
 
 
-def _split(line: str) -> Iterator[list[str]]:
-    """Yield the commands on a line, without what redirects their output."""
-    line = re.sub(r"\$\{\{.*?\}\}|\$\((?!PY)[^)]*\)", "${}", line)
-    with contextlib.suppress(ValueError):
-        words = shlex.split(line.strip().lstrip("@-! "), comments=True)
-        for command in re.split(r"\0(?:&&|\|\|?|;)\0", "\0".join(words)):
-            yield re.sub(r"\0\d?>.*", "", command).split("\0")
-
-
 def _exists(words: Words, files: Files, start: str) -> bool:
     return words[1] == "-m" or posixpath.normpath(posixpath.join(start, words[1])) in files.paths
-
-
-def _without_reporting(words: Words) -> Iterator[str]:
-    """Yield the words that decide which tests run and how they end."""
-    rest = list(words)
-    while rest:
-        word = rest.pop(0)
-        option, equals, _ = word.partition("=")
-        has_value = bool(rest and not equals and not rest[0].startswith("-"))
-        is_cosmetic = _COSMETIC.fullmatch(option) and words[:3] == PYTEST
-        takes_unknown = (
-            has_value and option in ("-m", "-k", "-p", "-c", "-o", "-W") and _UNKNOWN.search(rest[0])
-        )
-        if not is_cosmetic and (_REPORTING.fullmatch(option) or option in _MAY_HAVE_A_VALUE or takes_unknown):
-            del rest[:has_value]
-        elif not (is_cosmetic or _UNKNOWN.search(word)):
-            yield word
 
 
 def _tox(files: Files) -> Iterator[_Said]:
@@ -286,7 +195,7 @@ def _noxfile(files: Files) -> Iterator[_Said]:
 
 
 def _workflows(files: Files) -> Iterator[_Said]:
-    paths = sorted(path for path in files.paths if re.fullmatch(r"\.github/workflows/[^/]+\.ya?ml", path))
+    paths = sorted(filter(_WORKFLOW.fullmatch, files.paths))
     for path in sorted(paths, key=lambda path: not re.search(r"/(tests?|ci|main|python\S*)\.", path)):
         text = files.text(path).replace("\r", "").replace("\\\n", " ")
         blocks = re.findall(r"(?m)^( *(?:- )?)run: *(.*)(?=((?:\n *$|\n +.*)*))", text)
@@ -295,6 +204,14 @@ def _workflows(files: Files) -> Iterator[_Said]:
         ]
         if "working-directory" not in text:
             yield _Said(path, lines, only_first=True)
+
+
+def _cibuildwheel(files: Files) -> Iterator[_Said]:
+    stated = at(files.toml("pyproject.toml"), "tool", "cibuildwheel").get("test-command", [])
+    yield _Said("pyproject.toml", [stated] if isinstance(stated, str) else stated)
+    for path in sorted(filter(_WORKFLOW.fullmatch, files.paths)):
+        lines = re.findall(r"CIBW_TEST_COMMAND: *(?:[>|]-?\s*)?(.*\S)", files.text(path))
+        yield _Said(path, [line[1:-1] if line[0] in "'\"" else line for line in lines], only_first=True)
 
 
 def _indented(text: str, margin: int) -> Iterator[str]:

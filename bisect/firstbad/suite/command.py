@@ -8,8 +8,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from firstbad.errors import InputError
-from firstbad.project.commands import PYTEST, Stated, plain_command, stated_commands
+from firstbad.project.commands import Stated, stated_commands
 from firstbad.project.files import Files
+from firstbad.project.words import PYTEST, plain_command
 from firstbad.suite.testfiles import TestFiles
 from firstbad.suite.today import Today
 
