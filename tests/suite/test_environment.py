@@ -14,7 +14,7 @@ from firstbad.report.phrase import to_plain
 from firstbad.report.words import what_happened
 from firstbad.result import Boundary, Change
 from firstbad.suite.history import History
-from firstbad.suite.installing import install
+from firstbad.suite.installing import environment_in_words, install
 from firstbad.suite.screening import same_error
 from firstbad.suite.story import open_suite
 from kit import Library, kitbuild
@@ -61,7 +61,8 @@ def acme(tmp_path, index, world, monkeypatch):
 
 def bad_end(**options):
     with open_suite((), options, [], None) as (session, tree):
-        return install(History(session, tree))[1].recipe, " ".join(session.journal.notes)
+        history, bad = install(History(session, tree))
+        return bad.recipe, " ".join([environment_in_words(history, bad), *session.journal.notes])
 
 
 @pytest.mark.parametrize(
@@ -103,11 +104,11 @@ def test_a_package_that_is_missing_did_not_break():
 
 def test_the_users_environment_is_used_unless_another_is_asked_for(acme):
     acme.commit({".gitignore": ".venv", "test_a.py": USES_DEP}, requires=["dep"])
-    fake_environment(acme.path / ".venv", {"acme": acme.path, "dep": "1.0"})
+    fake_environment(acme.path / ".venv", {"acme": acme.path, "dep": "1.0", "gone": acme.path / "gone"})
 
     recipe, notes = bad_end()
     assert recipe.pins["dep"] == "1.0" and "pytest" in recipe.pins
-    assert "with the packages of .venv" in notes and "left out" not in notes
+    assert "with the packages of .venv" in notes and "In .venv: gone could not be copied." in notes
     assert bad_end(with_="dep>1.0")[0].pins["dep"] == "1.1"
     for options in ({"bad": "today"}, {"good": ".venv"}):
         recipe, notes = bad_end(**options)

@@ -273,6 +273,13 @@ def test_other_locks_count(lock):
     assert needs({lock: ""}).lock == lock
 
 
+def test_pipenvs_versions_count_only_without_a_requirements_file():
+    texts = {"Pipfile": '[requires]\npython_version = "3.8"', "Pipfile.lock": ""}
+    assert stated_python(files(texts)) == "3.8"
+    texts["requirements.txt"] = "flask"
+    assert (stated_python(files(texts)), needs(texts).lock) == (None, None)
+
+
 EXTRAS = PROJECT + '[project.optional-dependencies]\nall = ["PyYAML", "pymongo"]\nyaml = ["PyYAML"]\n'
 EXTRAS += 'bson = ["pymongo"]\n[dependency-groups]\ntest = ["pytest"]\nlint = ["six>1"]\n'
 JOBS = "jobs:\n  docs:\n    - run: uv sync --extra all\n  test:\n    - run: {}\n    - run: pytest"

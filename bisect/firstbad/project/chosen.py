@@ -1,6 +1,7 @@
 """What a project's tests need beyond the lists that are named for them."""
 
 import ast
+import functools
 import re
 from collections.abc import Iterable, Iterator
 
@@ -18,6 +19,7 @@ from firstbad.versions.requirements import name_of
 
 TEST_CODE = re.compile(r"(.*/)?(tests?/.*|test_[^/]*|[^/]*_test|tests?|conftest)\.py")
 _NOT_THE_SUITE = re.compile(r"(docs?|examples?|bench\w*|scripts)/")
+_IMPORT = re.compile(r"(?m)^[ \t]*(?:from +(\w+)|import +(.+))")
 _WORKFLOW = re.compile(r"\.github/workflows/.*\.ya?ml|\.gitlab-ci\.yml|\.travis\.yml")
 _INSTALLS = re.compile(r"\b(?:uv|pdm|poetry|pip3?) +(?:sync|install|run|pip)\b.*")
 _RUNS_TESTS = re.compile(r"\b(pytest|unittest)\b")
@@ -42,9 +44,16 @@ def implied(files: Files, declared: Declared, needs: Needs) -> Chosen:
     have = {*map(name_of, needs.requirements), *_named(declared.dependencies, files), declared.name}
     tests = (path for path in files.paths if TEST_CODE.fullmatch(path) and not _NOT_THE_SUITE.match(path))
     lists = Lists(files, declared)
-    for module in sorted(imported_by(tests, files) - own_modules(files)):
-        if have.isdisjoint(packages_for(module)):
-            chosen |= lists.providing(module)
+    own = own_modules(files)
+
+    @functools.cache
+    def is_lacking(module: str) -> bool:
+        return module not in own and have.isdisjoint(packages_for(module)) and bool(lists.providing(module))
+
+    # Parsing every file of a large suite would take seconds.
+    doubtful = (path for path in tests if any(map(is_lacking, _words_of_imports(_source(path, files)))))
+    for module in sorted(filter(is_lacking, imported_by(doubtful, files))):
+        chosen |= lists.providing(module)
     return chosen
 
 
@@ -95,6 +104,10 @@ def _source(path: str, files: Files) -> str:
         return files.text(path)
     except InputError:  # tests have files that are broken on purpose
         return ""
+
+
+def _words_of_imports(source: str) -> list[str]:
+    return re.findall(r"\w+", " ".join(map("".join, _IMPORT.findall(source))))
 
 
 def _imports(tree: ast.AST) -> Iterator[str]:

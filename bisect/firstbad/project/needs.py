@@ -85,7 +85,7 @@ def read_needs(files: Files, python: str, *, built: bool, chosen: Chosen = NOTHI
         requirements=tuple(dict.fromkeys([*lines, "pytest"])),
         extras=tuple(sorted(set(listed.extras))) if built else (),
         pins={_name(each): version for each in [*limits, *wanted] if (version := exact_version(str(each)))},
-        lock=next((path for path in LOCKS if path in files.paths), None),
+        lock=next((path for path in LOCKS if _counts(path, files)), None),
         skipped=tuple(dict.fromkeys(listed.skipped)),
         has_pytest="pytest" in names or _may_have_pytest(listed, declared),
         paths=tuple(listed.paths),
@@ -124,12 +124,18 @@ def locked_repositories(files: Files, lock: str) -> Pins:
 def stated_python(files: Files) -> str | None:
     """The X.Y in `.python-version`, or else in a Pipfile."""
     found = re.search(r"(?m)^(?:c?python[@-]?)?(3\.\d+)", files.text(".python-version"))
-    found = found or re.search(r"""(?m)^python_(?:full_)?version *= *["'](3\.\d+)""", files.text("Pipfile"))
+    pipfile = files.text("Pipfile") if _counts("Pipfile", files) else ""
+    found = found or re.search(r"""(?m)^python_(?:full_)?version *= *["'](3\.\d+)""", pipfile)
     return found and found[1]
 
 
+def _counts(path: str, files: Files) -> bool:
+    """Beside a requirements.txt, Pipenv's files are often left over, and their versions are nobody's."""
+    return path in files.paths and not (path.startswith("Pipfile") and "requirements.txt" in files.paths)
+
+
 def _main(files: Files, declared: Declared) -> Listed:
-    main = Listed().add(declared.group("packages"), "Pipfile", files)
+    main = Listed().add(declared.group("packages") if _counts("Pipfile", files) else (), "Pipfile", files)
     for path in _files_named(rf"requirements|requirements/({_MAIN})", files):
         main.include(path, files)
     return main

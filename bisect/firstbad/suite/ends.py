@@ -90,13 +90,17 @@ def sha_of(recipe: Recipe) -> str:
 def _installed_in(history: History, prefix: Path) -> Snapshot:
     """An environment as it is. What no index has is copied from it, and local packages are built."""
     installed = read_environment(prefix)
-    built = {history.name, *history.local.sources(history.tree.commit, installed.python or RUNNING).paths}
+    local = history.local.sources(history.tree.commit, installed.python or RUNNING).paths
+    built = {history.name, *filter(local.get, local)}
     from_files = (name for name, path in installed.local.items() if path.endswith(ARCHIVES))
-    pins = dict(installed.pins)
+    pins = {name: version for name, version in installed.pins.items() if name not in built}
     for distribution in distributions_named(prefix, {*_unpublished(history, pins), *from_files} - built):
         pins |= repacked(distribution, Cache())
+    itself = (name for name, path in installed.local.items() if Path(path).resolve() == history.tree.folder)
+    lost = sorted(installed.local.keys() - {*built, *pins, *itself})
+    skipped = tuple(f"{name} could not be copied" for name in lost)
     return installed_snapshot(
-        history.session, history.shown(prefix), replace(installed, pins=pins, skipped=())
+        history.session, history.shown(prefix), replace(installed, pins=pins, skipped=skipped)
     )
 
 
