@@ -61,7 +61,7 @@ TOX_TOML = """
         ({"tox.toml": TOX_TOML}, "pytest tests"),
         ({"pyproject.toml": "[tool.pdm.scripts]\ntest = {cmd = 'pytest {args:t}'}"}, "pytest t"),
         ({"noxfile.py": "def tests(s):\n    s.run('pytest', 't', *s.posargs)"}, "pytest t"),
-        ({".github/workflows/ci.yml": WORKFLOW}, "pytest --doctest-modules acme/"),
+        ({".github/workflows/ci.yml": WORKFLOW}, "pytest --doctest-modules acme/; pytest bench/"),
         (tox("pytest") | {".github/workflows/a.yml": WORKFLOW}, "pytest; pytest --doctest-modules acme/"),
     ],
 )

@@ -13,7 +13,7 @@ from firstbad.git.repository import Repository
 from firstbad.probe.request import Run
 from firstbad.project.worktree import commit_working_tree
 from firstbad.suite.agent.plan import CHANGES, COPY, EVENTS
-from firstbad.suite.checks import check_green, check_started, doubts_about
+from firstbad.suite.checks import check_green, check_started, doubts_about, left_out
 from firstbad.suite.code import code_of_a_tree
 from firstbad.suite.command import choose_command
 from firstbad.suite.junit import State, failed, read_junit
@@ -46,7 +46,7 @@ def launch(user, tmp_path_factory):
         chosen = choose_command(today, command, arguments, user)
         trees = Trees(today, repository, taken_from_wheel(today, chosen, None))
         write(work, {name: text for name, text in agent_files().items() if not name.endswith("/")})
-        (work / SCRIPT).write_text(script(trees, make_plan(today, chosen, (), seconds), Selection(only)))
+        (work / SCRIPT).write_text(script(trees, make_plan(today, chosen, Selection(only), (), seconds)))
         (work / CHANGES).write_bytes(trees.packed(at or tree.commit, []))
         env = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
         env["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), env["PATH"]])  # noqa: PTH120
@@ -274,6 +274,8 @@ def test_all_of_toxs_commands_run_without_options_that_no_plugin_knows(launch):
     ran = launch({"tox.ini": tox} | {f"{folder}/test_{folder}.py": test for folder in "abc"})
     assert ran.states == {"a/test_a.py::test": "passed", "b/test_b.py::test": "passed"}
     assert "without --mypy" in next(doubts_about(ran.run))
+    assert "c/ were not run" in next(left_out(ran.command, ran.report, ran.tree.paths))
+    assert launch({}, only=("c/test_c.py::test",)).states == {"c/test_c.py::test": "passed"}
 
 
 STOPS = "def pytest_runtest_call(item):\n    item.session.shouldstop = 'enough'"

@@ -199,11 +199,8 @@ def _workflows(files: Files) -> Iterator[_Said]:
     for path in sorted(paths, key=lambda path: not re.search(r"/(tests?|ci|main|python\S*)\.", path)):
         text = files.text(path).replace("\r", "").replace("\\\n", " ")
         blocks = re.findall(r"(?m)^( *(?:- )?)run: *(.*)(?=((?:\n *$|\n +.*)*))", text)
-        lines = [
-            line for margin, first, rest in blocks for line in _here([first, *_indented(rest, len(margin))])
-        ]
-        if "working-directory" not in text:
-            yield _Said(path, lines, only_first=True)
+        for margin, first, rest in blocks if "working-directory" not in text else ():
+            yield _Said(path, _here([first, *_indented(rest, len(margin))]))
 
 
 def _cibuildwheel(files: Files) -> Iterator[_Said]:

@@ -20,6 +20,7 @@ _MARKS_A_PROJECT = (
     "requirements*.txt",
     "requirements/*.txt",
 )
+_MARKS_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
 _STATUS = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=no", "--ignore-submodules=dirty")
 # What tools leave behind, where no .gitignore says so.
 _LITTER = re.compile(
@@ -188,11 +189,20 @@ def _copy_references(root: Path, repository: Path) -> None:
 
 
 def _worth_keeping(root: Path, paths: list[str], ignored: Collection[Path]) -> Iterator[str]:
+    """Yield those that are no environment, no litter, and neither hold nor lie in what is `ignored`."""
     venvs = [path.removesuffix("pyvenv.cfg") for path in paths if path.endswith("/pyvenv.cfg")]
-    venvs += [path for path in paths if path.endswith("/") and (root / path / "pyvenv.cfg").exists()]
-    named = [each.resolve().relative_to(root) for each in ignored if each.resolve().is_relative_to(root)]
-    left_out = (*venvs, *(f"{each.as_posix()}/" for each in named))
-    return (path for path in paths if not _LITTER.search(path) and not f"{path}/".startswith(left_out))
+    folders = (path for path in paths if path.endswith("/"))
+    venvs += [
+        path for path in folders if any((root / path / name).exists() for name in _MARKS_AN_ENVIRONMENT)
+    ]
+    named = [path.resolve().relative_to(root) for path in ignored if path.resolve().is_relative_to(root)]
+    left_out = (*venvs, *(f"{path.as_posix()}/" for path in named))
+    above = {f"{folder.as_posix()}/" for path in named for folder in path.parents}
+    return (
+        path
+        for path in paths
+        if not (_LITTER.search(path) or f"{path}/".startswith(left_out) or path in above)
+    )
 
 
 def _check_size(root: Path, paths: list[str]) -> None:

@@ -1,16 +1,18 @@
 """Telling a run of the user's suite from one that only looks like it."""
 
+import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from firstbad.errors import InputError, OutsideError
 from firstbad.probe.request import Run
 from firstbad.probe.signature import denoise
 from firstbad.suite.command import Command
-from firstbad.suite.junit import State
+from firstbad.suite.junit import SESSION, Report, State
 from firstbad.suite.recorded import died, own_error, recorded
 
 _USAGE_ERROR, _NOT_FOUND = 4, 127  # the exit codes of pytest and of a shell
+_LISTED = 3  # folders
 _HOW = "Say how the tests are run with --command"
 
 
@@ -65,6 +67,17 @@ def doubts_about(run: Run) -> Iterator[str]:
         yield f"The tests ran without {options}, which no installed plugin knows."
     if said.done < said.collected and not died(run):
         yield f"Only {said.done:,} of {said.collected:,} tests ran{_because(said.stopped)}."
+
+
+def left_out(command: Command, report: Report, paths: Collection[str]) -> Iterator[str]:
+    """Yield a note if the command that the project states passes over whole folders of tests."""
+    ran = {posixpath.dirname(test.partition("::")[0]) for test in report}
+    held = {posixpath.dirname(path) for path in paths if re.search(r"(^|/)test_[^/]*\.py$", path)}
+    if command.source and SESSION not in report and (others := sorted(held - ran)):
+        listed = ", ".join(f"{folder or '.'}/" for folder in others[:_LISTED]) + " and others" * bool(
+            others[_LISTED:]
+        )
+        yield f"The tests in {listed} were not run. To run them, name them after --."
 
 
 def _because(reason: str) -> str:

@@ -3,15 +3,16 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
 
 from firstbad.errors import InputError
 from firstbad.project.commands import Stated, stated_commands
 from firstbad.project.files import Files
 from firstbad.project.words import PYTEST, plain_command
-from firstbad.suite.testfiles import TestFiles
+from firstbad.suite.testfiles import TestFiles, folders_of
 from firstbad.suite.today import Today
 
 _MAKES_ENVIRONMENTS = ("tox", "nox", "hatch")
@@ -20,6 +21,7 @@ _QUOTED = re.compile(r"'[^']*'|\"[^\"$`]*\"")
 _WRAPPER = re.compile(r"\b(uv|poetry|pdm|pipenv) run +(?!-)|(?<!\S)\S*venv/bin/")
 _PYTEST_SETTINGS = {"pyproject.toml": "[tool.pytest", "setup.cfg": "[tool:pytest]", "tox.ini": "[pytest]"}
 SETTINGS = ("pytest.ini", "pytest.toml", *_PYTEST_SETTINGS)  # the files that may hold pytest's
+_ONLY_PYTESTS = re.compile(r"::|^--(doctest|deselect|ignore|pyargs|import-mode)|^-[mo]$")
 _COLLECTED = ("test_*.py", "*_test.py")  # by pytest, unless it is told otherwise
 _SCRIPTS = ("runtests.py", "run_tests.py", "tests/runtests.py")
 
@@ -41,6 +43,33 @@ class Command:
     def is_pytest(self) -> bool:
         return all(words[:3] == PYTEST for words in self.lines)
 
+    def reaching(self, tests: Collection[str], project: str, paths: Collection[str]) -> "Command":
+        """Return the command so that it collects these tests too. A report may be of another job's."""
+        if not (tests and self.source and self.is_pytest):
+            return self
+        lines = [
+            (*PYTEST, *(word for before, word in pairwise(words[2:]) if not {before, word} & {"-m", "-k"}))
+            for words in self.lines
+        ]
+        named = {
+            posixpath.normpath(posixpath.join(self.folder, word)) for words in lines for word in words[3:]
+        }
+        files = {posixpath.normpath(posixpath.join(project, test.partition("::")[0])) for test in tests}
+        has_paths = any(
+            not named.isdisjoint((path, *folders_of(path))) for path in paths if path.endswith(".py")
+        )
+        beyond = [
+            path
+            for path in sorted(files)
+            if path in paths and named.isdisjoint((".", path, *folders_of(path)))
+        ]
+        more = (
+            posixpath.relpath(path, self.folder)
+            for path in beyond
+            if has_paths and "test" in posixpath.basename(path)
+        )
+        return replace(self, lines=((*lines[0], *more), *lines[1:]))
+
 
 def choose_command(today: Today, given: str | None, arguments: Sequence[str], start: Path) -> Command:
     """The user's `arguments` go to the command. For pytest, they replace those that the project states."""
@@ -54,6 +83,8 @@ def choose_command(today: Today, given: str | None, arguments: Sequence[str], st
         stated = _fitting(files, today.tests, tree.subdirectory, typed, stated)
     folder = posixpath.normpath(posixpath.join(tree.subdirectory, stated.folder))
     command = Command(stated.lines, folder, stated.source, stated.variables, arguments=typed)
+    if typed and not command.is_pytest and _are_for_pytest(typed, stated.lines[0]):
+        return replace(command, lines=((*PYTEST, *typed),), folder=here, source="")
     if not command.is_pytest:
         return command
     if typed or start != tree.folder:
@@ -61,6 +92,11 @@ def choose_command(today: Today, given: str | None, arguments: Sequence[str], st
         return replace(command, lines=((*settings, *typed),), folder=here, source="")
     options = (word for words in command.lines for word in words[3:] if word.startswith("--"))
     return replace(command, optional=tuple(word for word in options if "doctest" not in word))
+
+
+def _are_for_pytest(arguments: Sequence[str], instead: Sequence[str]) -> bool:
+    """pytest can stand in for unittest's own runner, but not for one that sets things up first."""
+    return tuple(instead[1:3]) == ("-m", "unittest") or any(map(_ONLY_PYTESTS.search, arguments))
 
 
 def _given(text: str, arguments: tuple[str, ...], folder: str) -> Command:

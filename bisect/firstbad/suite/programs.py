@@ -42,14 +42,19 @@ def prepare_runs(history: History, bad: Candidate, arguments: Sequence[str]) -> 
         )
     command = choose_command(today, session.settings.command, arguments, Path.cwd())
     trees = Trees(today, history.repository, taken_from_wheel(today, command, history.environment))
-    plan = make_plan(today, command, session.settings.env, session.prober.program.timeout)
-    program, told = _programs(history, bad, trees, plan), {bad.recipe.key: environment_in_words(history, bad)}
+    program, told = (
+        _programs(history, bad, trees, command),
+        {bad.recipe.key: environment_in_words(history, bad)},
+    )
     return BadEnd(session, bad, program, frozenset(tree.paths), command, told)
 
 
-def make_plan(today: Today, command: Command, variables: Sequence[str], seconds: float) -> Plan:
-    """Return the plan of a run of all tests. The user's `variables` win over the project's."""
+def make_plan(
+    today: Today, command: Command, selection: Selection, variables: Sequence[str], seconds: float
+) -> Plan:
+    """Return the plan of a run. The user's `variables` win over the project's."""
     given, tests = {line.partition("=")[0] for line in variables}, today.tests
+    command = command.reaching(selection.only, today.tree.subdirectory, tests.files.paths)
     in_code = filter(tests.is_code, (*tests.folders, *tests.files.paths))
     return Plan(
         original=str(today.tree.root),
@@ -61,8 +66,8 @@ def make_plan(today: Today, command: Command, variables: Sequence[str], seconds:
         code=sorted(tests.code),
         tests=sorted(path for path in in_code if path in tests or path in tests.folders),
         seconds=seconds,
-        only=[],
-        without=[],
+        only=sorted(selection.only),
+        without=sorted(selection.without),
     )
 
 
@@ -74,13 +79,12 @@ def agent_files() -> dict[str, str]:
     return {f"{HOOKS}/": "", f"{HOOKS}/{AGENT}/": "", **sources}
 
 
-def script(trees: Trees, plan: Plan, selection: Selection) -> str:
-    fields = plan._replace(only=sorted(selection.only), without=sorted(selection.without))._asdict()
+def script(trees: Trees, plan: Plan) -> str:
     tests = trees.today.tests
     rest = digest(
         agent_files(), trees.today.links, *map(sorted, (tests.modules, tests.folders, trees.from_wheel))
     )
-    return _SOURCE.format(digest=rest, hooks=HOOKS, agent=AGENT, fields=fields)
+    return _SOURCE.format(digest=rest, hooks=HOOKS, agent=AGENT, fields=plan._asdict())
 
 
 def taken_from_wheel(today: Today, command: Command, environment: Path | None) -> list[str]:
@@ -116,7 +120,9 @@ def _copy_today(history: History, bad: Candidate) -> Today:
     )
 
 
-def _programs(history: History, bad: Candidate, trees: Trees, plan: Plan) -> Callable[[Selection], Pytest]:
+def _programs(
+    history: History, bad: Candidate, trees: Trees, command: Command
+) -> Callable[[Selection], Pytest]:
     """The program for each selection. The project is read once for all of them."""
     session = history.session
     case = replace(
@@ -134,7 +140,10 @@ def _programs(history: History, bad: Candidate, trees: Trees, plan: Plan) -> Cal
 
     @functools.cache
     def program(selection: Selection) -> Pytest:
-        source = script(trees, plan, selection)
+        plan = make_plan(
+            trees.today, command, selection, session.settings.env, session.prober.program.timeout
+        )
+        source = script(trees, plan)
         folder = with_script(workdir, SCRIPT, source)
         return Pytest(
             replace(case, source=source), folder, project=history.name, trees=trees, watcher=watcher

@@ -12,6 +12,7 @@ from firstbad.suite.junit import Report, State, Tested, failure
 from firstbad.suite.places import innermost_place
 
 NO_TESTS = 5  # the exit code of pytest and of unittest
+_INTERNAL_ERROR = 3  # pytest's
 _FRAME = re.compile(r'^(?:INTERNALERROR> )? +File "(.+)", line \d+', re.MULTILINE)
 
 
@@ -56,7 +57,8 @@ def own_error(run: Run) -> str:
     said = recorded(run)
     if said.ours:
         return said.ours.strip().splitlines()[-1]
-    frames = _FRAME.findall(run.output) if died(run) and "Timeout" not in run.output else []
+    has_crashed = (died(run) or run.code == _INTERNAL_ERROR) and "Timeout" not in run.output
+    frames = _FRAME.findall(run.output) if has_crashed else []
     is_ours = frames and f"/{AGENT}/" in frames[-1] and not frames[-1].endswith("launcher.py")
     return signature_of(run, "").text if is_ours and run.code > 0 else ""
 

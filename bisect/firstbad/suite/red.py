@@ -12,7 +12,7 @@ from firstbad.observe.shortcuts import REAL
 from firstbad.outcome import Outcome, Status
 from firstbad.probe.request import Run
 from firstbad.suite.agent.recorder import stable_id
-from firstbad.suite.checks import check_green, check_started, doubts_about
+from firstbad.suite.checks import check_green, check_started, doubts_about, left_out
 from firstbad.suite.command import Command
 from firstbad.suite.criterion import FailingTest, Pytest, died, report_of
 from firstbad.suite.junit import SESSION, failed, holders_of
@@ -52,9 +52,11 @@ class BadEnd:
         run = self._run(selection, 0)
         if environment := self.environments.get(self.candidate.recipe.key):
             self.session.journal.note(f"The tests ran on {environment}: {self._what_ran(run, selection)}.")
+        doubts = [*doubts_about(run)]
         if not (reported or failing or selection.without):
             check_green(run, self.command)
-        for doubt in doubts_about(run):
+            doubts += left_out(self.command, report_of(run, self.paths), self.paths)
+        for doubt in doubts:
             self.session.journal.note(doubt)
         yield from (self._steady(crash, Selection((crash,))) for crash in selection.without)
         yield from (Red(FailingTest(test, self.paths).learnt(run), selection) for test in failing)

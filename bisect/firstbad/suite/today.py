@@ -41,7 +41,8 @@ class Today:
     @property
     def missed(self) -> list[str]:
         """What was left out, though the tests name it."""
-        return sorted(filter(self.tests.named_by_tests, self.left_out))
+        in_part = {folder for path in self.tree.asked for folder in folders_of(path)}
+        return sorted(filter(self.tests.named_by_tests, self.left_out - in_part))
 
 
 def copy_today(
@@ -72,7 +73,7 @@ def copy_today(
             today.links[path] = link
         else:
             _copy(tree.root, path, target)
-    for path in filter(today.has_place_for, {*(chosen & ignored), *tree.asked} - today.links.keys()):
+    for path in {*filter(today.has_place_for, chosen & ignored), *tree.asked} - today.links.keys():
         _copy(tree.root, path, target)
     target.mkdir(parents=True, exist_ok=True)
     return today

@@ -7,6 +7,7 @@ import os
 import re
 import sys
 import unittest
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -53,9 +54,9 @@ class _Listener:
     def __init__(self, record: Recorder, suite: Any, result: Any) -> None:
         self._record, self._result = record, result
         self._ids: dict[str, str] = {}  # by unittest's own
-        self._waiting: list[str] = []  # unittest's ids of the tests that have not started
+        self._waiting: Counter[str] = Counter()  # unittest's ids of the tests that have not run
         self._choose(suite)
-        record.write(collected=sum("::" in self._ids[name] for name in self._waiting))
+        record.write(collected=sum("::" in self._ids[name] for name in self._waiting.elements()))
         result.failfast = False
         heard = {name: functools.partial(self._outcome, state) for name, state in _STATES.items()}
         self._heard: dict[str, Callable[..., None]] = {**heard, "addSubTest": self._subtest}
@@ -80,7 +81,7 @@ class _Listener:
         test = self._id(suite)
         # What could not be imported may hold a wanted test.
         is_wanted = self._record.wants(test) or ("::" not in test and test not in self._record.without)
-        self._waiting += [suite.id()] * is_wanted
+        self._waiting[suite.id()] += is_wanted
         return is_wanted
 
     def _id(self, test: Any) -> str:
@@ -90,13 +91,10 @@ class _Listener:
         return self._ids[test.id()]
 
     def _start(self, test: Any) -> None:
-        if test.id() in self._waiting:
-            self._waiting.remove(test.id())
         self._record.start(self._id(test))
 
     def _stop(self, test: Any) -> None:
-        if test.id() in self._waiting:  # Python 3.12.1 does not start a test that it skips
-            self._waiting.remove(test.id())
+        self._waiting[test.id()] -= 1
         self._record.finish(count="::" in self._id(test))
 
     def _subtest(self, test: Any, subtest: Any, error: Any) -> None:
@@ -113,11 +111,11 @@ class _Listener:
             return
         # As in pytest, the outcome of a class's or a module's fixture is that of its tests.
         within, is_setup = f"{fixture[1]}.", test.id().startswith("setUp")
-        for name in [name for name in (self._waiting if is_setup else self._ids) if name.startswith(within)]:
+        for name in [name for name in (+self._waiting if is_setup else self._ids) if name.startswith(within)]:
             if self._record.wants(self._ids[name]):
                 self._record.outcome(self._ids[name], state, *told)
             if is_setup:
-                self._waiting.remove(name)
+                self._waiting[name] -= 1
                 self._record.finish()
 
 
