@@ -14,7 +14,7 @@ from firstbad.driver.ends.prepare import prepared
 from firstbad.driver.session import real_session
 from firstbad.driver.story import investigate
 from firstbad.errors import FirstbadError, InputError, UnreachableError
-from firstbad.events import Listener
+from firstbad.events import Listener, Notice
 from firstbad.groups import Suite
 from firstbad.outcome import Status
 from firstbad.report import folder, frames, patch
@@ -53,29 +53,53 @@ def tests(
     arguments: Sequence[str] = (),
     *,
     junit: PathLike | None = None,
+    write_constraints: PathLike | None = None,
+    fix: bool = False,
     results: PathLike | None = None,
     listener: Listener | None = None,
     **options: Any,
 ) -> Suite:
-    """Do what `firstbad tests` does, for the project in the working folder. `arguments` are pytest's."""
-    from firstbad.report.groups import as_result  # not at the top, where every other command would wait
+    """Do what `firstbad tests` does, for the project in the working folder. `arguments` are pytest's.
+
+    Where `fix` cannot edit the project safely, the reason is the answer's `green.refusal`.
+    """
+    from firstbad.project.worktree import project_folder  # not at the top, where other commands would wait
+    from firstbad.report.groups import as_result
+    from firstbad.suite import fixing
     from firstbad.suite.story import open_suite, search_suite
 
-    report, store = (None if path is None else Path(path) for path in (junit, results))
+    report, store, constraints = (
+        Path(path) if path else None for path in (junit, results, write_constraints)
+    )
+    settings = parse_options(options, "--{}")
     if store:
         folder.check_writable(store)
+    if constraints:
+        fixing.check_constraints_file(constraints)
+    outputs = [Path(path) for path in (report, store, constraints, settings.get("write_patch")) if path]
 
     def search() -> Suite:
-        with open_suite(arguments, options, [*filter(None, (report, store))], listener) as (session, tree):
+        with open_suite(arguments, options, outputs, listener) as (session, tree):
+            patch.check_target(session.case)
             suite = search_suite(session, tree, arguments, report)
             session.runner.finish()
-        if store:
-            with keeping(lambda _: suite):
+        with keeping(lambda _: suite):
+            if store:
                 for group in suite.groups:
                     folder.save(store, as_result(group))
+            if name := session.settings.write_patch:
+                changes = [change for group in suite.groups for change in group.changes]
+                session.journal.notice(patch.write(name, changes, session.journal.patches))
         return suite
 
-    return _within(parse_options(options, "--{}").get("time_limit"), search, Suite(status=Status.NARROWED))
+    suite = _within(settings.get("time_limit"), search, Suite(status=Status.NARROWED))
+    if suite.green:
+        suite = replace(suite, green=fixing.with_fix(suite.green, project_folder(Path.cwd()), write=fix))
+    if constraints:
+        written = fixing.write_constraints(constraints, suite)
+        if listener:
+            listener(Notice(written))
+    return suite
 
 
 def sweep(
@@ -196,7 +220,7 @@ def run_case(case: Case, results: Path | None, listener: Listener | None) -> Res
             if results:
                 result = folder.save_for(results, case, result)
             if name := case.settings.write_patch:
-                session.journal.notice(patch.write(name, result, session.journal.patches))
+                session.journal.notice(patch.write(name, result.changes, session.journal.patches))
             if name := case.settings.write_repro:
                 session.journal.notice(patch.write_repro(name, result, session.journal.repros))
             session.runner.finish()

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from firstbad.groups import Green
 from firstbad.result import Change, Step
 
 
@@ -57,5 +58,13 @@ class Confirmed:
     workaround: str | None = None
 
 
-Event = Confirmed | Stage | Notice | Busy | Observed | Remaining | Tested
+@dataclass(frozen=True)
+class Passed:
+    """The exclusions for a suite are known, and the search goes on into the dependencies."""
+
+    green: Green
+    python: str  # the bad end's
+
+
+Event = Confirmed | Passed | Stage | Notice | Busy | Observed | Remaining | Tested
 Listener = Callable[[Event], None]

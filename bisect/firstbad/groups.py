@@ -34,16 +34,41 @@ class Group:
     workaround: str | None = None
 
 
+@dataclass(frozen=True)
+class Green:
+    """A run of the whole suite, with the fewest exclusions that make the most of it pass."""
+
+    requirements: tuple[str, ...]
+    python: str
+    passed: int
+    still_red: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()  # those of their packages that nothing requires, so they must be installed
+    replaced_pins: tuple[str, ...] = ()  # in place of the project's own `==` lines
+    updates_kept: tuple[str, ...] = ()  # of the pins that were raised since the tests passed
+    updates_held_back: tuple[str, ...] = ()  # the others, at the versions with which it ran
+    for_tests: tuple[str, ...] = ()  # those of their packages that only the tests need
+    diff: str = ""  # what --fix changes in the project
+    fixed: bool = False  # it has
+    refusal: str = ""  # why it cannot
+    notes: tuple[str, ...] = ()  # what is left to do after it
+
+
 @dataclass(frozen=True, kw_only=True)
 class Suite:
     format: int = FORMAT
     status: Status
     groups: tuple[Group, ...] = ()
+    green: Green | None = None  # None where no exclusion helps
     runs: int = 0
     project: str = ""
     notes: tuple[str, ...] = ()
     python: str = ""
     hardware: str = ""
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether it was stopped before any test was seen to fail."""
+        return self.status == Status.NARROWED and not self.groups
 
 
 def merged(groups: Iterable[Group]) -> tuple[Group, ...]:

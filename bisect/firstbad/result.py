@@ -10,6 +10,7 @@ from typing import Literal
 from firstbad.outcome import Direction, Outcome, Status
 
 FORMAT = 1
+ABSENT = "absent"  # in place of a version, where a package is not installed
 
 Level = Literal["date", "packages", "release", "commit", "cause"]
 Purpose = Literal["end", "search", "confirmation", "swap", "newest", "workaround", "sweep", "cause", "proof"]
@@ -174,6 +175,15 @@ class Check:
 
 
 @dataclass(frozen=True)
+class Place:
+    """A line of the project's own code."""
+
+    path: str  # from the project's folder
+    line: int
+    source: str  # that line, stripped; empty if the traceback lacks it
+
+
+@dataclass(frozen=True)
 class Change:
     """One boundary in one package."""
 
@@ -196,6 +206,9 @@ class Change:
     checks: tuple[Check, ...] = ()
     error: str = ""  # what it brings at the bad end, if that stands behind the result's own error
     divergence: Divergence | None = None
+    day: str | None = None  # on which the culprit came out, in a suite's answer
+    met_at: Place | None = None  # where the suite's project runs into it
+    repeat: str = ""  # one command that shows a dependency's break, in that project's folder
 
     @property
     def place(self) -> tuple[object, ...]:

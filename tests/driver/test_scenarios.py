@@ -386,9 +386,9 @@ SCENARIOS = {
             pinned("bad.txt", left=2, right=2),
         ],
         FILES,
-        "inconclusive",
-        "left 2 right 2",
-        "one at a time",
+        "found, left broke 1..2, right broke 1..2",
+        None,
+        "only work in step",
         "import left, right\nif left.V != right.V: raise ImportError\nassert left.V == 1",
     ),
     # Chance and numbers

@@ -201,7 +201,11 @@ def _tests(world, history, options):
 def search_tests(world, history, options, listener=lambda event: None):
     plant(world, history, history.events)
     del world.published["acme"]
-    tip = history.releases[-1].commit.sha
+    return search_project(world, history.releases[-1].commit.sha, options, listener)
+
+
+def search_project(world, tip, options, listener=lambda event: None):
+    """Run `firstbad tests` in a checkout of acme."""
     files = world.histories["acme"].commits[tip].committed
     with tempfile.TemporaryDirectory() as folder:
         project, scratch = Path(folder).resolve() / "acme", Path(folder).resolve() / "scratch"

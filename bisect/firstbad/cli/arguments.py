@@ -26,6 +26,7 @@ _EXAMPLES = {
   firstbad run --package mylib --good v1.0 --bad main --repo . --with pytest -- pytest -x""",
     "tests": """
   firstbad tests                                            in your project: why is each red test red?
+  firstbad tests --fix                                      and pin what it takes to make them pass
   firstbad tests --junit junit.xml                          the tests that failed in that report
   firstbad tests --good v1.4 -- tests/test_io.py -k csv
   firstbad tests --good ~/venvs/works --bad .venv
@@ -78,7 +79,7 @@ _NOT_FOR_SHELL |= {"match", "timeout", "jobs", "scheduler", "resource"}
 _ONLY_FOR_TESTS = {"extra", "group", "command"}
 _FOR_TESTS = {"good", "bad", "stop-at", "pre", "timeout", "with", "python", "as-of", "env", "files", "index"}
 _FOR_TESTS |= {"torch-backend", "offline", "repo", "first-parent", "build", "patch"}
-_FOR_TESTS |= {"jobs", "scheduler", "resource", "no-shortcuts", "confidence", "time-limit"}
+_FOR_TESTS |= {"jobs", "scheduler", "resource", "no-shortcuts", "confidence", "time-limit", "write-patch"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -124,6 +125,8 @@ def build_parser() -> argparse.ArgumentParser:
 
     tests = action("tests", "find why each failing test of the project in this folder fails")
     _path(tests, "--junit", metavar="FILE", help="take the failing tests from pytest's report")
+    _path(tests, "--write-constraints", metavar="FILE", help="write what makes the suite pass, for pip -c")
+    tests.add_argument("--fix", action="store_true", help="write that into the project's requirements")
     _path(tests, "--results", metavar="DIR", help="store a result for each group there")
     tests.add_argument("--json", action="store_true", help="print the groups, and nothing else, on stdout")
     _add_options(tests, OPTIONS.keys() - _FOR_TESTS, own=_ONLY_FOR_TESTS)

@@ -11,7 +11,7 @@ from functools import partial
 
 from firstbad import events
 from firstbad.outcome import Outcome
-from firstbad.report import words
+from firstbad.report import green, words
 from firstbad.report.escape import printable
 from firstbad.report.phrase import to_plain
 
@@ -78,6 +78,11 @@ class Progress:
                     if (line := to_plain(words.so_far(change))) not in self._answered:
                         self._answered.add(line)
                         line = printable(line + f". Workaround: {workaround}" * bool(workaround))
+                        self._write(line, "bold green")
+                        self._answer(line)
+                case events.Passed(found, python):
+                    if (line := f"So far: {to_plain(green.outcome(found, python))}") not in self._answered:
+                        self._answered.add(line)
                         self._write(line, "bold green")
                         self._answer(line)
                 case events.Notice(text):

@@ -1,9 +1,11 @@
 """`firstbad tests`."""
 
+import sys
 from argparse import Namespace
 
 from firstbad import api
 from firstbad.cli.progress import progress
+from firstbad.errors import InputError
 from firstbad.groups import Suite
 from firstbad.outcome import Status
 from firstbad.report.folder import to_json
@@ -16,6 +18,10 @@ from firstbad.system.stopping import Stopped
 def main(arguments: Namespace) -> int:
     suite = search(arguments)
     show(suite, as_json=arguments.json)
+    if arguments.fix and suite.green and suite.green.refusal:
+        raise InputError(f"--fix changed nothing. {suite.green.refusal}", "Use --write-constraints FILE.")
+    if arguments.fix and arguments.json and suite.green:
+        print(suite.green.diff, end="", file=sys.stderr)
     is_whole = suite.status != Status.NARROWED and all(each.status == Status.FOUND for each in suite.groups)
     return 0 if is_whole else 1
 
@@ -26,6 +32,8 @@ def search(arguments: Namespace) -> Suite:
             return api.tests(
                 arguments.command,
                 junit=arguments.junit,
+                write_constraints=arguments.write_constraints,
+                fix=arguments.fix,
                 results=arguments.results,
                 listener=listener,
                 **arguments.options,

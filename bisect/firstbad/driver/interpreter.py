@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from packaging.specifiers import SpecifierSet
 
+from firstbad.driver.expense import needs_a_compiler, needs_long_build
 from firstbad.driver.session import Session
 from firstbad.envs.pythons import downloadable_pythons
 from firstbad.errors import InputError
@@ -60,6 +61,18 @@ def other_pythons(session: Session, tried: str) -> list[str]:
 def older_pythons(session: Session, python: str) -> list[str]:
     """Return the installed ones, nearest first."""
     return [older for older in reversed(session.runner.description.pythons) if minor(older) < minor(python)]
+
+
+def pythons_for(session: Session, releases: Sequence[Published], newest: str) -> list[str]:
+    """Return the Pythons to try old releases on: `newest` unless it is hopeless, and the next with wheels."""
+    known = [newest, *older_pythons(session, newest)]
+    with_wheels = (
+        python
+        for python in known
+        if all(release.fit(python) and not needs_a_compiler(release, python) for release in releases)
+    )
+    hopeless = any(not release.fit(newest) or needs_long_build(release, newest) for release in releases)
+    return list(dict.fromkeys([*[newest] * (not hopeless), next(with_wheels, newest)]))
 
 
 def exact_pins(session: Session) -> dict[str, Published]:

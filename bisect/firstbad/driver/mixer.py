@@ -3,7 +3,7 @@
 import functools
 from dataclasses import replace
 
-from firstbad.envs.recipe import Recipe
+from firstbad.envs.recipe import Recipe, Release
 from firstbad.observe.observation import Candidate, Observation
 from firstbad.observe.prober import Prober
 from firstbad.outcome import Outcome
@@ -18,7 +18,7 @@ class Mixer:
         indexes = replace(failing.recipe.indexes, withheld=tuple(sorted(withheld)))
         self.empty = Recipe(failing.recipe.python, indexes, exact=True, others=failing.commits)
         # A swap test's environments break constraints on purpose, and resolving would undo that.
-        self.resolving = failing.recipe.package is None
+        self.resolving = not isinstance(failing.real_recipe.source, Release)
         self._patches = failing.recipe.patches
         self._seen = {self._key(self.good): passing, self._key(self.bad): failing}
         self._asked: dict[str, frozenset[str]] = {}
@@ -55,15 +55,14 @@ class Mixer:
 
     def _resolved(self, versions: Pins, needs: tuple[str, ...], prefer: Pins, *, keep: bool) -> Pins:
         """Pinned files often break their own constraints; then the versions are taken as they are."""
-        resolved = self.prober.runner.resolved(
-            replace(self.empty, requirements=needs, pins=prefer, exact=False)
-        )
+        asked = replace(self.empty.dependencies_alone(), requirements=needs, pins=prefer)
+        resolved = self.prober.runner.resolved(asked)
         return (versions if keep else {}) | resolved.pins if resolved else versions
 
     def _run(self, versions: Pins) -> Observation:
         if (key := self._key(versions)) not in self._seen:
             moved = [f"{name} {versions.get(name, 'removed')}" for name in differing(self.good, versions)]
-            name = ", ".join(moved) if len(moved) <= 3 else f"{len(moved)} of the changes"
+            name = ", ".join(moved) if len(moved) <= 3 else f"{len(moved)} packages changed"
             self._seen[key] = self.prober.observe(Candidate(name, "packages", self._recipe(versions)))
         return self._seen[key]
 

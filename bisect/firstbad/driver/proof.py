@@ -12,10 +12,11 @@ The levels only supply the narrowing and an `Undo`.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import combinations
 
 from firstbad.driver.findings import Between, Finding, Pair
 from firstbad.driver.session import Session
-from firstbad.driver.undo import Exclusion, Revert, Undo
+from firstbad.driver.undo import Downgrade, Exclusion, Revert, Undo
 from firstbad.observe.observation import Candidate, Observation
 from firstbad.observe.runner import installed
 from firstbad.outcome import Outcome
@@ -156,19 +157,24 @@ def _needed(
     kept, left_in = list(culprits), dict[int, Pair]()
     seen = [bad, *(culprit.state for culprit in culprits)]
     for culprit in culprits:
-        candidate = _as_installed(bad)
-        for undo in (undo for other in kept if other is not culprit for undo in other.undos):
-            candidate = undo.applied(candidate)
-        alone = _observe(session, candidate, seen)
+        alone = _observe(session, _undone(bad, [other for other in kept if other is not culprit]), seen)
         if alone.outcome == Outcome.PASS or alone.judgement == state.judgement:
             kept, state = [other for other in kept if other is not culprit], alone
         else:
             left_in[id(culprit)] = Pair(alone, state)
-    proven = []
+    # Packages that only work in step each fail alone, though the bad end needs neither undone.
+    tied = [culprit for culprit in kept if left_in[id(culprit)].failing.outcome == Outcome.ANOTHER]
+    for together in [*([tied] if len(tied) > 2 else []), *combinations(tied, 2)]:
+        rest = [culprit for culprit in kept if not any(culprit is other for other in together)]
+        if rest and all(isinstance(culprit.undos[0], Downgrade) for culprit in together):
+            without = _observe(session, _undone(bad, rest), seen)
+            if without.outcome == Outcome.PASS:
+                return _needed(session, bad, rest, without)
+    proven, is_met = [], any(left_in[id(culprit)].failing.outcome == Outcome.FAILURE for culprit in kept)
     for culprit in sorted(kept, key=lambda culprit: left_in[id(culprit)].failing.outcome != Outcome.FAILURE):
         undo, others = culprit.undos[0], " and the other culprits undone" * (len(kept) > 1)
         alone, before = left_in[id(culprit)].failing, seen[: 1 + [*map(id, culprits)].index(id(culprit))]
-        if any(session.prober.criterion.breaks_an_import(alone.run, each.run) for each in before):
+        if is_met and any(session.prober.criterion.breaks_an_import(alone.run, each.run) for each in before):
             proven.append(_only_for_the_workaround(culprit.known, undo, alone))
             continue
         checks = [Check(undo.check, "held", f"With {undo}{others}, {_name(bad, undo)} {_ending(state)}.")]
@@ -180,6 +186,13 @@ def _needed(
             replace(culprit.known.checked(*checks), error=_other_error(alone), at_end=left_in[id(culprit)])
         )
     return tuple(proven)
+
+
+def _undone(bad: Observation, culprits: Sequence[_Culprit]) -> Candidate:
+    candidate = _as_installed(bad)
+    for undo in (undo for culprit in culprits for undo in culprit.undos):
+        candidate = undo.applied(candidate)
+    return candidate
 
 
 def _only_for_the_workaround(known: Finding, undo: Undo, alone: Observation) -> Finding:

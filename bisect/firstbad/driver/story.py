@@ -89,7 +89,8 @@ def deepen(session: Session, finding: Finding, at_end: Pair | None = None) -> Fi
     """Go on into each dependency that is to blame, to its commit and its lines."""
     at_end = finding.at_end or at_end
     if finding.between == Between.DEPENDENCY:
-        finding, at_end = _narrow(session, replace(finding, at_end=at_end)), None
+        proven = replace(session, usual_certainty=session.usual_certainty.after_a_proof())
+        finding, at_end = _narrow(proven if at_end else session, replace(finding, at_end=at_end)), None
     below = list(finding.below)
     for n, each in enumerate(finding.below):
         with keeping(partial(_with_unfinished, finding, below[:n], below[n + 1 :], each)):

@@ -11,6 +11,7 @@ from firstbad.envs.recipe import Commit, Recipe, Release
 from firstbad.observe.observation import Candidate, Observation
 from firstbad.observe.runner import Runner
 from firstbad.result import Change
+from firstbad.versions.pythons import minor
 from firstbad.versions.requirements import mixed, name_of, pinned, unpinned, upgraded
 
 _MISFIT = re.compile(r"\b(Name|UnboundLocal|Attribute|Import|ModuleNotFound|Type)Error\b")
@@ -74,10 +75,13 @@ class Exclusion(Downgrade):
 
     requirement: str
     runner: Runner = field(compare=False)
+    python: str | None = None  # the newest on which the older release installs, if the bad end's is too new
 
     def applied(self, candidate: Candidate) -> Candidate:
         recipe = self.runner.resolved(candidate.recipe) or candidate.recipe
         forced = replace(self.patched("", recipe), constraints=(*recipe.constraints, self.requirement))
+        if self.python and forced.pins != recipe.pins:
+            forced = replace(forced, python=min(self.python, recipe.python, key=minor))
         stated = map(name_of, recipe.requirements) if candidate.level == "packages" else recipe.requirements
         asked = replace(
             forced, requirements=(*stated, *unpinned(recipe.pins)), exact=False, put_back=None, patched={}
@@ -86,7 +90,7 @@ class Exclusion(Downgrade):
         return replace(candidate, recipe=replace(forced, pins=fitting.pins) if fitting else forced)
 
     def __str__(self) -> str:
-        return self.requirement
+        return self.requirement + (f" on Python {self.python}" if self.python else "")
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from firstbad.driver.findings import Between, Finding
 from firstbad.driver.session import Session
+from firstbad.driver.undo import Exclusion
 from firstbad.envs.recipe import Recipe
 from firstbad.observe.observation import Candidate, Observation
 from firstbad.outcome import Direction, Outcome
@@ -12,6 +13,8 @@ from firstbad.versions.requirements import is_url, pin, without
 def workaround(session: Session, known: Finding) -> str | None:
     if session.settings.metric and len(known.changes) > 1:  # each undoes only a part of the shift
         return None
+    if any(isinstance(found.undo, Exclusion) and found.undo.python for found in known.walk()):
+        return None  # no requirement helps without an older Python
     if not _blames_dependencies(known):
         return last_working(session, known)
     # A bound on a dependency gives up less than one on the package that needs it.

@@ -153,6 +153,20 @@ class Recipe:
             return self.pins | {self.package: self.source.version}
         return self.pins
 
+    @property
+    def roots(self) -> Pins:
+        """The pins that no other pin is known to require."""
+        return {
+            n: v for n, v in self.pins.items() if self.pins.keys().isdisjoint(self.required_by.get(n, ()))
+        }
+
+    def dependencies_alone(self) -> "Recipe":
+        """Return an empty request, to resolve dependencies apart from the packages under test."""
+        commits = [source for source in (self.source, *self.others.values()) if isinstance(source, Commit)]
+        local = (name for commit in commits for name in commit.local)
+        withheld = {*self.indexes.withheld, *self.others, *local, *filter(None, [self.package])}
+        return Recipe(self.python, replace(self.indexes, withheld=tuple(sorted(withheld))))
+
     def with_files(self, files: Mapping[str, bytes | None]) -> "Recipe":
         """This install with these files written, or deleted where they are None."""
         names = {path: None if data is None else blob_hash(data) for path, data in files.items()}

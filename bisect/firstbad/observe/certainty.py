@@ -1,5 +1,6 @@
 """How sure to be: which repeats are due, and the words for those that were made. One class for each way."""
 
+import copy
 import math
 import time
 from collections.abc import Sequence
@@ -31,14 +32,21 @@ class Certainty:
     steady = True
     proves = True  # a state either fails or passes, so undoing a culprit shows whether it is one
     _further = NO_RUNS
+    _goal = AMPLE  # of cheap repeats, whatever confidence was asked for
 
     def counting(self, further: Agreement) -> "Certainty":
         """Return a certainty that counts these runs for a steady boundary, besides those of its two sides."""
         if not (self.steady and self.proves):
             return self
-        counting = Certainty()
+        counting = copy.copy(self)
         counting._further = further
         return counting
+
+    def after_a_proof(self) -> "Certainty":
+        """Return one for a culprit that was undone and put back, in runs that its boundary does not count."""
+        content = copy.copy(self)
+        content._goal = 0
+        return content
 
     def belief(self, prober: Prober, levels: int) -> Flaky | None:
         """For a search that shares the allowed chance of error with `levels - 1` others."""
@@ -92,7 +100,7 @@ class Certainty:
             least = min(range(1, len(sides)), key=lambda n: _repeats(sides[n]))
             costs = {Outcome.FAILURE: _cost(sides[0]), Outcome.PASS: _cost(sides[least])}
             insisted = _insists(prober) and agreed.confidence < asked
-            if not (wanted := due(agreed, costs, math.inf if insisted else left, max(AMPLE, asked))):
+            if not (wanted := due(agreed, costs, math.inf if insisted else left, max(self._goal, asked))):
                 return sides, agreed.confidence
             turn = [0 if outcome == Outcome.FAILURE else least for outcome in wanted[:2]]
             if len(turn) == 2 and prober.policy.bears_company and _failed_alone(sides[0]):

@@ -142,7 +142,7 @@ def _commit(change: Change, details: Details) -> Iterator[str | Phrase]:
             yield join(", ", [info.author, info.date])
     else:
         yield f"not settled: {count(len(boundary.candidates), 'candidate')} could not be told apart"
-        yield from _first([_titled(change, sha, details) for sha in boundary.candidates])
+        yield from listed([_titled(change, sha, details) for sha in boundary.candidates])
     if change.carried_over:
         yield words.CARRIED_OVER
 
@@ -190,13 +190,13 @@ def _suspects(change: Change) -> Iterator[str | Phrase]:
     lines = []
     for suspect in change.suspects:
         commits = [links.commit(change.repository, sha) for sha in suspect.commits]
-        touched = say("touched by ", join(", ", _first(commits, 3))) if commits else ()
+        touched = say("touched by ", join(", ", listed(commits, 3))) if commits else ()
         lines.append(join(", ", [say(code(suspect.function), " in ", code(suspect.file)), touched]))
     if lines:
         limit = "none is proven" if change.cause else "none was tested"
         yield f"functions that the script ran and that changed, likeliest first; leads only, {limit}"
-        yield from _first(lines)
+        yield from listed(lines)
 
 
-def _first(lines: list[Phrase], limit: int = _LISTED) -> list[Phrase]:
+def listed(lines: list[Phrase], limit: int = _LISTED) -> list[Phrase]:
     return lines if len(lines) <= limit + 1 else [*lines[:limit], say(f"and {len(lines) - limit:,} more")]

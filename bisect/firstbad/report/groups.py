@@ -1,16 +1,17 @@
-"""A suite's groups, for a terminal and as Markdown."""
+"""A suite's answer, for a terminal and as Markdown: what makes it pass, and then each break by its day."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from firstbad.groups import Group, Kind, Suite
 from firstbad.outcome import Status
-from firstbad.report import comment, facts, terminal, words
+from firstbad.report import comment, escape, facts, green, terminal, words
 from firstbad.report.phrase import Phrase, code, count, join, say, shorten, to_markdown, to_plain
-from firstbad.result import Details, Result
+from firstbad.result import Change, Details, Result
 from firstbad.system.redact import redact
 
-_LISTED = 8  # tests of a group; the JSON has them all
+_LISTED = 8  # tests of a break; the JSON has them all
 _WITHOUT_A_CULPRIT = {
     Kind.ENVIRONMENT: "something is missing from the environment",
     Kind.NEVER_PASSED: "never passed",
@@ -19,20 +20,40 @@ _WITHOUT_A_CULPRIT = {
 }
 
 
+@dataclass(frozen=True)
+class Break:
+    """One culprit, with the tests of every group that has it."""
+
+    change: Change
+    group: Group
+
+
 def suite_summary(suite: Suite, details: Details) -> str:
     blocks = [[to_plain(_title(suite))]]
-    for group in suite.groups:
-        blocks.append([to_plain(_headline(group)), *terminal.labelled(_facts(group, details))])
+    if found := suite.green:
+        listed = green.of_green(found, suite.python, with_diff=found.fixed)
+        blocks.append([to_plain(green.outcome(found, suite.python)), *terminal.labelled(listed)])
+    for heading, listed, _ in _sections(suite, details):
+        blocks.append([to_plain(heading), *terminal.labelled(listed)])
     blocks.append([*terminal.labelled(_closing(suite))])
     return "\n\n".join(map(terminal.text, blocks))
 
 
 def suite_comment(suite: Suite, details: Details) -> str:
-    """For a job's summary, and as a reply to paste."""
+    """For a job's summary, and as a reply to paste. A dependency's section can be filed upstream as it is."""
     blocks = [f"### {to_markdown(_title(suite))}"]
-    for group in suite.groups:
-        blocks += [f"#### {to_markdown(_headline(group))}", comment.bullets(_facts(group, details))]
-    return "\n\n".join([*blocks, "#### Searched with firstbad", comment.bullets(_closing(suite))]) + "\n"
+    if found := suite.green:
+        blocks.append(to_markdown(green.outcome(found, suite.python)))
+        blocks.append(comment.bullets(green.of_green(found, suite.python, with_diff=True)))
+    for heading, listed, command in _sections(suite, details):
+        blocks += [f"#### {to_markdown(heading)}", comment.bullets(listed)]
+        if command:
+            blocks += [
+                to_markdown(say("To see it, in a clone of ", suite.project, ":")),
+                escape.code_block(command, "sh"),
+            ]
+    blocks += ["#### Searched with firstbad", comment.bullets(_closing(suite))]
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def as_result(group: Group) -> Result:
@@ -47,56 +68,86 @@ def as_result(group: Group) -> Result:
     )
 
 
+def timeline(suite: Suite) -> list[Break]:
+    """Return the breaks, the oldest first. The commit that brought in a release is told with that release."""
+    by_place: dict[object, Break] = {}
+    for group in suite.groups:
+        culprits = words.changes(as_result(group))[group.kind == Kind.LOCK :]
+        for change in culprits:
+            own = replace(
+                group, error=change.error or group.error, notes=group.notes * (change is culprits[-1])
+            )
+            if known := by_place.get(change.place):
+                tests, notes = known.group.tests + own.tests, known.group.notes + own.notes
+                own = replace(known.group, tests=tests, notes=tuple(dict.fromkeys(notes)))
+            by_place[change.place] = Break(known.change if known else change, own)
+    return sorted(by_place.values(), key=lambda found: found.change.day or "now")
+
+
+def _sections(suite: Suite, details: Details) -> Iterator[tuple[Phrase, list[facts.Fact], str]]:
+    """Yield the heading, the facts and the command of each break, and then of the tests that have none."""
+    for found in timeline(suite):
+        change, group = replace(found.change, error=""), found.group
+        line = change.met_at and join(
+            ": ", [code(f"{change.met_at.path}:{change.met_at.line}"), code(change.met_at.source)]
+        )
+        listed = [
+            facts.Fact("Error", (code(shorten(group.error, 500)),) * bool(group.error)),
+            facts.Fact("Your code", (line,) if line else ()),
+            _tests(group),
+            *facts.of_change(change, details),
+            *facts.of_case(
+                replace(as_result(group), error="", workaround=None if suite.green else group.workaround)
+            ),
+        ]
+        heading = join(": ", [change.day or "", _what_broke(suite, found)])
+        yield heading, [fact for fact in listed if fact.lines], change.repeat
+    for group in suite.groups:
+        if not words.changes(result := as_result(group)):
+            what = say(_WITHOUT_A_CULPRIT.get(group.kind, "")) or words.headline(result)
+            yield say(_counted(group.tests, "test"), ": ", what), [_tests(group), *facts.of_case(result)], ""
+
+
+def _what_broke(suite: Suite, found: Break) -> Phrase:
+    change, group = found.change, found.group
+    what = words.what_happened(change)
+    if group.kind == Kind.UNCOMMITTED and change.package == suite.project and not change.day:
+        what = say("broken by changes that are not committed")
+    elif group.kind == Kind.LOCK and (own := group.changes[0]).commit:
+        what = say(what, ", which commit ", words.commit_after(own, own.commit), " brought in")
+    return say(what, " (narrowed)" * (group.status == Status.NARROWED))
+
+
 def _title(suite: Suite) -> Phrase:
     return join(": ", [suite.project, _overview(suite)])
 
 
 def _overview(suite: Suite) -> str:
     if not suite.groups:
-        return (
-            "stopped before any test was seen to fail" if suite.status == Status.NARROWED else "no test fails"
-        )
+        return "stopped before any test was seen to fail" if suite.is_unfinished else "no test fails"
     red = _counted([test for group in suite.groups for test in group.tests], "red test")
-    causes = sum(bool(group.changes) for group in suite.groups)
     left = sum(len(group.tests) for group in suite.groups if not group.changes)
-    if not causes:
+    if not (breaks := timeline(suite)):
         return f"{red}; no culprit is named"
-    return f"{red}, {count(causes, 'cause')}" + (f"; no culprit is named for {left:,}" if left else "")
+    return f"{red}, {count(len(breaks), 'cause')}" + (f"; no culprit is named for {left:,}" if left else "")
 
 
 def _counted(ids: Sequence[str], noun: str) -> str:
     """A file that cannot be collected holds any number of tests."""
     tests, files = sum("::" in name for name in ids), sum("::" not in name and name != "." for name in ids)
-    parts = [count(tests, noun)] * bool(tests) + [f"{count(files, 'file')} that cannot be collected"] * bool(
-        files
-    )
-    return " and ".join(parts + ["a test command that fails"] * ("." in ids))
+    parts = [
+        count(tests, noun) if tests else "",
+        f"{count(files, 'file')} that cannot be collected" if files else "",
+    ]
+    return " and ".join(filter(None, [*parts, "a test command that fails" * ("." in ids)]))
 
 
-def _headline(group: Group) -> Phrase:
-    what = say(_WITHOUT_A_CULPRIT.get(group.kind, "")) or words.headline(as_result(group))
-    if group.kind == Kind.UNCOMMITTED:
-        what = say("broken by changes that are not committed")
-    elif group.kind == Kind.LOCK:
-        own, *moved = group.changes
-        assert own.commit
-        broke = join("; ", map(words.what_happened, moved))
-        what = say(broke, ", which commit ", words.commit_after(own, own.commit), " brought in")
-    return say(_counted(group.tests, "test"), ": ", what, " (narrowed)" * (group.status == Status.NARROWED))
-
-
-def _facts(group: Group, details: Details) -> list[facts.Fact]:
+def _tests(group: Group) -> facts.Fact:
     tests = [
         code(shorten(redact(test), 200)) if test != "." else say("all: the command fails outside any test")
-        for test in group.tests[:_LISTED]
+        for test in group.tests
     ]
-    tests += [say(f"and {len(group.tests) - _LISTED:,} more")] * (len(group.tests) > _LISTED)
-    listed = [facts.Fact("Tests", tuple(tests))]
-    for change in group.changes:
-        if len(group.changes) > 1:
-            listed.append(facts.Fact("Package", (say(change.package),)))
-        listed += facts.of_change(change, details)
-    return listed + facts.of_case(as_result(group))
+    return facts.Fact("Tests", tuple(facts.listed(tests, _LISTED)))
 
 
 def _closing(suite: Suite) -> list[facts.Fact]:

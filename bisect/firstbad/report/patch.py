@@ -1,12 +1,12 @@
 """`--write-patch` and `--write-repro`."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from firstbad.cases.case import Case
 from firstbad.errors import InputError
-from firstbad.result import Patch, Result
+from firstbad.result import Change, Patch, Result
 
 _SITE_PACKAGES = '''"$(python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')"'''
 
@@ -33,11 +33,9 @@ def check_target(case: Case) -> None:
             )
 
 
-def write(name: str, result: Result, patches: Mapping[str, Patch]) -> str:
+def write(name: str, changes: Sequence[Change], patches: Mapping[str, Patch]) -> str:
     """Write that of the first boundary which has one, and say what became of it."""
-    cause = next(
-        (change.cause for change in result.changes if change.cause and change.cause.diff in patches), None
-    )
+    cause = next((change.cause for change in changes if change.cause and change.cause.diff in patches), None)
     if cause is None:
         return f"{name} was not written: no cause was proven."
     patch, path = patches[cause.diff], Path(name).expanduser().absolute()

@@ -1,6 +1,5 @@
 """From what is known of one test to its group."""
 
-import shlex
 from dataclasses import replace
 
 from firstbad.driver.conclusion import conclude, so_far
@@ -10,6 +9,7 @@ from firstbad.groups import Group, Kind
 from firstbad.observe.observation import Contradiction
 from firstbad.outcome import Status
 from firstbad.result import Change, Result
+from firstbad.suite.breaks import with_context
 from firstbad.suite.bump import bump
 from firstbad.suite.criterion import Pytest
 from firstbad.suite.ends import SHALLOW
@@ -29,20 +29,22 @@ def conclude_group(session: Session, history: History, test: str, known: Finding
         notes = _never_passed(history, test)
         return Group((test,), Status.INCONCLUSIVE, Kind.NEVER_PASSED, notes=notes, error=error)
     bumped, result = bump(session, history, known), conclude(session, known, None)
-    return _group(history, test, result, bumped)
+    return _with_context(session, history, known, _group(history, test, result, bumped))
 
 
 def group_so_far(session: Session, history: History, test: str, stop: Stopped) -> Group:
-    return _group(history, test, so_far(session, stop), None)
+    return _with_context(session, history, stop.known, _group(history, test, so_far(session, stop), None))
+
+
+def _with_context(session: Session, history: History, known: Finding, group: Group) -> Group:
+    changes = (with_context(session, history, known, change) for change in group.changes)
+    return replace(group, changes=tuple(changes))
 
 
 def _group(history: History, test: str, result: Result, bumped: Change | None) -> Group:
     changes, notes = result.changes, result.notes
     if bumped := bumped if bumped and bumped.place not in [change.place for change in changes] else None:
         changes = (bumped, *changes)
-    if "::" not in test and result.workaround:
-        again = f"firstbad tests --with {shlex.quote(result.workaround)}"
-        notes += (f"This kept tests from running at all. To see what else fails, run {again}.",)
     if any(_is_uncommitted(history, change) for change in changes):
         changes = tuple(replace(c, repository=None) if _is_uncommitted(history, c) else c for c in changes)
         notes += (f"{history.uncommitted:.10} stands for the working tree, and is not in your repository.",)

@@ -12,8 +12,10 @@ from firstbad.observe.program import Program
 from firstbad.outcome import Outcome
 from firstbad.probe.request import Probe, Run, Watcher
 from firstbad.probe.signature import Signature, denoise
+from firstbad.result import Place
 from firstbad.search import Judgement
 from firstbad.suite.agent.plan import CHANGES, COPY, EVENTS
+from firstbad.suite.command import Command
 from firstbad.suite.junit import State, Tested, holders_of
 from firstbad.suite.recorded import died as died
 from firstbad.suite.recorded import own_error
@@ -28,6 +30,7 @@ class Pytest(Program):
     """A project's test command, run in the tree of whichever of its commits a recipe installs."""
 
     project: str
+    command: Command
     trees: Trees = field(repr=False)
     watcher: Watcher | None = None
 
@@ -84,9 +87,10 @@ class FailingTest(Criterion):
         holder, tested = self._entry(run)
         return replace(self, signature=self._signature(holder, tested) if tested else None)
 
-    def breaks_an_import(self, run: Run, earlier: Run) -> bool:
-        (holder, tested), (was_holder, _) = self._entry(run), self._entry(earlier)
-        return bool(tested and "::" not in holder and "::" in was_holder)
+    def place(self, run: Run) -> Place | None:
+        """Return the line of the project's own at which the test fails in a run."""
+        tested = self._entry(run)[1]
+        return tested.place if tested else None
 
     @property
     def error(self) -> str:

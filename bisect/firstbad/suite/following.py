@@ -38,6 +38,7 @@ class Follower:
     history: History
     bad: BadEnd
     good: Candidate | None
+    passes: list[Candidate] = field(default_factory=list)  # earlier states in which a red test has passed
     _real: defaultdict[Selection, list[Observation]] = field(default_factory=lambda: defaultdict(list))
     _answers: dict[str, tuple[Group, Red]] = field(default_factory=dict)  # the latest for each test
     _surveys: dict[str, _Survey] = field(default_factory=dict)  # by the test that was followed
@@ -164,6 +165,7 @@ class Follower:
         session = self.history.session.asking(self.bad.program(red.selection), red.criterion)
         # A flaky test discredits shortcuts, which should not slow the others down.
         session = replace(session, prober=replace(session.prober, policy=replace(session.shortcuts)))
+        session.journal.patches = self.history.session.journal.patches
         session.journal.held = self.bad.candidate.recipe
         test = red.criterion.test
         session.journal.stage(f"Following {'the start of pytest' if test == SESSION else test}")
@@ -178,6 +180,7 @@ class Follower:
             return Finding(Pair(bad, None), None, undecided=Contradiction())
         for seen in self._earlier(session):
             if seen.outcome == Outcome.PASS:
+                self.passes[:] = self.passes or [seen.candidate.using(seen.real_recipe)]
                 subject = self.history.subject(session, replace(bad.recipe, keep_pins=True))
                 return survey(session, Finding(Pair(bad, seen), Between.STATES, subject, prove=True))
             tried.append(seen)
@@ -187,6 +190,8 @@ class Follower:
         if self.good:
             yield (seen := session.prober.observe(self.good, "end"))
             session.journal.note(f"At the good end, {seen}, so the search stepped back by itself.")
+        if self.bad.candidate.recipe.constraints:  # the recent commits fail as the first bad end did
+            yield from (session.prober.observe(candidate, "end") for candidate in self.passes)
         yield from step_back(session, self.history, self.bad.candidate.recipe)
 
 

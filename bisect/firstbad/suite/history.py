@@ -46,7 +46,7 @@ from firstbad.versions.requirements import Pins, from_index, from_urls, markers_
 _DECLARING = (*LOCKS, "pyproject.toml", "setup.py", "setup.cfg", "tox.ini", "Pipfile")
 # Until Python 3.12, every environment came with setuptools, and packages imported it without requiring it.
 # This release has a pkg_resources that warns of nothing, on any Python from 3.7 on.
-_SETUPTOOLS, _LAST_WITH_SETUPTOOLS = "66.1.1", 11
+BUNDLED_SETUPTOOLS, _LAST_WITH_SETUPTOOLS = "66.1.1", 11
 
 
 @dataclass(frozen=True)
@@ -217,13 +217,13 @@ class History:
     def _with_setuptools(self, exact: Recipe) -> Recipe:
         if minor(exact.python) > _LAST_WITH_SETUPTOOLS or "setuptools" in (*exact.pins, self.name):
             return exact
-        releases = self.session.world.catalog.recent_all({"setuptools": [_SETUPTOOLS]})["setuptools"]
-        if not find_release(releases, _SETUPTOOLS):
+        releases = self.session.world.catalog.recent_all({"setuptools": [BUNDLED_SETUPTOOLS]})["setuptools"]
+        if not find_release(releases, BUNDLED_SETUPTOOLS):
             return exact
         return replace(
             exact,
             requirements=(*exact.requirements, "setuptools"),
-            pins=exact.pins | {"setuptools": _SETUPTOOLS},
+            pins=exact.pins | {"setuptools": BUNDLED_SETUPTOOLS},
             required_by=exact.required_by | {"setuptools": ()},
         )
 

@@ -8,8 +8,9 @@ from enum import IntEnum
 from xml.etree import ElementTree
 
 from firstbad.errors import InputError
+from firstbad.result import Place
 from firstbad.suite.agent.plan import SESSION as SESSION
-from firstbad.suite.places import Place, innermost_place
+from firstbad.suite.places import innermost_place
 from firstbad.system.redact import redact
 
 

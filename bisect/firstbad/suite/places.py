@@ -4,8 +4,8 @@ import functools
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
+from firstbad.result import Place
 from firstbad.system.redact import redact
 
 # A frame as pytest's short style prints it, or as Python does.
@@ -17,13 +17,6 @@ _FRAME = re.compile(
 )
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/(.+)")
 _STANDARD_LIBRARY = re.compile(r"(^|/)lib(64)?/(python|pypy)3")
-
-
-@dataclass(frozen=True)
-class Place:
-    path: str  # from the project's folder
-    line: int
-    source: str  # that line, stripped; empty if the traceback lacks it
 
 
 def innermost_place(traceback: str, paths: frozenset[str]) -> Place | None:

@@ -129,6 +129,7 @@ def _programs(
         session.case,
         script=SCRIPT,
         command=(),
+        complete=True,
         dependencies=(history.name, *bad.recipe.requirements),
         settings=replace(session.settings, files=(COPY,)),
     )
@@ -146,7 +147,12 @@ def _programs(
         source = script(trees, plan)
         folder = with_script(workdir, SCRIPT, source)
         return Pytest(
-            replace(case, source=source), folder, project=history.name, trees=trees, watcher=watcher
+            replace(case, source=source),
+            folder,
+            project=history.name,
+            command=command,
+            trees=trees,
+            watcher=watcher,
         )
 
     return program

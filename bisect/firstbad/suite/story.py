@@ -17,12 +17,11 @@ from firstbad.outcome import Status
 from firstbad.project.worktree import WorkingTree, commit_working_tree, project_folder
 from firstbad.store.cache import Cache
 from firstbad.suite.ends import good_end
-from firstbad.suite.following import Follower
 from firstbad.suite.history import History
 from firstbad.suite.installing import install
 from firstbad.suite.junit import Report, State, failed, is_cut_short, read_junit
 from firstbad.suite.programs import prepare_runs
-from firstbad.suite.red import Red
+from firstbad.suite.rounds import Rounds
 from firstbad.suite.screening import screened
 from firstbad.system.stopping import keeping
 
@@ -50,16 +49,14 @@ def search_suite(session: Session, tree: WorkingTree, arguments: Sequence[str], 
         return _suite(History(session, tree), [])
     history, bad = install(History(session, tree))
     end = prepare_runs(history, bad, arguments)
-    follower = Follower(history, end, good := good_end(history, bad.recipe))
-    found = list(screened(history, end, good, end.red_tests(reported), report))
+    rounds = Rounds(history, end, good := good_end(history, bad.recipe))
+    failing = list(screened(history, end, good, end.red_tests(reported), report))
 
     def suite() -> Suite:
-        groups = [*follower.groups, *(each for each in found if isinstance(each, Group))]
-        return replace(_suite(history, groups), python=bad.recipe.python)
+        return replace(_suite(history, rounds.groups), green=rounds.green, python=bad.recipe.python)
 
     with keeping(lambda stop: replace(suite(), status=Status.NARROWED, notes=(str(stop), *suite().notes))):
-        follower.survey([each for each in found if isinstance(each, Red)])
-        follower.deepen()
+        rounds.search(failing)
     return suite()
 
 

@@ -4,6 +4,7 @@ from packaging.specifiers import SpecifierSet
 
 PYTHON = "python"  # where it stands in a package's place: in a change, or as an axis
 OLDEST = 7
+_OCTOBER_DAYS = {8: 14, 9: 5, 10: 4, 11: 24, 12: 2, 13: 7, 14: 7}
 
 
 def minor(python: str) -> int:
@@ -11,8 +12,16 @@ def minor(python: str) -> int:
 
 
 def released(python: str) -> str:
-    """About when Python X.Y came out: every October since 3.8."""
-    return "2018-06-27" if minor(python) <= OLDEST else f"{2011 + minor(python)}-10-15"
+    """Return the day on which Python X.Y came out. Those to come are expected each October."""
+    if minor(python) <= OLDEST:
+        return "2018-06-27"
+    return f"{2011 + minor(python)}-10-{_OCTOBER_DAYS.get(minor(python), 15):02}"
+
+
+def ported(python: str) -> str:
+    """Return the day by which most packages had wheels for Python X.Y: a year after it came out."""
+    year, _, rest = released(python).partition("-")
+    return f"{int(year) + 1}-{rest}"
 
 
 def admits(wanted: SpecifierSet, python: str) -> bool:

@@ -8,6 +8,7 @@ from firstbad.driver.bisection import confirmed
 from firstbad.driver.ends.question import requirements_of
 from firstbad.driver.ends.versions import line_between, releases_with
 from firstbad.driver.findings import Between, Finding, Pair
+from firstbad.driver.interpreter import pythons_for
 from firstbad.driver.levels.releases import first_bad
 from firstbad.driver.levels.repositories import between_installs, from_git
 from firstbad.driver.project import Project
@@ -123,7 +124,7 @@ def _member(session: Session, above: Finding, name: str, pair: Pair) -> Finding:
         return undoing(session, replace(member, between=None, change=change), undo)
     line = line_between(subject.project, *(side.name for side in releases.sides))
     member = replace(member, pair=releases, line=line)
-    if member.question is None or line[-1] != releases.failing.name:
+    if (question := member.question) is None or line[-1] != releases.failing.name:
         return undoing(session, member, undo)
     found = first_bad(session, replace(subject, looks_behind=False), line, releases)
     assert found and found.other and found.boundary
@@ -134,7 +135,15 @@ def _member(session: Session, above: Finding, name: str, pair: Pair) -> Finding:
     )
     good = replace(passing.recipe, pins={name: found.other.name})
     member = replace(member, between=Between.DEPENDENCY, pair=found, change=change)
-    return undoing(session, member, Exclusion(good, (name,), bound, session.runner))
+    exclusion, python = (
+        Exclusion(good, (name,), bound, session.runner),
+        question.pair.failing.recipe.python,
+    )
+    for suitable in pythons_for(session, [subject.project.by_version[found.other.name]], python):
+        undone = undoing(session, member, replace(exclusion, python=None if suitable == python else suitable))
+        if undone.undo:
+            break
+    return undone
 
 
 def narrow(session: Session, finding: Finding) -> Iterator[Finding]:

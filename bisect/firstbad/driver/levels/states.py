@@ -6,6 +6,7 @@ Every command brings its pair here, unless the user has asked about one package'
 from collections.abc import Iterator
 from dataclasses import replace
 
+from firstbad.driver.calendar import far_apart
 from firstbad.driver.ends.versions import line_between
 from firstbad.driver.findings import Between, Finding, Pair
 from firstbad.driver.levels.interpreter import isolate, pythons_differ
@@ -13,15 +14,23 @@ from firstbad.driver.proof import undoing
 from firstbad.driver.session import Session
 from firstbad.driver.subject import Subject
 from firstbad.driver.undo import Downgrade
-from firstbad.observe.observation import Candidate, Observation
+from firstbad.observe.observation import Candidate, Observation, Undecided
 from firstbad.outcome import Outcome
 from firstbad.versions.requirements import Pins
 
 
 def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
     pair = finding.pair
-    if pythons_differ(pair):
-        pair = isolate(session, pair)
+    if pair.other and far_apart(pair.other.recipe, pair.failing.recipe) and (days := _days(session, finding)):
+        yield days
+        return
+    try:
+        pair = isolate(session, pair) if pythons_differ(pair) else pair
+    except Undecided:
+        if not (days := _days(session, finding)):
+            raise
+        yield days
+        return
     if pythons_differ(pair):
         yield finding.then(Between.PYTHONS, pair=pair)
     elif pair.other is None or _are_days(session, pair.other, pair.failing):
@@ -37,6 +46,20 @@ def crossed(session: Session, package: Observation, pins: Pins) -> Observation:
     if pins == package.recipe.pins:
         return package
     return session.prober.observe(package.candidate.using(replace(package.real_recipe, pins=pins)), "swap")
+
+
+def _days(session: Session, finding: Finding) -> Finding | None:
+    """Return a search of the calendar, if the bad end's code passes in the good end's environment."""
+    good, bad = finding.pair.other, finding.pair.failing
+    assert good
+    if good.recipe.source != bad.recipe.source:
+        session.journal.stage("Running the bad end's code in the good end's environment")
+        old = good.recipe
+        then = replace(
+            bad.real_recipe, python=old.python, pins=old.pins, as_of=old.as_of, required_by=old.required_by
+        )
+        good = session.prober.observe(bad.candidate.using(then), "swap")
+    return finding.then(Between.DAYS, pair=Pair(bad, good)) if good.outcome == Outcome.PASS else None
 
 
 def _are_days(session: Session, good: Observation, bad: Observation) -> bool:
