@@ -38,7 +38,7 @@ class Search:
             )
         with world.session(script, **ENDS, **options) as session:
             self.result = investigate(session)
-            self.shown = terminal.summary(self.result, session.journal.details())
+            self.shown = terminal.summary(self.result, session.journal.details(), verbose=True)
             self.patch = "".join(patch.diff.decode() for patch in session.journal.patches.values())
         (self.change,) = self.result.changes
         self.cause = self.change.cause
@@ -225,7 +225,7 @@ def test_a_cure_that_does_not_bring_the_failure_is_called_a_way_round():
     outside = "ROWS = [2, 1] if probe.recipe.source.version == '1.1' else [1, 2]"
     search = Search(*({"__init__": CHECKED.format(check), "table": outside} for check in ("", CHECK)))
     assert (search.cause.status, search.cause.brings_failure) == ("proven", False)
-    assert "only a way round the fault" in search.shown
+    assert "a workaround, not the bug itself" in search.shown
 
 
 EXTENSIONS = ["acme.libs/libblas-1.so", "acme/graph/_match.cpython-311.so", "acme/_c.abi3.so", "acme/x/_c.so"]

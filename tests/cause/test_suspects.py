@@ -204,4 +204,4 @@ def test_nightlies_are_searched_to_the_night_and_its_commits(tmp_path, index, sc
     assert (result.status, change.release) == ("found", Boundary(versions[4], versions[5]))
     assert change.commit_range == (nights[versions[4]], nights[versions[5]])
     assert (change.repository, change.suspects) == ("https://github.com/example/acme", ())
-    assert any(note.startswith("No Python function that the script ran differs") for note in result.notes)
+    assert any(note.startswith("No Python function that ran differs") for note in result.notes)

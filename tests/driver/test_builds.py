@@ -85,7 +85,7 @@ def test_a_packaging_change(library):
     )
     result = search(**ends)
     assert culprit(result) == planted
-    assert noted(result, "disagreed with a laid one")
+    assert noted(result, "took a shortcut (laid)")
 
 
 @pytest.mark.slow

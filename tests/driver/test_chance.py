@@ -91,7 +91,7 @@ def test_a_cheap_steady_failure_is_repeated_on_both_sides_however_busy_the_machi
     clock = SimpleNamespace(monotonic=itertools.count(0, overhead).__next__)
     monkeypatch.setattr("firstbad.observe.certainty.time", clock)
     (change,) = history([0] * 6 + [1] * 3).search(SCRIPT, **ENDS).changes
-    assert "The older failed 0 of 4 runs, the newer 4 of 4. 3 more runs bear it out." in change.confirmation
+    assert "The older failed 0 of 4 runs, the newer 4 of 4. 3 more runs agree." in change.confirmation
     assert change.confidence is None
 
 
@@ -108,7 +108,7 @@ def test_the_runs_of_the_proof_count_in_place_of_repeats(asked):
     result = history([0] * 6 + [1] * 3, seconds=60).search(SCRIPT, **ENDS, **asked)
     (change,) = result.changes
     assert sum(step.purpose == "confirmation" for step in result.steps) == 2
-    assert change.confidence is None and change.confirmation.endswith("3 more runs bear it out.")
+    assert change.confidence is None and change.confirmation.endswith("3 more runs agree.")
     assert [check.reason for check in change.checks if check.name == "boundary"] == [change.confirmation]
 
 

@@ -124,7 +124,7 @@ SCENARIOS = {
         with_bugs(". . a a ab ab"),
         asked("1.0", **CAUSE),
         "found, acme broke 1.1..1.2, acme broke 1.3..1.4",
-        "With only the others undone, it fails",
+        "It still fails if only the other culprits are undone",
     ),
     "two commits of one release that fail alike": expect(
         commits_with_bugs(".| . a a ab ab|"),
@@ -153,7 +153,7 @@ SCENARIOS = {
         ],
         unnamed("2023-01-16", "today"),
         "found, one broke 1..2, two broke 1..2",
-        "With only the others undone, it fails",
+        "It still fails if only the other culprits are undone",
         script="import one, two\nfor each in one, two: each.total([1])",
     ),
     # A release that worked when it came out

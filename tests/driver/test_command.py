@@ -25,7 +25,7 @@ def test_the_main_job(library, script, firstbad, world):
         planted[:10],
         "Add faster",
         "ValueError: cannot add these up",
-        "fresh process",
+        "confirmed by fresh runs",
     ):
         assert fact in done.out
     assert "acme 1.0" in done.err and "\x1b" not in done.err

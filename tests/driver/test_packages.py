@@ -151,4 +151,4 @@ def test_a_package_that_only_cannot_go_back_with_the_culprit_is_no_culprit(index
     publish(index, {"2": "from acme import OPTIONS, total"}, "app", requires=["acme"])
     result = search(APP, stop_at="release")
     assert (releases(result), result.workaround) == ([("acme", "broke", "1.0", "2.0")], "acme<2.0 app<2")
-    assert noted(result, "Going back needs app<2 too")
+    assert noted(result, "The workaround needs app<2 too")

@@ -165,7 +165,7 @@ SCENARIOS = {
         asked("1.0"),
         "found, acme broke 1.0..1.1 c1..c2",
         "c3 c2 c1",
-        "a fix of its own",
+        "fixed on that branch only",
     ),
     "only on the branch": Scenario(
         [
@@ -232,7 +232,7 @@ SCENARIOS = {
         asked("1.0"),
         "found, acme broke 1.0..1.1 c2..c3",
         "c3 c4 c5 c3 c2",
-        "disagreed with a laid",
+        "took a shortcut (laid",
     ),
     "a fork misleads": Scenario(
         [release("dep", "1", "e"), releases("FFffffff", requires=["dep"])],
@@ -307,7 +307,7 @@ SCENARIOS = {
         asked("1", "3", package="p0"),
         "narrowed, " + ", ".join(f"p{n} broke 2..3" for n in range(7)),
         None,
-        "keeps moving",
+        "points to another one",
         SCRIPT.replace("acme", "p0"),
     ),
     # Days and pinned files

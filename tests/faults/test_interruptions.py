@@ -184,7 +184,8 @@ def test_the_release_is_on_stdout_before_the_commits_and_in_the_answer_of_a_sign
             assert (done.json["status"], done.json["workaround"]) == ("narrowed", "acme==1.0")
             assert [change["release"]["after"] for change in done.json["changes"]] == ["1.1"]
         else:
-            assert done.out.startswith("So far: acme broke in 1.1. Workaround: acme==1.0\ncase: narrowed\n")
+            assert done.out.startswith("So far: acme broke in 1.1. Workaround: acme==1.0\nacme broke in 1.1")
+            assert "(not settled)" in done.out and "case: narrowed" in done.out
     assert not list(tmp_path.glob("**/results/*.json"))
 
 

@@ -39,9 +39,9 @@ def test_every_view_shows_the_lines_and_does_without_them():
     ("change", "failing", "passing"), [(BROKE, "0.7.0", "0.6.2"), (FIX, "0.7.1", "0.8.0")]
 )
 def test_the_proof_says_which_side_was_given_what(change, failing, passing):
-    shown = terminal.summary(with_cause(replace(PROVEN, brings_failure=False), change), DETAILS)
-    assert f"{failing} passes with this taken from {passing}, and not without any one part" in shown
-    assert f"{passing} still passes with it taken from {failing}" in shown
+    shown = terminal.summary(with_cause(replace(PROVEN, brings_failure=False), change), DETAILS, verbose=True)
+    assert f"{failing} passes with these lines taken from {passing}, and not without any one part" in shown
+    assert f"{passing} still passes with them taken from {failing}" in shown
 
 
 @pytest.mark.parametrize(
@@ -49,14 +49,14 @@ def test_the_proof_says_which_side_was_given_what(change, failing, passing):
     [
         (
             Cause("compiled", call="a.equal"),
-            "compiled code: the failing call goes into a.equal, and no change",
+            "compiled code: the failing call goes into a.equal, and undoing",
         ),
-        (Cause("unknown", reason="the budget ran out"), "unknown: the budget ran out"),
+        (Cause("unknown", reason="the budget ran out"), "not found: the budget ran out"),
     ],
 )
 def test_nothing_less_than_a_proof_is_called_one(cause, said):
     shown = terminal.summary(with_cause(cause), DETAILS)
-    assert said in shown and "Proof" not in shown
+    assert said in shown and "only these lines" not in shown
 
 
 def test_a_commit_that_was_not_built_is_told_apart():

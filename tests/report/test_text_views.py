@@ -22,8 +22,8 @@ from report.samples import (
 
 def test_the_summary_of_a_plain_regression():
     assert terminal.summary(PLAIN, DETAILS).splitlines() == [
-        "plain: found",
         "tuner broke in 0.7.0",
+        "  Error       IndexError: tensors used as indices must be long, byte or bool tensors",
         "",
         "  Release     0.6.2 (passes) -> 0.7.0 (fails)",
         "  Commit      4b7615dce5 Add quantised initialisation",
@@ -31,15 +31,17 @@ def test_the_summary_of_a_plain_regression():
         f"              {REPOSITORY}/commit/{sha('feature')}",
         "  Came in     by pull request 1150",
         f"              {REPOSITORY}/pull/1150",
-        "  Confirmed   Both sides were installed afresh and run twice with plain python.",
+        "  How sure    confirmed by fresh runs",
         "",
-        "  Error       IndexError: tensors used as indices must be long, byte or bool tensors",
         "  Search      9 runs",
+        "  Result      plain: found",
     ]
 
 
 def test_the_summary_holds_what_the_search_learnt():
-    text = "\n".join(terminal.summary(result, Details()) for result in (FIXED, DEPENDENCY, NEVER))
+    text = "\n".join(
+        terminal.summary(result, Details(), verbose=True) for result in (FIXED, DEPENDENCY, NEVER)
+    )
     for expected in [
         "0.7.1 (yanked; fails) -> 0.8.0 (passes)",
         f"by merge {sha('merge')[:10]}",

@@ -145,7 +145,7 @@ def test_it_starts_from_a_stored_result_and_an_interruption_leaves_the_smallest_
 
     with pytest.raises(KeyboardInterrupt):
         api.shrink("case.py", "min.py", listener=interrupt)
-    assert "Running the ends" not in told
+    assert "Reproducing the failure" not in told
     case = load_case(Path("min.py"), (), {})
     assert (case.settings.good, "acme.total(items)" in case.source) == ("1.0", True)
 

@@ -172,7 +172,7 @@ class Settings:
         WHAT,
         _choice("release", "commit", "cause"),
         "release|commit|cause",
-        "go no deeper, and insist on this much whatever it costs (default: the cause, within a budget)",
+        "search this deep, however long it takes (default: to the lines, within a budget)",
     )
     write_patch: str | None = _option(WHAT, _text, "FILE", "write the cause as a patch for site-packages")
     write_repro: str | None = _option(WHAT, _text, "FILE", "write the operator's call alone as a script")
@@ -184,7 +184,7 @@ class Settings:
     newest_patch: bool = _switch(WHAT, "sweep only the newest patch of each minor release")
 
     match: str | None = _option(
-        FAILURE, _regex, "REGEX", "the failure, as text in the error or output (default: learnt)"
+        FAILURE, _regex, "REGEX", "the failure, as text in the error or output (default: the bad end's error)"
     )
     command: str | None = _option(
         FAILURE, _text, "TEXT", "how the tests are run (default: as the project states, or pytest)"
@@ -229,10 +229,10 @@ class Settings:
         ENVIRONMENT, _number(1, MAX_RANKS, whole=True), "N", "run N processes on the CPU, as torchrun would"
     )
     files: tuple[str, ...] = _option(
-        ENVIRONMENT, _each(_text), "PATH", "a file beside the script that must travel with it", ()
+        ENVIRONMENT, _each(_text), "PATH", "a file beside the script that it needs", ()
     )
     prepare: str | None = _option(
-        ENVIRONMENT, _text, "SCRIPT", "run once at the good end; every probe gets the files that it writes"
+        ENVIRONMENT, _text, "SCRIPT", "run once at the good end; every run gets the files that it writes"
     )
     index: tuple[str, ...] = _option(
         ENVIRONMENT, _each(_word), "URL", "an index tried before the default", ()
@@ -250,10 +250,10 @@ class Settings:
     time_limit: float | None = _option(
         SPEED, _duration, "SECONDS", "end by then with what is known; 10m and 2h are read too"
     )
-    jobs: int | None = _option(SPEED, _number(1, MAX_JOBS, whole=True), "N", "probes at once")
-    scheduler: str | None = _option(SPEED, _word, "ADDRESS", "run the probes on this Dask cluster")
-    resource: tuple[str, ...] = _option(SPEED, _variables, "NAME=N", "a Dask resource that a probe needs", ())
-    no_shortcuts: bool = _switch(SPEED, "build, install and start afresh for every probe")
+    jobs: int | None = _option(SPEED, _number(1, MAX_JOBS, whole=True), "N", "how many runs at once")
+    scheduler: str | None = _option(SPEED, _word, "ADDRESS", "make the runs on this Dask cluster")
+    resource: tuple[str, ...] = _option(SPEED, _variables, "NAME=N", "a Dask resource that a run needs", ())
+    no_shortcuts: bool = _switch(SPEED, "build, install and start afresh for every run")
 
     candidates: tuple[str, ...] = _option(
         HEADER_ONLY, _each(_version), "VERSION", "releases to try as the ends, if those given do not hold", ()

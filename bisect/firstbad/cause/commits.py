@@ -41,7 +41,9 @@ def commit_that_brought(
         )
         if renamed := renamed_files(comparison):
             comparison = Comparison(failing, with_files(comparison.passing, renamed), comparison.used)
-        return Mixture(Needs(comparison).files(_same_places(cause, comparison)), sha[:10])
+        return Mixture(
+            Needs(comparison).files(_same_places(cause, comparison)), f"with the lines of {sha[:10]}"
+        )
 
     def outcome(sha: str, real: bool = False) -> Outcome:
         return mixtures.run([version(sha)], real=real)[0].outcome

@@ -25,11 +25,13 @@ _OTHER_CURES = 2  # that are searched for, after a way round the fault
 _MOST_HOLDERS, _MOST_STEPS = 4, 12  # added functions in which steps are left out, and steps in each
 _MOST_FUNCTIONS = 2  # added ones that are named
 
-NOTHING_CURES = "putting back every file does not cure it, so look at the metadata and the dependencies"
-NOTHING_FITS = "no part that was tried cures it, and with every file put back the script fails another way"
-NOTHING_FOUND = "no part that was tried cures it, and some files are too large to be put back"
-OUT_OF_BUDGET = "the budget ran out; --stop-at cause goes on"
-NOT_CONFIRMED = "a mixture had another outcome when it was run again in a fresh process"
+NOTHING_CURES = (
+    "it fails even with every file of the passing version, so look at the metadata and the dependencies"
+)
+NOTHING_FITS = "no lines that were swapped made it pass, and swapping every file gives another error"
+NOTHING_FOUND = "no lines that were swapped made it pass, and some files are too large to swap"
+OUT_OF_BUDGET = "the search for the lines ran out of its budget; --stop-at cause goes on"
+NOT_CONFIRMED = "the swapped lines gave another outcome when they were run again in a fresh process"
 
 
 @dataclass(frozen=True)
@@ -128,7 +130,9 @@ class Finder:
         for brought in dict.fromkeys([(*parts,), (*parts, *self.ranking.added.behind(parts))]):
             mirrored = [mirror for part in brought for mirror in self.comparison.mirrored(part)]
             files = {**self._renamed, **backwards.files(mirrored)}
-            outcome = self._on_passing_side(Mixture(files, "the other way"), real=True).outcome
+            outcome = self._on_passing_side(
+                Mixture(files, "that passed, with the failing lines"), real=True
+            ).outcome
             if outcome in (Outcome.FAILURE, Outcome.PASS):
                 return outcome is Outcome.FAILURE
         return None

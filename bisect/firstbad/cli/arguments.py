@@ -119,8 +119,9 @@ def build_parser() -> argparse.ArgumentParser:
         about = _help(name, f"{summary[0].upper()}{summary[1:]}.")
         return actions.add_parser(name, help=summary, usage=_USAGE.get(name), **about)
 
-    run = action("run", "find where a script, or the command after --, began or ceased to fail")
+    run = action("run", "find the change that broke or fixed a script, or the command after --")
     _path(run, "script", nargs="?", metavar="SCRIPT", help="any Python file, with or without a case header")
+    _add_verbose(run)
     _add_search(run, leave_out=_ONLY_FOR_SWEEP)
 
     tests = action("tests", "find why each failing test of the project in this folder fails")
@@ -129,6 +130,7 @@ def build_parser() -> argparse.ArgumentParser:
     tests.add_argument("--fix", action="store_true", help="write that into the project's requirements")
     _path(tests, "--results", metavar="DIR", help="store a result for each group there")
     tests.add_argument("--json", action="store_true", help="print the groups, and nothing else, on stdout")
+    _add_verbose(tests)
     _add_options(tests, OPTIONS.keys() - _FOR_TESTS, own=_ONLY_FOR_TESTS)
 
     ci = action("ci", "remember a green test run, or search from the last one after a red")
@@ -152,6 +154,7 @@ def build_parser() -> argparse.ArgumentParser:
     verify = action("verify", "search again, and compare the answer with the stored one")
     _path(verify, "case", metavar="CASE")
     verify.add_argument("--update", action="store_true", help="store the new answer")
+    _add_verbose(verify)
     _add_search(verify, leave_out=_ONLY_FOR_SWEEP | _ONLY_FOR_RUN)
 
     shrink = action("shrink", "cut a script or a notebook down to a case that still shows its bug")
@@ -164,13 +167,14 @@ def build_parser() -> argparse.ArgumentParser:
     _path(report, "--results", default=Path("results"), metavar="DIR", help="default: results")
     _path(report, "--html", metavar="FILE", help="write one self-contained page")
     report.add_argument("--markdown", action="store_true", help="print a comment to paste into an issue")
+    _add_verbose(report, "show each answer in full, with its evidence and every note")
 
     new = action("new", "write a case file from a pasted bug report")
     _path(new, "report", metavar="REPORT", help="a text file, or - for standard input")
     _path(new, "--output", required=True, metavar="CASE.py", help="never overwritten")
     _add_options(new, OPTIONS.keys() - {"package", "repo", "index", "offline"})
 
-    shell = action("shell", "open a shell, or run the command after --, in the environment of a probe")
+    shell = action("shell", "open a shell, or run the command after --, in the environment of one version")
     _path(shell, "case", metavar="CASE")
     shell.add_argument("end", metavar="END", help="a release, git ref, date or pinned file")
     _add_options(shell, _NOT_FOR_SHELL)
@@ -192,6 +196,12 @@ def _help(name: str, description: str) -> dict[str, Any]:
 
 def _path(parser: argparse.ArgumentParser, name: str, **about: Any) -> None:
     parser.add_argument(name, type=Path, **about)
+
+
+def _add_verbose(
+    parser: argparse.ArgumentParser, about: str = "also show the evidence, and every note"
+) -> None:
+    parser.add_argument("-v", "--verbose", action="store_true", help=about)
 
 
 def _add_search(parser: argparse.ArgumentParser, leave_out: Collection[str]) -> None:

@@ -63,11 +63,11 @@ def _remember_or_search(arguments: Namespace, more: list[str]) -> str:
     given = [f"--bad={prefix}", *[f"--good={record}"] * _is_usable(record)]
     given += [f"--junit={junit}"] * (State.FAILED in states)
     given += (f"--{key}={value}" for key, value in arguments.options.items())
-    suite = search(parse_arguments(["tests", *given, *more]))
+    suite = search(asked := parse_arguments(["tests", *given, *more]))
     details, reply = details_of(suite), own_path(arguments.state.absolute() / "reply.md", _is_reply)
-    print(suite_summary(suite, details))
+    print(suite_summary(suite, details, verbose=asked.verbose))
     reply.parent.mkdir(parents=True, exist_ok=True)
-    write_own(reply, comment := suite_comment(suite, details))
+    write_own(reply, comment := suite_comment(suite, details, verbose=asked.verbose))
     to_paste = (
         f"<details><summary>As a reply to paste</summary>\n\n{code_block(comment, 'markdown')}\n\n</details>"
     )

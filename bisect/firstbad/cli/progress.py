@@ -6,22 +6,32 @@ import statistics
 import sys
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import NamedTuple
 
 from firstbad import events
 from firstbad.outcome import Outcome
 from firstbad.report import green, words
 from firstbad.report.escape import printable
-from firstbad.report.phrase import to_plain
+from firstbad.report.phrase import count, to_plain
+from firstbad.result import Step
 
-_STYLES = {
-    Outcome.PASS: "green",
-    Outcome.FAILURE: "red",
-    Outcome.ANOTHER: "yellow",
-    Outcome.UNTESTABLE: "dim",
+_OUTCOMES = {
+    Outcome.PASS: ("passes", "green"),
+    Outcome.FAILURE: ("fails", "red"),
+    Outcome.ANOTHER: ("other error", "yellow"),
+    Outcome.UNTESTABLE: ("cannot run", "dim"),
 }
 _CONFIRMING_ROUNDS = 2
+_MOST_SILENT_SECONDS = 30  # while repeats are only counted
+
+
+class _Run(NamedTuple):
+    name: str
+    outcome: Outcome
+    error: str
 
 
 @contextlib.contextmanager
@@ -29,7 +39,8 @@ def progress(*, answers: bool = False) -> Iterator[events.Listener]:
     """With `answers`, what is found goes to stdout at once, unless the progress goes there anyway."""
     answer = partial(print, flush=True) if answers and not _is_one_stream() else lambda line: None
     if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
-        yield Progress(lambda line, style: sys.stderr.write(f"{line}\n"), answer)
+        with contextlib.closing(Progress(lambda line, style: sys.stderr.write(f"{line}\n"), answer)) as piped:
+            yield piped
         return
     from rich.console import Console
     from rich.live import Live
@@ -46,9 +57,10 @@ def progress(*, answers: bool = False) -> Iterator[events.Listener]:
         spinner.update(text=Text(listener.status(), "cyan"))
         return spinner
 
-    with Live(
+    live = Live(
         get_renderable=status, console=console, transient=True, redirect_stdout=False, refresh_per_second=8
-    ):
+    )
+    with live, contextlib.closing(listener):
         yield listener
     console.print()
 
@@ -67,12 +79,17 @@ class Progress:
         self._busy: list[tuple[str, float]] = []
         self._remaining: events.Remaining | None = None
         self._seconds: list[float] = []
+        self._shown, self._repeats = set[_Run](), Counter[_Run]()
+        self._last_error, self._written_at = "", time.monotonic()
 
     def __call__(self, event: events.Event) -> None:
         with self._lock:
+            if isinstance(event, events.Stage | events.Confirmed | events.Passed | events.Notice):
+                self._write_repeats()
             match event:
                 case events.Stage(text):
                     self._remaining = None
+                    self._shown.clear()
                     self._write(printable(text), "bold")
                 case events.Confirmed(change, workaround):
                     if (line := to_plain(words.so_far(change))) not in self._answered:
@@ -93,16 +110,41 @@ class Progress:
                     self._busy.remove(next(entry for entry in self._busy if entry[0] == label))
                 case events.Remaining():
                     self._remaining = event
-                case events.Tested(collected, done, failed):
-                    self._write(f"  {done:,} of {collected:,} tests run, {failed:,} failed", "dim")
+                case events.Tested(collected, done, failed) if collected:
+                    ran = f"{done:,} of {collected:,} tests run, {failed:,} failed"
+                    self._write(f"  {ran if done else count(collected, 'test') + ' collected'}", "dim")
                 case events.Observed(step, seconds):
                     self._seconds.append(seconds)
-                    name = (
-                        f"{step.package} {step.candidate[:10] if step.level == 'commit' else step.candidate}"
-                    )
-                    name += " (yanked)" * step.yanked + " (repaired)" * step.repaired
-                    line = f"  {name.strip():<28} {step.outcome:<15} {seconds:5.1f}s  {step.error}"
-                    self._write(printable(line).rstrip(), _STYLES[step.outcome])
+                    self._observed(step, seconds)
+
+    def close(self) -> None:
+        """Write the counts that are still due."""
+        with self._lock, contextlib.suppress(OSError):  # the terminal may be gone
+            self._write_repeats()
+
+    def _observed(self, step: Step, seconds: float) -> None:
+        """Write a run's line, or only count it if this stage has had the same line."""
+        run = _Run(words.tried(step), step.outcome, step.error)
+        if run in self._shown:
+            self._repeats[run] += 1
+            if time.monotonic() - self._written_at > _MOST_SILENT_SECONDS:
+                self._write_repeats()
+            return
+        self._shown.add(run)
+        self._write_repeats()
+        error = "(the same error)" if step.error and step.error == self._last_error else step.error
+        self._last_error = step.error or self._last_error
+        self._write_run(run, f"{seconds:5.1f}s  {error}")
+
+    def _write_repeats(self) -> None:
+        for run, times in self._repeats.items():
+            self._write_run(run, count(times, "more time"))
+        self._repeats.clear()
+
+    def _write_run(self, run: _Run, rest: str) -> None:
+        word, style = _OUTCOMES[run.outcome]
+        self._write(printable(f"  {run.name:<34} {word:<11} {rest}").rstrip(), style)
+        self._written_at = time.monotonic()
 
     def status(self) -> str:
         """What runs, what is left, and how long that may take."""

@@ -12,7 +12,7 @@ from firstbad.errors import InputError
 from firstbad.report import folder
 from firstbad.report.comment import comment
 from firstbad.report.escape import printable_lines
-from firstbad.report.terminal import overview
+from firstbad.report.terminal import overview, summary
 from firstbad.result import Result
 from firstbad.store.details import load_details
 
@@ -30,9 +30,13 @@ def main(arguments: Namespace) -> int:
                 f"Cannot write {arguments.html}: {error.strerror}.", "Give a file's path."
             ) from None
     if arguments.markdown:
-        print("\n".join(comment(result, load_details(result)) for result in results), end="")
+        print(
+            "\n".join(comment(result, load_details(result), verbose=arguments.verbose) for result in results),
+            end="",
+        )
     else:
-        print(overview(results))
+        answers = (summary(result, load_details(result), verbose=True) for result in results)
+        print("\n\n\n".join(answers) if arguments.verbose else overview(results))
         for note in folder.write_tables(arguments.results):  # results may have been copied in from elsewhere
             print(f"firstbad: {note}", file=sys.stderr)
     return 0

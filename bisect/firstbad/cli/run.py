@@ -14,7 +14,12 @@ from firstbad.system.stopping import Stopped
 
 def main(arguments: Namespace) -> int:
     def show(result: Result) -> None:
-        print(to_json(result) if arguments.json else summary(result, load_details(result)), flush=True)
+        text = (
+            to_json(result)
+            if arguments.json
+            else summary(result, load_details(result), verbose=arguments.verbose)
+        )
+        print(text, flush=True)
 
     try:
         with progress(answers=not arguments.json) as listener:

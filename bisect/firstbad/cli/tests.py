@@ -17,7 +17,7 @@ from firstbad.system.stopping import Stopped
 
 def main(arguments: Namespace) -> int:
     suite = search(arguments)
-    show(suite, as_json=arguments.json)
+    show(suite, arguments)
     if arguments.fix and suite.green and suite.green.refusal:
         raise InputError(f"--fix changed nothing. {suite.green.refusal}", "Use --write-constraints FILE.")
     if arguments.fix and arguments.json and suite.green:
@@ -39,12 +39,17 @@ def search(arguments: Namespace) -> Suite:
                 **arguments.options,
             )
     except Stopped as stop:
-        show(stop.known, as_json=arguments.json)
+        show(stop.known, arguments)
         raise
 
 
-def show(suite: Suite, *, as_json: bool) -> None:
-    print(to_json(suite) if as_json else suite_summary(suite, details_of(suite)), flush=True)
+def show(suite: Suite, arguments: Namespace) -> None:
+    text = (
+        to_json(suite)
+        if arguments.json
+        else suite_summary(suite, details_of(suite), verbose=arguments.verbose)
+    )
+    print(text, flush=True)
 
 
 def details_of(suite: Suite) -> Details:

@@ -17,5 +17,5 @@ def print_answer_in(error: OutsideError, arguments: Namespace) -> None:
     elif arguments.action == "sweep":
         text = sweep_summary(result.case, result.sweeps[-1])
     else:
-        text = summary(result, load_details(result))
+        text = summary(result, load_details(result), verbose=getattr(arguments, "verbose", False))
     print(text, flush=True)

@@ -35,7 +35,8 @@ def main(arguments: Namespace) -> int:
     except UnreachableError as failure:  # only an end raises this; a commit search leaves a note
         tell(f"{case.name}: skipped. {' '.join(str(failure).split())}")
         return 0
-    print(folder.to_json(fresh) if arguments.json else f"{summary(fresh, load_details(fresh))}\n")
+    answer = summary(fresh, load_details(fresh), verbose=arguments.verbose)
+    print(folder.to_json(fresh) if arguments.json else f"{answer}\n")
     differences = disagreements(stored, fresh) if stored else []
     if storing:
         tell("\n  ".join([f"{case.name}: stored.", *differences]))

@@ -334,5 +334,5 @@ def _repeated(
 
 def _confirming(session: Session, confirm: Callable[[T], Observation], due: Sequence[T]) -> list[Observation]:
     if due:
-        session.journal.stage("Confirming the boundary")
+        session.journal.stage("Confirming with fresh runs")
     return session.scheduler.map(confirm, due, len(due) if session.shortcuts.granted else 1)

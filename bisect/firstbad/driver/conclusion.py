@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from firstbad.asides import Aside
 from firstbad.driver.ends.faults import script_fault
 from firstbad.driver.ends.hints import hints
 from firstbad.driver.expense import too_expensive
@@ -79,7 +80,7 @@ def _with_stored_commit(session: Session, finding: Finding, stored: Result | Non
     assert new
     for old in stored.changes if stored and finding.unreachable else ():
         if old.commit and replace(old, commit=None).place == new.place:
-            session.journal.note("The commit is from an earlier search, which found the same releases.")
+            session.journal.note(Aside.EARLIER_COMMIT.format())
             return replace(old, carried_over=True, checks=new.checks)
     return new
 
@@ -97,13 +98,11 @@ def _newest(session: Session, known: Finding, *, run: bool) -> Newest | None:
         candidate = subject.on_a_fitting_python(newest.version)
         recipe = None if candidate.unfit else session.runner.resolved(candidate.recipe)
         if recipe and too_expensive(session, recipe, known.pair.failing.recipe):
-            session.journal.note(
-                f"{candidate.label}, the newest, needs a large download or a compiler: see firstbad check."
-            )
+            session.journal.note(Aside.NEWEST_NOT_RUN.format(release=candidate.label))
             return None
         seen = session.prober.observe(candidate, "newest")
         if seen.recipe.python != subject.held.python:
             session.journal.note(
-                f"{seen.candidate.label} was run on Python {seen.recipe.python}, which it needs."
+                Aside.OTHER_PYTHON.format(release=seen.candidate.label, python=seen.recipe.python)
             )
     return Newest(seen.name, seen.outcome, seen.error) if seen else None

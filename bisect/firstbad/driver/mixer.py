@@ -62,7 +62,7 @@ class Mixer:
     def _run(self, versions: Pins) -> Observation:
         if (key := self._key(versions)) not in self._seen:
             moved = [f"{name} {versions.get(name, 'removed')}" for name in differing(self.good, versions)]
-            name = ", ".join(moved) if len(moved) <= 3 else f"{len(moved)} packages changed"
+            name = ", ".join(moved) if len(moved) <= 3 else f"{len(moved)} packages changed together"
             self._seen[key] = self.prober.observe(Candidate(name, "packages", self._recipe(versions)))
         return self._seen[key]
 

@@ -138,7 +138,7 @@ def _unfinished(question: Finding, culprits: Sequence[_Culprit], stop: Stopped) 
             rounds.append(replace(culprit.known.checked(held), error=_other_error(before)))
         before = culprit.state
     rounds += [replace(stop.known, error=_other_error(before))] if stop.known else []
-    unproven = Check("needed", "not-made", "The search stopped before the bad end was shown to need this.")
+    unproven = Check("needed", "not-made", "The search stopped before undoing this was shown to be needed.")
     return replace(question, below=tuple(each.checked(unproven) for each in rounds))
 
 
@@ -179,9 +179,11 @@ def _needed(
             continue
         checks = [Check(undo.check, "held", f"With {undo}{others}, {_name(bad, undo)} {_ending(state)}.")]
         if alone.outcome == Outcome.UNTESTABLE:
-            checks.append(Check("needed", "not-made", f"It could not be put back alone: {alone.error}."))
+            checks.append(
+                Check("needed", "not-made", f"It could not be run without the other culprits: {alone.error}.")
+            )
         elif len(kept) > 1:
-            checks.append(Check("needed", "held", "With only the others undone, it fails."))
+            checks.append(Check("needed", "held", "It still fails if only the other culprits are undone."))
         proven.append(
             replace(culprit.known.checked(*checks), error=_other_error(alone), at_end=left_in[id(culprit)])
         )
@@ -197,7 +199,7 @@ def _undone(bad: Observation, culprits: Sequence[_Culprit]) -> Candidate:
 
 def _only_for_the_workaround(known: Finding, undo: Undo, alone: Observation) -> Finding:
     """Return, without a change, what fails only beside another culprit's undoing: the user never meets it."""
-    note = f"Going back needs {undo} too, or else: {alone.error}."
+    note = f"The workaround needs {undo} too. Without it: {alone.error}."
     return Finding(known.pair, None, also_needed=undo if isinstance(undo, Exclusion) else None, notes=(note,))
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from firstbad import events
+from firstbad.asides import Aside
 from firstbad.cases.case import Case
 from firstbad.cases.settings import Settings
 from firstbad.envs.layers import Sharing
@@ -106,7 +107,8 @@ class Session:
                 return work()
             except Misled as mistake:
                 withdrawn = " and ".join(sorted(policy.withdraw(mistake)))
-                lessons.append(f"A real run of {mistake.label} disagreed with a {withdrawn} one.")
+                shortcut = f"a run that took a shortcut ({withdrawn})"
+                lessons.append(Aside.SHORTCUT_DROPPED.format(candidate=mistake.label, shortcut=shortcut))
                 journal.notice(f"{lessons[-1]} Searching again without that shortcut.")
             except Disagreement as runs:
                 self.turn_flaky()

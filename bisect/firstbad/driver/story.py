@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from firstbad import events
+from firstbad.asides import Aside
 from firstbad.driver.conclusion import conclude, so_far, stopped, unanswered
 from firstbad.driver.ends.builds import with_lightest_build
 from firstbad.driver.ends.bundled import second_try
@@ -55,7 +56,7 @@ def _tell(session: Session, plan: Plan, stored: Result | None) -> Result:
         with contextlib.suppress(Undecided), keeping(lambda stop: stopped(result, stop)):
             return _tell(*fuller, stored)
     if older := on_an_older_python(session, plan, known):
-        journal.notes[:] = [*notes, f"Python {result.python} is too new for some of the releases."]
+        journal.notes[:] = [*notes, Aside.PYTHON_TOO_NEW.format(python=result.python)]
         journal.notice(f"{journal.notes[-1]} Searching again on an older one.")
         with contextlib.suppress(Undecided), keeping(lambda stop: stopped(result, stop)):
             if (again := _tell(session, older, stored)).status == Status.FOUND:
@@ -116,7 +117,7 @@ def _narrow(session: Session, finding: Finding) -> Finding:
     below: list[Finding] = []
     try:
         if sum(above.between == Between.PACKAGES for above in finding.lineage) > _MOST_PACKAGES:
-            raise Undecided("The blame keeps moving from one package to the next.")
+            raise Undecided("Each package that was searched points to another one, so none is named.")
         with keeping(lambda stop: _unfinished(finding, (*below, *filter(None, [stop.known])))):
             for narrower in level(session, finding):
                 below.append(survey(session, replace(narrower, above=finding)))

@@ -129,15 +129,15 @@ class Certainty:
         if exact and len(sides) == 2:
             told = f"Both sides were {how}, and run{again} in fresh processes."
         else:
-            what = "The first one was" if exact else "Its edges were"
+            what = "The first one was" if exact else "The versions around it were"
             told = f"{what} {how}, and run{again} in a fresh process."
         told += _counts(sides)
         if further := sum(astuple(self._further)):
-            told += f" {further} more {'runs bear' if further > 1 else 'run bears'} it out."
+            told += f" {further} more {'runs agree' if further > 1 else 'run agrees'}."
         if doubt:
             return (
                 f"{told} A flaky failure would look like this up to "
-                f"{math.ceil(doubt * 100)}% of the time; pass --confidence to pay for more runs."
+                f"{math.ceil(doubt * 100)}% of the time; pass --confidence for more runs."
             )
         return told
 
@@ -245,7 +245,7 @@ def agreement(prober: Prober, sides: Sequence[Observation]) -> Agreement:
 
 def how_installed(sides: Sequence[Observation]) -> str:
     if any(isinstance(side.recipe.source, Overlay) for side in sides):
-        return "installed from their trees, which the wheels equal file for file"
+        return "installed by copying their files, as their wheels do"
     return "built and " * any(side.candidate.level == "commit" for side in sides) + "installed"
 
 

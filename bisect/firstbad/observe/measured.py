@@ -114,7 +114,7 @@ class Measured(Certainty):
     def words(self, sides: list[Observation], *, exact: bool, doubt: float | None) -> str:
         if exact and len(sides) == 2:
             return f"Both sides were {how_installed(sides)}, and measured again in turns."
-        what = "The first one was" if exact else "Its edges were"
+        what = "The first one was" if exact else "The versions around it were"
         return f"{what} {how_installed(sides)}, and run in a fresh process."
 
     def _in_turns(

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from statistics import median
 
+from firstbad.asides import Aside
 from firstbad.envs.recipe import Recipe, Untestable
 from firstbad.observe.chance import HASH_SEED, Chance
 from firstbad.observe.criterion import Criterion
@@ -171,7 +172,7 @@ class Prober:
         if taken <= FRESH and not (chance.flaky or seed):
             chance.samples.keep(environment, number or 0, run, taken)
         if run.private:
-            self.journal.note("The script writes into installed packages, so each run got its own copy.")
+            self.journal.note(Aside.OWN_COPIES.format(what="The code"))
         if not (run.timed_out or run.untestable):
             self._seconds.append((run.seconds, run.passed))
             if Shortcut.TRACED not in taken:

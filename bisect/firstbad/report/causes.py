@@ -17,17 +17,17 @@ def places(change: Change) -> Iterator[str | Phrase]:
     if not (cause := change.cause):
         return
     if cause.brings_failure is False:
-        yield "only a way round the fault, since this does not bring the failure by itself:"
+        yield "a workaround, not the bug itself: undoing this helps, but it does not fail alone"
     yield from _named(cause.parts)
-    yield from (say("reached by way of ", place) for place in _named(cause.reached_by))
+    yield from (say("reached through ", place) for place in _named(cause.reached_by))
     yield from (say("which leads to ", place) for place in _named(cause.leads_to))
     if cause.status == "unknown":
-        yield join(": ", ["unknown", cause.reason])
+        yield join(": ", ["not found", cause.reason])
     elif cause.operator:
         yield "compiled code" if cause.status == "compiled" else ""
     elif cause.status == "compiled":
         where = say("the failing call goes into ", code(cause.call), ", and ") if cause.call else ()
-        yield say("compiled code: ", where, "no change to Python that was tried helps")
+        yield say("compiled code: ", where, "undoing changes to Python code did not help")
     elif cause.call:
         yield say("compiled code: the failing call goes into ", code(cause.call))
 
@@ -44,7 +44,7 @@ def in_brief(cause: Cause | None) -> Phrase:
     names = list(dict.fromkeys(part.name or part.file for part in cause.parts))
     more = f" and {len(names) - 2} more" if names[2:] else ""
     raises = say(", where ", code(cause.call or ""), " fails") if cause.operator else ""
-    lead = "with a way round in " if cause.brings_failure is False else "in "
+    lead = "with a workaround in " if cause.brings_failure is False else "in "
     return say(lead, join(", ", map(code, names[:2])), more, raises)
 
 
@@ -52,23 +52,27 @@ def proof(change: Change) -> Iterator[str]:
     if not (cause := change.cause) or cause.status != "proven":
         return
     failing, passing = sides(change)
-    what, each = "this", ", and not without any one part" * (len(cause.parts) > 1 and not cause.together)
+    what, each = (
+        "these lines",
+        ", and not without any one part" * (len(cause.parts) > 1 and not cause.together),
+    )
     if cause.reached_by:
         yield f"{failing} passes without these lines, which {passing} does not have"
-        what, each = "the way to them", ""
+        what, each = "the code that reaches them", ""
     needs = f" and {', '.join(cause.requires)} installed" if cause.requires else ""
     yield f"{failing} passes with {what} taken from {passing}{needs}{each}"
     if cause.brings_failure is not None:
-        yield f"{passing} {'fails' if cause.brings_failure else 'still passes'} with it taken from {failing}"
+        outcome = "fails" if cause.brings_failure else "still passes"
+        yield f"{passing} {outcome} with them taken from {failing}"
     if cause.together:
-        yield "it takes these parts together to fail; a check among them may be sound"
+        yield "it fails only with all of these parts; one may be a correct check that exposes another"
 
 
 def commit(change: Change, details: Details) -> Iterator[str | Phrase]:
     if sha := change.cause and change.cause.commit:
         info = details.commits.get(sha)
         yield join(" ", [links.commit(change.repository, sha), info.subject[:200] if info else ""])
-        yield "not built: its version of these lines, and its parent's, were run in the installed release"
+        yield "not built: these lines were run as of this commit and of its parent, in the installed release"
 
 
 def diff(change: Change, details: Details) -> str:

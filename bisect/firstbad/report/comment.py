@@ -9,17 +9,19 @@ from firstbad.report.regression import regression_test
 from firstbad.result import Details, Result
 
 
-def comment(result: Result, details: Details) -> str:
-    blocks = [_heading("###", words.headline(result))]
+def comment(result: Result, details: Details, *, verbose: bool = False) -> str:
+    blocks = [_heading("###", say(words.headline(result), words.reserve(result.status)))]
     changes = words.changes(result)
+    notes = facts.of_notes(result.notes, result.status, verbose=verbose) if changes else []
+    case = facts.of_case(result, verbose=verbose)
     if len(changes) == 1:
-        blocks.append(bullets(facts.of_change(changes[0], details) + facts.of_case(result)))
+        blocks.append(bullets(case + facts.of_change(changes[0], details, verbose=verbose) + notes))
     else:
-        blocks.append(bullets(facts.of_case(result)))
+        blocks.append(bullets(case + notes))
         for change in changes:
             blocks += [
                 _heading("####", words.what_happened(change)),
-                bullets(facts.of_change(change, details)),
+                bullets(facts.of_change(change, details, beside=changes, verbose=verbose)),
             ]
     if result.workaround:
         blocks.append("The workaround passes this script. Nothing else was run with it.")

@@ -1,14 +1,18 @@
-"""A result in full, as labelled facts. The terminal, the comment and the page only lay them out."""
+"""A result as labelled facts. The terminal, the comment and the page only lay them out.
 
-from collections.abc import Iterable, Iterator
+Without `verbose`, only those are given that say what broke, what to do, where, and how sure that is.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from firstbad.outcome import Direction, Outcome
+from firstbad.asides import is_aside
+from firstbad.outcome import Direction, Outcome, Status
 from firstbad.report import causes, links, values, words
 from firstbad.report.phrase import Phrase, code, count, join, link, say, shorten
-from firstbad.result import Change, Details, Result, Shift, Spread
+from firstbad.result import ABSENT, Change, Details, Result, Shift, Spread
 
-_LISTED = 10  # candidates or suspects; the stored result has them all
+_LISTED, _LISTED_BRIEFLY = 10, 3  # candidates or suspects; the stored result has them all
 _ERROR_LENGTH = 500
 
 
@@ -20,76 +24,87 @@ class Fact:
     diff: str = ""  # shown below its lines
 
 
-def of_change(change: Change, details: Details) -> list[Fact]:
-    """Where one boundary lies, and how sure that is."""
+def of_change(
+    change: Change, details: Details, *, beside: Sequence[Change] = (), verbose: bool = True
+) -> list[Fact]:
+    """Return where one boundary lies, and how sure that is. `beside` are the answer's changes."""
     chain: list[str | Phrase] = [*change.required_by, _culprit(change)] if change.required_by else []
-    sure = None if change.confidence is None else words.confidence(change.confidence)
-    span = links.compare(change.repository, *change.commit_range) if change.commit_range else None
+    evidence = [change.confirmation, *_checks(change, "held"), *causes.proof(change)]
     return _present(
-        _fact("Release", _releases(change)),
-        _fact("Commit", _commit(change, details), follow=bool(change.commit and change.commit.after)),
-        _fact("Came in", _origin(change), follow=True),
-        _fact("Caveat", words.inferences(change), follow=True),
-        _fact("Chain", [join(" -> ", chain)]),
-        _fact("Shift", [_shift(change.shift)] if change.shift else []),
-        _fact("Confidence", [sure]),
-        _fact("Confirmed", [change.confirmation, *_checks(change, "held")]),
-        _fact("Not checked", _checks(change, "not-made")),
-        _fact("Its error", [code(shorten(change.error, _ERROR_LENGTH))]),
-        _fact(
-            "Range",
-            [
-                span
-                and say(
-                    span,
-                    " (no commit in it was built)"
-                    if change.cause and change.cause.commit
-                    else " (no commit in it was run)",
-                )
-            ],
-            follow=True,
-        ),
-        _fact("Brought by", causes.commit(change, details), follow=True),
-        _fact("Proof", causes.proof(change)),
+        _fact("Error", [code(shorten(change.error, _ERROR_LENGTH))]),
+        _fact("Your code", [own_line(change)]),
         replace(_fact("Cause", causes.places(change)), diff=causes.diff(change, details)),
         _fact("Operator", values.operator(change, causes.sides(change))),
         _fact("Source", values.source(change)),
-        _fact("Candidates", values.candidates(change, details)),
         _fact("Divergence", values.divergence(change, causes.sides(change))),
-        _fact("Suspects", _suspects(change)),
+        _fact("Shift", [_shift(change.shift)] if change.shift else []),
+        _fact("Release", _releases(change, beside)),
+        _fact("Needed by", [join(" -> ", chain)]),
+        _fact("Commit", _commit(change, details), follow=bool(change.commit and change.commit.after)),
+        _fact("Brought by", causes.commit(change, details), follow=True),
+        _fact("Came in", [*_origin(change)][: None if verbose else 1], follow=True),
+        _fact("Range", [_range(change)] if verbose or not _is_placed(change) else [], follow=True),
+        _fact("Candidates", values.candidates(change, details)),
+        _fact("Suspects", _suspects(change, _LISTED if verbose else _LISTED_BRIEFLY)),
+        _fact("How sure", [_how_sure(change)]),
+        _fact("Caveat", words.inferences(change), follow=verbose),
+        _fact("Not checked", _checks(change, "not-made")),
+        _fact("Evidence", evidence if verbose else []),
     )
 
 
-def of_case(result: Result) -> list[Fact]:
-    """What holds for the whole case."""
+def of_case(result: Result, *, verbose: bool = True) -> list[Fact]:
+    """Return what fails and what to do, which come before the changes."""
     other = result.newest.error if result.newest and result.newest.outcome is not Outcome.FAILURE else ""
     newest = join(" ", [words.package(result), words.newest(result)]) if result.newest else ()
     return _present(
-        _fact("Proxy", [words.PROXY] if result.proxy else []),
         _fact("Error", [code(shorten(result.error, _ERROR_LENGTH))]),
+        _fact("Proxy", [words.PROXY] if result.proxy else []),
+        _fact("Workaround", [result.workaround and say(code(result.workaround), " (tested)")]),
         _fact("Newest", [newest, code(shorten(other, _ERROR_LENGTH))]),
-        _fact("Workaround", [code(result.workaround or "")]),
-        _fact("Notes", result.notes),
+        *([] if words.changes(result) else of_notes(result.notes, result.status, verbose=verbose)),
     )
 
 
-def of_search(result: Result) -> list[Fact]:
-    """What was searched for, and how."""
-    return _present(
+def to_do(result: Result) -> list[Fact]:
+    """Return the next step in a terminal, where there is no workaround but the lines are known."""
+    changes = words.changes(result)
+    has_lines = any(change.cause and change.cause.status == "proven" for change in changes)
+    if result.workaround or not has_lines or changes[-1].direction is Direction.FIXED:
+        return []
+    return [_fact("What to do", ["fix the lines below; --write-patch FILE writes a patch that undoes them"])]
+
+
+def of_search(result: Result, *, verbose: bool = True) -> list[Fact]:
+    """Return the remarks on the changes, and how they were searched for."""
+    notes = of_notes(result.notes, result.status, verbose=verbose) if words.changes(result) else []
+    return notes + _present(
         _fact("Issue", [result.issue and link(result.issue, result.issue)]),
-        _fact("Search", [setting(result)]),
+        _fact("Search", [setting(result, verbose=verbose)]),
     )
+
+
+def of_notes(notes: Sequence[str], status: Status, *, verbose: bool) -> list[Fact]:
+    """Return the notes to show. Where the answer is not exact, any of them may be the reason."""
+    is_exact = status in (Status.FOUND, Status.UNFIXED)
+    return _present(_fact("Notes", (note for note in notes if verbose or not (is_exact and is_aside(note)))))
+
+
+def own_line(change: Change) -> Phrase:
+    """Return the line of a suite's project that runs into the change."""
+    place = change.met_at
+    return join(": ", [code(f"{place.path}:{place.line}"), code(place.source)]) if place else ()
 
 
 def to_repeat(result: Result) -> list[Fact]:
     return _present(_fact("Repeat", [code(result.repeat)]))
 
 
-def setting(result: Result) -> str:
+def setting(result: Result, *, verbose: bool = True) -> str:
     parts = [
         count(result.runs, "run"),
         result.python and f"Python {result.python}",
-        result.hardware,
+        result.hardware if verbose else "",
         result.as_of and f"dependencies as of {result.as_of}",
     ]
     return ", ".join(filter(None, parts))
@@ -108,27 +123,70 @@ def _present(*facts: Fact) -> list[Fact]:
 
 
 def _checks(change: Change, outcome: str) -> list[str]:
-    return [check.reason for check in change.checks if check.outcome == outcome and check.name != "boundary"]
+    return [c.reason for c in change.checks if c.outcome == outcome and c.reason != change.confirmation]
 
 
-def _releases(change: Change) -> Iterator[str]:
+def _how_sure(change: Change) -> str:
+    is_undone = any(c.name in ("revert", "downgrade") and c.outcome == "held" for c in change.checks)
+    has_lines = change.cause and change.cause.status == "proven"
+    ways = [
+        *["by fresh runs"] * bool(change.confirmation),
+        *["by undoing it"] * is_undone,
+        *["by swapping only these lines"] * bool(has_lines),
+    ]
+    confirmed = "confirmed " + " and ".join(filter(None, [", ".join(ways[:-1]), *ways[-1:]])) if ways else ""
+    sure = "" if change.confidence is None else f"{words.confidence(change.confidence)} confidence"
+    return "; ".join(filter(None, [sure, confirmed]))
+
+
+def _is_placed(change: Change) -> bool:
+    return bool(change.cause and change.cause.commit)
+
+
+def _range(change: Change) -> Phrase:
+    if not change.commit_range:
+        return ()
+    span = links.compare(change.repository, *change.commit_range)
+    return say(span, f" (no commit in it was {'built' if _is_placed(change) else 'run'})")
+
+
+def _is_on_both_sides(change: Change, beside: Sequence[Change]) -> bool:
+    """Tell whether a release of its package is on the passing side of a change, and on a failing side too."""
+    passing, failing = set[str | None](), set[str | None]()
+    for other in (change, *beside):
+        if other.package == change.package and other.release:
+            older, newer = (failing, passing) if other.direction is Direction.FIXED else (passing, failing)
+            older.add(other.release.before)
+            newer.add(other.release.after)
+    return bool((passing & failing) - {None})
+
+
+def _releases(change: Change, beside: Sequence[Change]) -> Iterator[str]:
     boundary = change.release
     if not boundary:
         return
+    passes, fails = (
+        ("free of this bug", "has this bug") if _is_on_both_sides(change, beside) else ("passes", "fails")
+    )
     was, now = {
-        Direction.BROKE: ("passes", "fails"),
+        Direction.BROKE: (passes, fails),
         Direction.APPEARED: ("does not work either", "shows the error"),
-        Direction.FIXED: ("fails", "passes"),
+        Direction.FIXED: (fails, passes),
     }[change.direction]
     if change.shift:
         was, now = "before the shift", "after it"
-    before = boundary.before and f"{words.release(change, boundary.before)} ({was})".replace(") (", "; ")
+
+    def side(version: str, outcome: str) -> str:
+        name = "not installed" if version == ABSENT else words.release(change, version)
+        return f"{name} ({outcome})".replace(") (", "; ")
+
+    before = boundary.before and side(boundary.before, was)
     if boundary.after is None:
         candidates = ", ".join(words.release(change, version) for version in boundary.candidates)
         yield " -> ".join(filter(None, [before, f"one of {candidates}" if candidates else "unknown"]))
         yield "not settled: these could not be told apart"
     else:
-        after = f"{words.release(change, boundary.after)} ({now})".replace(") (", "; ")
+        after = side(boundary.after, now)
         yield f"{before} -> {after}" if before else after
 
 
@@ -186,7 +244,7 @@ def _number(value: float) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
-def _suspects(change: Change) -> Iterator[str | Phrase]:
+def _suspects(change: Change, most: int) -> Iterator[str | Phrase]:
     lines = []
     for suspect in change.suspects:
         commits = [links.commit(change.repository, sha) for sha in suspect.commits]
@@ -194,8 +252,8 @@ def _suspects(change: Change) -> Iterator[str | Phrase]:
         lines.append(join(", ", [say(code(suspect.function), " in ", code(suspect.file)), touched]))
     if lines:
         limit = "none is proven" if change.cause else "none was tested"
-        yield f"functions that the script ran and that changed, likeliest first; leads only, {limit}"
-        yield from listed(lines)
+        yield f"functions that ran and that changed, likeliest first; leads only, {limit}"
+        yield from listed(lines, most)
 
 
 def listed(lines: list[Phrase], limit: int = _LISTED) -> list[Phrase]:

@@ -153,7 +153,9 @@ def _table_paths(folder: Path) -> dict[str, Path]:
         results, _ = read_all(folder)
         listed = [result for result in results if table.lists(text, result.case)]
         left_out = [file.name for file in sorted(folder.glob("*.json")) if table.leaves_out(text, file.name)]
-        return text == (table.csv(listed) if name.endswith(".csv") else table.markdown(listed, left_out))
+        return table.same(
+            text, table.csv(listed) if name.endswith(".csv") else table.markdown(listed, left_out)
+        )
 
     return {name: own_path(folder / name, functools.partial(follows_from_results, name)) for name in _TABLES}
 

@@ -23,17 +23,17 @@ def outcome(green: Green, python: str) -> Phrase:
         "With ",
         join(", ", needed[:-1]),
         " and " * (len(needed) > 1),
-        needed[-1] if needed else "no exclusion",
+        needed[-1] if needed else "no pin",
         f", {what}.",
     )
 
 
 def of_green(green: Green, python: str, *, with_diff: bool) -> list[Fact]:
     edit = Fact(
-        "Changed" if green.fixed else "To apply", tuple(_applying(green)), diff=green.diff * with_diff
+        "Changed" if green.fixed else "What to do", tuple(_applying(green)), diff=green.diff * with_diff
     )
     found = [
-        Fact("Python", (say(f"No exclusion is enough on Python {python}."),) * (green.python != python)),
+        Fact("Python", (say(f"No pin makes it pass on Python {python}."),) * (green.python != python)),
         Fact("Install", tuple(say(code(name), " too, since nothing requires it") for name in green.missing)),
         Fact("Update", tuple(_update(green))),
         Fact(
@@ -59,7 +59,12 @@ def _applying(green: Green) -> Iterator[Phrase]:
         )
         yield say(code("--fix"), " cannot edit this project: ", green.refusal)
     else:
-        yield say("run again with ", code("--fix"), ", or with ", code("--write-constraints FILE"))
+        yield say(
+            code("firstbad tests --fix"),
+            " pins this in your requirements; ",
+            code("--write-constraints FILE"),
+            " writes it to a file",
+        )
 
 
 def _update(green: Green) -> Iterator[Phrase]:

@@ -5,13 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from firstbad.groups import Group, Kind, Suite
-from firstbad.outcome import Status
 from firstbad.report import comment, escape, facts, green, terminal, words
 from firstbad.report.phrase import Phrase, code, count, join, say, shorten, to_markdown, to_plain
 from firstbad.result import Change, Details, Result
 from firstbad.system.redact import redact
 
-_LISTED = 8  # tests of a break; the JSON has them all
+_LISTED, _LISTED_BRIEFLY = 20, 3  # tests of a break; the JSON has them all
 _WITHOUT_A_CULPRIT = {
     Kind.ENVIRONMENT: "something is missing from the environment",
     Kind.NEVER_PASSED: "never passed",
@@ -28,31 +27,40 @@ class Break:
     group: Group
 
 
-def suite_summary(suite: Suite, details: Details) -> str:
+@dataclass(frozen=True)
+class StoredBreak:
+    """One culprit of a suite, with the stored results that have it, by their number from 1."""
+
+    change: Change
+    error: str
+    cases: dict[int, str]
+
+
+def suite_summary(suite: Suite, details: Details, *, verbose: bool = False) -> str:
     blocks = [[to_plain(_title(suite))]]
     if found := suite.green:
         listed = green.of_green(found, suite.python, with_diff=found.fixed)
         blocks.append([to_plain(green.outcome(found, suite.python)), *terminal.labelled(listed)])
-    for heading, listed, _ in _sections(suite, details):
+    for heading, listed, _ in _sections(suite, details, verbose):
         blocks.append([to_plain(heading), *terminal.labelled(listed)])
-    blocks.append([*terminal.labelled(_closing(suite))])
+    blocks.append([*terminal.labelled(_closing(suite, verbose))])
     return "\n\n".join(map(terminal.text, blocks))
 
 
-def suite_comment(suite: Suite, details: Details) -> str:
+def suite_comment(suite: Suite, details: Details, *, verbose: bool = False) -> str:
     """For a job's summary, and as a reply to paste. A dependency's section can be filed upstream as it is."""
     blocks = [f"### {to_markdown(_title(suite))}"]
     if found := suite.green:
         blocks.append(to_markdown(green.outcome(found, suite.python)))
         blocks.append(comment.bullets(green.of_green(found, suite.python, with_diff=True)))
-    for heading, listed, command in _sections(suite, details):
+    for heading, listed, command in _sections(suite, details, verbose):
         blocks += [f"#### {to_markdown(heading)}", comment.bullets(listed)]
         if command:
             blocks += [
                 to_markdown(say("To see it, in a clone of ", suite.project, ":")),
                 escape.code_block(command, "sh"),
             ]
-    blocks += ["#### Searched with firstbad", comment.bullets(_closing(suite))]
+    blocks += ["#### Searched with firstbad", comment.bullets(_closing(suite, verbose))]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
@@ -84,28 +92,35 @@ def timeline(suite: Suite) -> list[Break]:
     return sorted(by_place.values(), key=lambda found: found.change.day or "now")
 
 
-def _sections(suite: Suite, details: Details) -> Iterator[tuple[Phrase, list[facts.Fact], str]]:
+def stored_timeline(results: Sequence[Result]) -> list[StoredBreak]:
+    """Return the breaks that have a day, which are those of `tests --results`, the oldest first."""
+    by_place: dict[object, StoredBreak] = {}
+    for number, result in enumerate(results, 1):
+        for change in (change for change in words.changes(result) if change.day):
+            new = StoredBreak(change, shorten(change.error or result.error, 200), {})
+            by_place.setdefault(change.place, new).cases[number] = result.case
+    return sorted(by_place.values(), key=lambda found: found.change.day or "")
+
+
+def _sections(
+    suite: Suite, details: Details, verbose: bool
+) -> Iterator[tuple[Phrase, list[facts.Fact], str]]:
     """Yield the heading, the facts and the command of each break, and then of the tests that have none."""
-    for found in timeline(suite):
-        change, group = replace(found.change, error=""), found.group
-        line = change.met_at and join(
-            ": ", [code(f"{change.met_at.path}:{change.met_at.line}"), code(change.met_at.source)]
-        )
+    breaks = timeline(suite)
+    for found in breaks:
+        change, group, result = replace(found.change, error=""), found.group, as_result(found.group)
         listed = [
-            facts.Fact("Error", (code(shorten(group.error, 500)),) * bool(group.error)),
-            facts.Fact("Your code", (line,) if line else ()),
-            _tests(group),
-            *facts.of_change(change, details),
-            *facts.of_case(
-                replace(as_result(group), error="", workaround=None if suite.green else group.workaround)
-            ),
+            *facts.of_case(replace(result, notes=(), workaround=None if suite.green else group.workaround)),
+            _tests(group, verbose),
+            *facts.of_change(change, details, beside=[other.change for other in breaks], verbose=verbose),
+            *facts.of_notes(result.notes, result.status, verbose=verbose),
         ]
-        heading = join(": ", [change.day or "", _what_broke(suite, found)])
-        yield heading, [fact for fact in listed if fact.lines], change.repeat
+        yield join(": ", [change.day or "", _what_broke(suite, found)]), listed, change.repeat
     for group in suite.groups:
         if not words.changes(result := as_result(group)):
             what = say(_WITHOUT_A_CULPRIT.get(group.kind, "")) or words.headline(result)
-            yield say(_counted(group.tests, "test"), ": ", what), [_tests(group), *facts.of_case(result)], ""
+            listed = [_tests(group, verbose), *facts.of_case(result, verbose=verbose)]
+            yield say(_counted(group.tests, "test"), ": ", what), listed, ""
 
 
 def _what_broke(suite: Suite, found: Break) -> Phrase:
@@ -115,7 +130,7 @@ def _what_broke(suite: Suite, found: Break) -> Phrase:
         what = say("broken by changes that are not committed")
     elif group.kind == Kind.LOCK and (own := group.changes[0]).commit:
         what = say(what, ", which commit ", words.commit_after(own, own.commit), " brought in")
-    return say(what, " (narrowed)" * (group.status == Status.NARROWED))
+    return say(what, words.reserve(group.status))
 
 
 def _title(suite: Suite) -> Phrase:
@@ -129,7 +144,7 @@ def _overview(suite: Suite) -> str:
     left = sum(len(group.tests) for group in suite.groups if not group.changes)
     if not (breaks := timeline(suite)):
         return f"{red}; no culprit is named"
-    return f"{red}, {count(len(breaks), 'cause')}" + (f"; no culprit is named for {left:,}" if left else "")
+    return f"{red}; {count(len(breaks), 'cause')}" + (f"; no culprit is named for {left:,}" if left else "")
 
 
 def _counted(ids: Sequence[str], noun: str) -> str:
@@ -137,22 +152,23 @@ def _counted(ids: Sequence[str], noun: str) -> str:
     tests, files = sum("::" in name for name in ids), sum("::" not in name and name != "." for name in ids)
     parts = [
         count(tests, noun) if tests else "",
-        f"{count(files, 'file')} that cannot be collected" if files else "",
+        f"{count(files, 'whole test file')} that cannot be collected" if files else "",
     ]
     return " and ".join(filter(None, [*parts, "a test command that fails" * ("." in ids)]))
 
 
-def _tests(group: Group) -> facts.Fact:
+def _tests(group: Group, verbose: bool) -> facts.Fact:
     tests = [
         code(shorten(redact(test), 200)) if test != "." else say("all: the command fails outside any test")
         for test in group.tests
     ]
-    return facts.Fact("Tests", tuple(facts.listed(tests, _LISTED)))
+    return facts.Fact("Tests", tuple(facts.listed(tests, _LISTED if verbose else _LISTED_BRIEFLY)))
 
 
-def _closing(suite: Suite) -> list[facts.Fact]:
+def _closing(suite: Suite, verbose: bool) -> list[facts.Fact]:
     whole = Result(
         case="", status=suite.status, runs=suite.runs, python=suite.python, hardware=suite.hardware
     )
-    notes = [facts.Fact("Notes", tuple(map(say, suite.notes)))] if suite.notes else []
-    return notes + facts.of_search(whole)
+    return facts.of_notes(suite.notes, suite.status, verbose=verbose) + facts.of_search(
+        whole, verbose=verbose
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from firstbad.report import facts, probes, sweeps, values, words
+from firstbad.report import facts, groups, probes, sweeps, values, words
 from firstbad.report.escape import printable
 from firstbad.report.phrase import count
 from firstbad.result import Details, Result
@@ -26,5 +26,6 @@ def page(results: Sequence[tuple[Result, Details]]) -> str:
     )
     environment.globals.update(count=count, facts=facts, probes=probes, sweeps=sweeps, words=words)
     environment.globals.update(values=values)
+    breaks = groups.stored_timeline([result for result, _ in results])
     latest = max((result.date for result, _ in results), default="")
-    return environment.get_template("page.html").render(results=results, latest=latest)
+    return environment.get_template("page.html").render(results=results, breaks=breaks, latest=latest)

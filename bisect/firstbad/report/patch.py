@@ -44,7 +44,7 @@ def write(name: str, changes: Sequence[Change], patches: Mapping[str, Patch]) ->
             f"{name} was not written: the cause is in a binary file or a program, which a patch cannot hold."
         )
     _save(name, patch.diff)
-    caveat = ", by a way round the fault" if cause.brings_failure is False else ""
+    caveat = ", as a workaround" if cause.brings_failure is False else ""
     needs = f"install {' '.join(cause.requires)} and " if cause.requires else ""
     return (
         f"Wrote {name}. It cures {patch.cures}{caveat}. In that environment, {needs}run:\n"

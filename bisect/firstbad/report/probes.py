@@ -95,7 +95,7 @@ def _probe(number: int, step: Step, result: Result, details: Details) -> Probe:
     return Probe(
         number=number,
         step=step,
-        name=f"{step.package} {links.short(step.candidate)}".strip(),
+        name=words.tried(step),
         commit=links.commit(repository, step.candidate) if step.level == "commit" else (),
         subject=info.subject if info else "",
         moved=[f"{name}=={pin}" if pin else f"no {name}" for name, pin in sorted(step.moved.items())],

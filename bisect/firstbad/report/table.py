@@ -13,6 +13,11 @@ from firstbad.result import Boundary, Change, Newest, Result, Sweep
 _COLUMNS = ["Case", "Package", "State", "Began", "Ended", "Newest", "Issue"]
 _NOTHING = "\N{EN DASH}"
 _LEFT_OUT = "Left out, because damaged or written by a newer firstbad: "
+# Each phrase as it was and as it is. Without them, a table of an earlier release would pass for the user's.
+_REWORDED = re.compile(
+    r"(?:[\w.-]+ )?(?:(?:broke|fixed) in absent|from absent|(?:is )?not installed)|removing [\w.-]+ fixed it"
+    r"|with a workaround (?=in )"
+)
 _CSV_COLUMNS = [
     *("case", "package", "status", "state", "versions"),
     *("began", "began_release", "began_commit", "ended", "ended_release", "ended_commit"),
@@ -41,6 +46,11 @@ def csv(results: Sequence[Result]) -> str:
     """The same table, with exact releases and full hashes in columns of their own, for scripts."""
     rows = [[escape.csv_cell(cell) for cell in _csv_row(result)] for result in results]
     return frames.render("csv", _CSV_COLUMNS, rows)
+
+
+def same(text: str, rendered: str) -> bool:
+    """Tell whether a table is the rendered one, but for what an earlier release put in other words."""
+    return _REWORDED.sub("", text) == _REWORDED.sub("", rendered)
 
 
 def lists(text: str, case: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from firstbad.outcome import Outcome
 from firstbad.report import facts, sweeps, words
 from firstbad.report.escape import printable
-from firstbad.report.phrase import Phrase, shorten, to_plain
+from firstbad.report.phrase import Phrase, say, shorten, to_plain
 from firstbad.result import Details, Result, Sweep
 
 _LABEL_WIDTH = 12
@@ -17,14 +17,18 @@ _GRID_WORDS = {
 }
 
 
-def summary(result: Result, details: Details) -> str:
-    """The closing summary of a search."""
-    blocks = [[f"{printable(result.case)}: {result.status.value}", to_plain(words.headline(result))]]
+def summary(result: Result, details: Details, *, verbose: bool = False) -> str:
+    """Return the answer of a search: what broke, what to do, and then each change."""
+    lead = facts.of_case(result, verbose=verbose) + facts.to_do(result)
+    blocks = [[to_plain(words.headline(result)) + words.reserve(result.status), *labelled(lead)]]
     changes = words.changes(result)
     for change in changes:
         heading = [to_plain(words.what_happened(change))] if len(changes) > 1 else []
-        blocks.append([*heading, *labelled(facts.of_change(change, details))])
-    blocks.append([*labelled(facts.of_case(result) + facts.of_search(result))])
+        blocks.append(
+            [*heading, *labelled(facts.of_change(change, details, beside=changes, verbose=verbose))]
+        )
+    status = facts.Fact("Result", (say(result.case, ": ", result.status.value),))
+    blocks.append([*labelled([*facts.of_search(result, verbose=verbose), status])])
     return "\n\n".join(text(block) for block in blocks if block)
 
 

@@ -1,5 +1,6 @@
 """What a result may claim, in the words that every view uses."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -8,7 +9,7 @@ from packaging.version import InvalidVersion, Version
 from firstbad.outcome import Direction, Outcome, Status
 from firstbad.report import causes, links, sweeps
 from firstbad.report.phrase import Phrase, code, count, join, say, shorten
-from firstbad.result import Boundary, Change, Result
+from firstbad.result import ABSENT, Boundary, Change, Result, Step
 
 PROXY = "the script watches a stand-in for the reported bug, so the answer is only a lead"
 CARRIED_OVER = "the commit is from an earlier search, and was not run again"
@@ -79,6 +80,11 @@ def state(result: Result) -> str:
     return f"proxy: {words}" if result.proxy else words
 
 
+def reserve(status: Status) -> str:
+    """Return what follows a heading whose search did not get to a proven answer."""
+    return " (not settled)" * (status is Status.NARROWED)
+
+
 def tone(result: Result) -> Outcome:
     """The outcome whose colour suits the state."""
     if result.proxy or result.status in (Status.INCONCLUSIVE, Status.NOT_REPRODUCED, Status.NARROWED):
@@ -110,8 +116,9 @@ def headline(result: Result) -> Phrase:
 def what_happened(change: Change, named: bool = True) -> Phrase:
     """`peft broke in 0.7.0`, by its release, or by its commit where no release was searched."""
     name = change.package if named else ""
-    if change.release and change.release.after == "absent":
-        return say(f"{change.package} is not installed")
+    if change.release and change.release.after == ABSENT:
+        is_fix = change.direction is Direction.FIXED
+        return say(f"removing {change.package} fixed it" if is_fix else f"{change.package} is not installed")
     if change.release:
         preposition, place = "in", _release_after(change, change.release)
     elif change.commit:
@@ -127,6 +134,22 @@ def so_far(change: Change) -> Phrase:
     """The release and the commit, while the search goes on."""
     commit = say("at ", commit_after(change, change.commit)) if change.release and change.commit else ()
     return say("So far: ", join(", ", [what_happened(change), commit]))
+
+
+def tried(step: Step) -> str:
+    """Say in a short phrase what a step ran: `click 8.2.0`, `dependencies of 2023-09-30`."""
+    if step.level == "date" and re.match(r"\d{4}-\d\d-\d\d", step.candidate):
+        name = f"dependencies of {step.candidate}"
+    elif step.level in ("date", "packages"):
+        name = step.candidate
+    else:
+        name = f"{step.package} {links.short(step.candidate) if step.level == 'commit' else step.candidate}"
+    moved = [
+        f"{package} {version}" if version else f"no {package}" for package, version in step.moved.items()
+    ]
+    if step.purpose == "swap" and moved and step.level != "cause":
+        name += f" with {', '.join(moved) if len(moved) <= 2 else f'{len(moved)} other versions'}"
+    return name.strip() + " (yanked)" * step.yanked + " (a change undone)" * step.repaired
 
 
 def in_brief(result: Result, change: Change) -> Phrase:
@@ -255,6 +278,8 @@ def _windows(result: Result, name: str) -> Iterator[str]:
 
 
 def _window(first: str | None, last: str | None) -> str:
+    if first == ABSENT:
+        return "not installed"
     if first and last:
         return first if first == last else f"{first} to {last}"
     return f"from {first}" if first else f"up to {last}" if last else "unknown"

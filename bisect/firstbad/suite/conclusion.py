@@ -47,7 +47,7 @@ def _group(history: History, test: str, result: Result, bumped: Change | None) -
         changes = (bumped, *changes)
     if any(_is_uncommitted(history, change) for change in changes):
         changes = tuple(replace(c, repository=None) if _is_uncommitted(history, c) else c for c in changes)
-        notes += (f"{history.uncommitted:.10} stands for the working tree, and is not in your repository.",)
+        notes += (f"{history.uncommitted:.10} stands for your uncommitted changes; git does not know it.",)
     kind = Kind.LOCK if bumped else _kind(history, result.changes)
     return Group((test,), result.status, kind, changes, notes, result.error, result.workaround)
 

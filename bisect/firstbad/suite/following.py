@@ -121,7 +121,7 @@ class Follower:
             for change in group.changes if waiting or rest or self._surveys else ():
                 session.journal.emit(events.Confirmed(change, group.workaround))
             if rest and _can_be_shared(group) and not session.prober.chance.flaky:
-                session.journal.stage(f"Checking whether {len(rest):,} more fare alike")
+                session.journal.stage(f"Checking whether {len(rest):,} more have the same cause")
                 evidence += (side for found in known.walk() if found.at_end for side in found.at_end.sides)
                 sharing = Sharing(session.prober, self.bad.program, red.criterion, evidence)
                 alike += [rest.pop(other.criterion.test) for other in sharing.alike([*rest.values()], alike)]
@@ -168,7 +168,9 @@ class Follower:
         session.journal.patches = self.history.session.journal.patches
         session.journal.held = self.bad.candidate.recipe
         test = red.criterion.test
-        session.journal.stage(f"Following {'the start of pytest' if test == SESSION else test}")
+        session.journal.stage(
+            f"Searching for what broke {'the start of pytest' if test == SESSION else test}"
+        )
         if red.note:
             session.journal.note(red.note)
         return session

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from firstbad.asides import Aside
 from firstbad.envs.recipe import Reason, Recipe, Untestable
 from firstbad.errors import InputError
 from firstbad.observe.observation import Candidate
@@ -64,9 +65,7 @@ def _with_less(history: History, recipe: Recipe, failure: Untestable) -> Setup |
         if history.declared.backend:
             if not history.declared.by_setup_py or any(p.endswith(_COMPILED) for p in history.tree.paths):
                 return None
-            journal.note(
-                f"{history.name} is imported from its folder, since it {failure.reason.rstrip('.')}."
-            )
+            journal.note(Aside.NOT_INSTALLED.format(project=history.name, reason=failure.reason.rstrip(".")))
         return replace(setup, built=False)
     if history.environment:
         return None

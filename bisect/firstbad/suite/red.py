@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from firstbad.asides import Aside
 from firstbad.driver.session import Session
 from firstbad.groups import Group, Kind
 from firstbad.observe.observation import Candidate
@@ -47,11 +48,12 @@ class BadEnd:
         """Each test that is `reported` as failing, or else that fails in a run of the whole suite."""
         earlier = Counter[str]()
         reported = reported and tuple(stable_id(test, earlier) for test in reported)
-        self.session.journal.stage(f"Running the {f'{len(reported):,} that failed' if reported else 'tests'}")
+        self.session.journal.stage(f"Running the tests{' that failed in the report' * bool(reported)}")
         failing, selection = self._survive(Selection(reported or ()), first_run=True)
         run = self._run(selection, 0)
         if environment := self.environments.get(self.candidate.recipe.key):
-            self.session.journal.note(f"The tests ran on {environment}: {self._what_ran(run, selection)}.")
+            environment += f": {self._what_ran(run, selection)}"
+            self.session.journal.note(Aside.TESTS_RAN.format(environment=environment))
         doubts = [*doubts_about(run)]
         if not (reported or failing or selection.without):
             check_green(run, self.command)
@@ -66,7 +68,7 @@ class BadEnd:
     def repeated(self, few: Sequence[Red]) -> Iterator[Red | Group]:
         """Run some tests of the first run again, by themselves, and yield those that are steady as such."""
         tests, first = tuple(red.criterion.test for red in few), few[0].selection
-        self.session.journal.stage(f"Running {len(tests):,} of those that failed again")
+        self.session.journal.stage(f"Running {len(tests):,} of the failing tests again")
         together = self._survive(Selection(tests))[1]
         run, company = self._run(together, 0), replace(first, without=(*first.without, *together.without))
         for test, red in zip(tests, few, strict=True):
@@ -80,9 +82,11 @@ class BadEnd:
     def _what_ran(self, run: Run, selection: Selection) -> str:
         command = f"{self.command} (from {self.command.source})" if self.command.source else str(self.command)
         if not recorded(run).has_runner:
-            return f"{command}, which tells of no single test"
+            return f"{command}, which does not report single tests"
         count = sum("::" in test for test in {*report_of(run, self.paths), *selection.without})
-        return f"{command} collected {count:,}{' that the report has red' * bool(selection.only)}"
+        if not count:
+            return command
+        return f"{command} collected {count:,}{' that failed in the report' * bool(selection.only)}"
 
     def _survive(self, selection: Selection, *, first_run: bool = False) -> tuple[list[str], Selection]:
         """The tests that fail, and the selection, both without those that take pytest down with them."""

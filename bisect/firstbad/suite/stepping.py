@@ -68,7 +68,7 @@ def _commits(past: _Past, history: History, bad: Recipe) -> Iterator[Observation
     line = [sha for sha in history.repository.first_parents(sha_of(bad)) if sha != history.uncommitted]
     search, unclear = Search(Graph.line([*reversed(line), _BAD_END])), 0
     search.record(_BAD_END, Judgement(Outcome.FAILURE))
-    session.journal.stage("Stepping back, with the dependencies of each commit's day")
+    session.journal.stage("Looking for an older commit that passes, with the dependencies of its day")
     errors: dict[str, str] = {}
     while sha := next(iter(search.propose()), None) or _between_errors(line, errors):
         todays = history.holding(sha, bad).recipe if sha != line[0] else None  # if its own no longer install

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from firstbad.asides import is_aside
 from firstbad.driver.conclusion import UNFIXED, is_exact
 from firstbad.driver.ends.faults import TYPOS, script_fault
 from firstbad.driver.ends.outputs import comparing_with
@@ -102,7 +103,8 @@ def _compared(session: Session, stored: Result, latest: Latest) -> Checked:
     added = tuple(replace(change, noticed=session.world.now()[:10]) for change in changes)
     result = replace(result, runs=stored.runs + session.runner.runs)
     result = _with_news(result, added, after, journal.notes, partial=any(known.doubts for known in found))
-    return Checked(name, "changed", " ".join([_told(after, newest), before, *journal.notes]), result, added)
+    notes = (note for note in journal.notes if not is_aside(note))
+    return Checked(name, "changed", " ".join([_told(after, newest), before, *notes]), result, added)
 
 
 def _told(after: Observation, newest: Newest) -> str:
@@ -112,7 +114,7 @@ def _told(after: Observation, newest: Newest) -> str:
     if newest.kept:
         sentences.append(f"No later release can be tested with {', '.join(newest.kept)}.")
     if newest.blind:
-        sentences.append("The case is blind: it cannot tell whether its bug is there.")
+        sentences.append("So the script cannot tell whether its bug is there: make it run on this release.")
     return " ".join(sentences)
 
 

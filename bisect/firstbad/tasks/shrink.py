@@ -176,6 +176,6 @@ def _needs(draft: Draft, files: set[str]) -> Iterator[str]:
     """What keeps the script from running anywhere, on its own."""
     script = Script(draft.source)
     for call, _ in downloads(script):
-        yield f"It still loads {' '.join(script.text(call).split())}: no stand-in kept both sides."
+        yield f"It still loads {' '.join(script.text(call).split())}: nothing smaller showed the same bug."
     if read := sorted(name for name in files if not name.endswith("/")):
         yield f"It still reads {', '.join(read)}; keep {'them' if read[1:] else 'that'} beside it."

@@ -211,7 +211,7 @@ def _note_other_pythons(session: Session, axes: Sequence[Axis], cells: Sequence[
             if cell.python == python and not axis.published[version].fit(usual)
         )
         session.journal.note(
-            f"Run on Python {python}, for want of a file for {usual}: {', '.join(releases)}."
+            f"Run on Python {python}, since they have no file for {usual}: {', '.join(releases)}."
         )
 
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
+from firstbad.asides import Aside
 from firstbad.driver.ends.plan import Plan, plan_case
 from firstbad.driver.session import Session
 from firstbad.envs.recipe import Reason
@@ -17,8 +18,8 @@ from firstbad.observe.observation import Candidate, Undecided
 from firstbad.outcome import Status
 from firstbad.result import Result
 
-ON_THE_CPU_BUILD = "This machine has no GPU, so torch's CPU builds (+cpu) were run."
-ON_THE_DEFAULT_BUILD = "torch's CPU builds gave no answer, so its default builds were run."
+ON_THE_CPU_BUILD = Aside.CPU_BUILDS.format()
+ON_THE_DEFAULT_BUILD = Aside.DEFAULT_BUILDS.format()
 _OF_THE_GPU = re.compile(r"(?i)cuda|cudnn|nccl|nvidia|triton")
 
 

@@ -126,4 +126,6 @@ def _note_corrections(guessed: Session, decided: Session) -> None:
         if (value := getattr(new, key)) != getattr(old, key)
     ]
     if edits:
-        decided.journal.note(f"Runs corrected the header's guesses. In the case, {' and '.join(edits)}.")
+        decided.journal.note(
+            f"The guesses in the script's header did not hold. There, {' and '.join(edits)}."
+        )

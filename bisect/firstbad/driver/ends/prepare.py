@@ -86,6 +86,6 @@ def _written(name: str, case: Case, seen: Observation) -> dict[str, bytes]:
     if all(path.endswith("/") for path in files):
         raise InputError(
             f"{name}, the script of --prepare, wrote no file in its working folder.",
-            "Save under a relative path: what it writes elsewhere reaches no probe.",
+            "Save under a relative path: what it writes elsewhere reaches no other run.",
         )
     return files

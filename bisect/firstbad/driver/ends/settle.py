@@ -26,7 +26,7 @@ _LARGE = 10e6  # bytes of a wheel
 
 def settle(session: Session, plan: Plan) -> tuple[Criterion, Finding]:
     """What counts as the failure, and the first pair: a bad end that shows it, and the good end if any."""
-    session.journal.stage("Running the ends")
+    session.journal.stage("Reproducing the failure")
     tried: list[Observation] = []
     refusal = ""
     for attempt in plan.attempts:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
+from firstbad.asides import Aside
 from firstbad.driver.from_git import git_pins_as_of
 from firstbad.driver.interpreter import choose_pythons, earliest_moment
 from firstbad.driver.session import Session
@@ -133,6 +134,6 @@ def snapshot_candidate(
         )
     recipe = replace(recipe, requirements=rest + pinned(end.pins), pins=held | dict(end.file.constraints))
     if not session.runner.resolved(recipe):
-        session.journal.note(f"The pins in {end.name} conflict, so they were installed as listed.")
+        session.journal.note(Aside.CONFLICTING_PINS.format(file=end.name))
         recipe = replace(recipe, pins=end.pins, exact=True)
     return Candidate(end.name, "packages", recipe)

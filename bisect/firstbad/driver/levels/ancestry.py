@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from firstbad.asides import Aside
 from firstbad.driver.bisection import Bisection, Unexpected
 from firstbad.driver.findings import Pair
 from firstbad.driver.levels.sides import NoCommit, PlacedSide
@@ -126,9 +127,9 @@ class _CommitSearch:
         if self.fix and start.outcome == Outcome.PASS:
             return self._picked_floor(start)
         if self.old and start.outcome == Outcome.FAILURE:
+            end, reason = self.old.observation.candidate.label, "it was fixed on that branch only"
             self.session.journal.note(
-                f"The failure is older than {start.name[:10]}, which {self.old.observation.candidate.label} "
-                "descends from; the way to that end has a fix of its own."
+                Aside.OLDER_THAN_BRANCH.format(commit=start.name[:10], end=end, reason=reason)
             )
         ancestors = self.repository.first_parents(starts[0])
         strides = [2**n for n in range(len(ancestors).bit_length())]

@@ -119,7 +119,7 @@ class CauseSearch:
         bad, good = (older, newer) if self._pair.fix else (newer, older)
         recipe = self._session.runner.resolve(bad.recipe)
         cure = carried_to(found.cure, self._session.runner.read(recipe, found.cure.paths))
-        if not (cure and self._run(recipe, [Mixture(cure.files, "the patch")], real=True)[0].passed):
+        if not (cure and self._run(recipe, [Mixture(cure.files, "with the patch")], real=True)[0].passed):
             pair = Pair(
                 self._session.prober.observe(bad, "cause"), self._session.prober.observe(good, "cause")
             )

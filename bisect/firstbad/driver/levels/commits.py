@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from firstbad import events
+from firstbad.asides import Aside
 from firstbad.driver.bisection import confirmed
 from firstbad.driver.findings import Between, Finding, Pair
 from firstbad.driver.levels.ancestry import mind_the_clone, search_commits
@@ -43,7 +44,7 @@ def _commit(session: Session, finding: Finding) -> Finding:
     releases, subject = finding.pair, finding.subject
     assert subject
     if subject.stop_at == "release":
-        raise NoCommit("Commits were not searched (--stop-at release).")
+        raise NoCommit(Aside.STOPPED_AT_RELEASE.format())
     if releases.other is None and releases.of_releases:
         raise NoCommit("No older release works; to search the commits before them, give --good REF.")
     if (change := finding.of_releases) and not subject.undos:

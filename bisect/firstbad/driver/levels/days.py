@@ -43,7 +43,7 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
     bisection.know(*ends.values())
     found = bisection.run(trusting=NEARLY_REAL)
     if not (found and found.passing):
-        reason = "The script passed on no earlier day that was tried. Name the package with --package."
+        reason = "It passed on no earlier day that was tried. Name the package with --package."
         raise NeverPassed(script_fault(bad) or reason)
     pair = Pair(found.failing, found.passing)
     if pythons_differ(pair):

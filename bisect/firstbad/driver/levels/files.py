@@ -124,12 +124,10 @@ def _with_suspects(session: Session, change: Change, project: Project, search: C
     journal, finder = session.journal, search.finder
     listed = suspects(finder.comparison, finder.ranking)
     if not finder.ranking.is_traced:
-        journal.note(
-            "The script was not traced, so the list of suspects may hold functions that did not run."
-        )
+        journal.note("The run was not traced, so the list of suspects may hold functions that did not run.")
     elif all(each.function == MODULE for each in listed):
         where = "module-level code, compiled code or data" if listed else "compiled code or data"
-        journal.note(f"No Python function that the script ran differs between the releases; look at {where}.")
+        journal.note(f"No Python function that ran differs between the releases; look at {where}.")
     if (
         project.repository
         and change.commit_range

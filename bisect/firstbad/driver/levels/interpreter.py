@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from firstbad.asides import Aside
 from firstbad.driver.bisection import Bisection, confirmed
 from firstbad.driver.findings import Finding, Pair
 from firstbad.driver.proof import undoing
@@ -68,9 +69,7 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
     assert found and found.boundary
     found, change = confirmed(session, found, PYTHON)
     passes, fails = (side.recipe.python for side in (found.passing or pair.other, found.failing))
-    session.journal.note(
-        f"The interpreter is to blame: the same packages pass on Python {passes} and fail on Python {fails}."
-    )
+    session.journal.note(Aside.INTERPRETER.format(passes=passes, fails=fails))
     direction = Direction.FIXED if fix else Direction.BROKE
     change = replace(change, release=found.boundary, direction=direction)
     yield undoing(session, finding.then(None, change=change), OtherPython(passes))

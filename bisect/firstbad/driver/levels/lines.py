@@ -28,7 +28,7 @@ _MOST_FILES = 20  # of a whole change that is reverted without a search for its 
 _FEW_HUNKS = 12  # among which a cause takes only a few runs
 _MOST_COMMITS, _MOST_RELEASES = 200, 24  # that are read, to see that the lines stayed
 _EITHER = (
-    "The first candidate brought such a failure. The last changed its lines and still fails, "
+    "The first candidate brought such a failure. The last rewrote those lines and still fails, "
     "and no run can tell whether that is the same bug or a new one."
 )
 
@@ -53,8 +53,8 @@ def with_revert(session: Session, finding: Finding, search: CauseSearch) -> Find
             outcome in (Outcome.FAILURE, Outcome.PASS) or 0 < len(whole) <= _FEW_HUNKS or pair.has_other_error
         )
         if not (in_doubt and session.certainty.steady):
-            reason = f"{bad.candidate.label} was not run with only this change undone"
-            return _not_reverted(finding, f"{reason}: that needs its lines, which --stop-at cause finds.")
+            reason = f"It was not undone in {bad.candidate.label}"
+            return _not_reverted(finding, f"{reason}. --stop-at cause finds its lines, and does that.")
     if search.found and search.found.parts and search.found.cure.is_text:
         return _reverted(
             session, finding, subject, _hunks(subject, finding, search.found.cure), is_cause=True

@@ -129,7 +129,9 @@ def _member(session: Session, above: Finding, name: str, pair: Pair) -> Finding:
     found = first_bad(session, replace(subject, looks_behind=False), line, releases)
     assert found and found.other and found.boundary
     bound = f"{name}<{(found.boundary.after or found.boundary.candidates[0]).partition('+')[0]}"
-    as_yet = Check("revert", "not-made", "A later release may have mended this, and failed alike again.")
+    as_yet = Check(
+        "revert", "not-made", "A later release may have fixed this and then broken it again in the same way."
+    )
     change = Change(
         name, found.direction, found.boundary, required_by=subject.required_by or (), checks=(as_yet,)
     )
@@ -198,7 +200,7 @@ def _added_or_removed(session: Session, subject: Subject, pair: Pair) -> Change:
     states = [
         f"with {subject.name} {version}" if version else f"without {subject.name}" for version in versions
     ]
-    session.journal.note(f"The script passes {states[0]}, and fails {states[1]}.")
+    session.journal.note(f"It passes {states[0]}, and fails {states[1]}.")
     return replace(change, release=boundary, required_by=subject.required_by or ())
 
 

@@ -67,5 +67,5 @@ def _in_step(
     listed = " and ".join(tied)
     if finding.question is None or not (moved := upgraded(passing.recipe.versions, failing.recipe.versions)):
         raise Undecided(f"The cause is among {listed}, which cannot be changed one at a time.")
-    session.journal.note(f"{listed} only work in step, so they were changed together.")
+    session.journal.note(f"{listed} only work in matching versions, so they were changed together.")
     yield from explain_members(session, finding, failing, {likeliest(moved, failing): passing})

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from firstbad.asides import Aside
 from firstbad.driver.bisection import NEARLY_REAL, Bisection
 from firstbad.driver.findings import Between, Finding, Pair
 from firstbad.driver.levels.alike import fails_alike
@@ -48,7 +49,9 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
         yield dependency
         return
     if pair.other and not pair.of_releases:
-        session.journal.note(f"No two releases enclose this change: {pair.sides[0]}, and {pair.sides[1]}.")
+        session.journal.note(
+            f"This change does not lie between two releases: {pair.sides[0]}, and {pair.sides[1]}."
+        )
     elif pair.other and len(names) > 2:
         session.journal.stage(f"Between releases: {pair.sides[0]}; {pair.sides[1]}")
     may_differ = pair.neighbours and pair.of_releases and pair.direction != Direction.APPEARED
@@ -106,7 +109,7 @@ def first_bad(
     if unfit := [name for name in names if subject.unfit(name)]:
         listed = ", ".join(unfit) if len(unfit) <= 4 else f"{unfit[0]} to {unfit[-1]} ({len(unfit)} releases)"
         session.journal.note(
-            f"No file for Python {subject.held.python} on this platform: {subject.name} {listed}."
+            Aside.NO_FILE.format(python=subject.held.python, releases=f"{subject.name} {listed}")
         )
     for name in unfit:
         bisection.assume(name, Judgement(Outcome.UNTESTABLE, error="no file"))

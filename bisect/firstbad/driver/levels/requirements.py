@@ -42,7 +42,9 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
         moves = (
             f"{n} {old.recipe.pins.get(n, 'absent')} -> {new.recipe.pins.get(n, 'absent')}" for n in edited
         )
-        session.journal.note(f"It is what {new.candidate.label} requires that matters: {', '.join(moves)}.")
+        session.journal.note(
+            f"What matters is a change in the requirements of {new.candidate.label}: {', '.join(moves)}."
+        )
         # The downgrade proves the edit alone, and not another error's commit on the way to it.
         edit = finding.then(Between.COMMITS, subject=replace(editor, looks_behind=False))
         yield undoing(session, edit, Downgrade(old.recipe, editor.edited))
@@ -114,6 +116,8 @@ def swap(session: Session, before: Observation, after: Observation) -> tuple[boo
     if shown and without_them and without_them.outcome == before.outcome:
         return with_them.outcome == before.outcome, Pair.of(after, without_them)
     if with_them.outcome != before.outcome:
-        session.journal.note(f"{undecided}; neither runs with the other's, so these were not ruled out.")
+        session.journal.note(
+            f"{undecided}; neither runs with the other's versions, so these were not ruled out."
+        )
         return None, None
     return True, None

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from firstbad.asides import Aside
 from firstbad.driver.project import Project
 from firstbad.errors import UnreachableError
 from firstbad.git.placing import made_from, place
@@ -75,5 +76,5 @@ def _placed(
         raise NoCommit(f"The repository has no tag for {label}, and no commit with its files.")
     if placed.tag is None:
         tag = f"does not match its tag {placed.wrong_tag}" if placed.wrong_tag else "has no tag"
-        project.session.journal.note(f"{label} {tag}; its files are those of {placed.sha[:10]}.")
+        project.session.journal.note(Aside.UNTAGGED.format(release=label, tag=tag, commit=placed.sha[:10]))
     return PlacedSide(observation, placed.sha, installed)

@@ -53,7 +53,7 @@ def _days(session: Session, finding: Finding) -> Finding | None:
     good, bad = finding.pair.other, finding.pair.failing
     assert good
     if good.recipe.source != bad.recipe.source:
-        session.journal.stage("Running the bad end's code in the good end's environment")
+        session.journal.stage("Running the failing code with the packages that passed")
         old = good.recipe
         then = replace(
             bad.real_recipe, python=old.python, pins=old.pins, as_of=old.as_of, required_by=old.required_by

@@ -30,7 +30,7 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
         change = _with_candidates(session, subject, pair, change)
     except (OutsideError, Untestable) as failure:
         reason = failure.reason if isinstance(failure, Untestable) else failure.cause
-        session.journal.note(f"The search below the cause stopped. {reason}")
+        session.journal.note(f"The search for the operator stopped. {reason}")
     if change != finding.change:
         yield finding.then(None, change=change, unreachable=finding.unreachable)
 
