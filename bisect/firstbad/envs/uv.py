@@ -30,7 +30,8 @@ _OUTSIDE = re.compile(
     r"|error (decoding response|reading a) body|during transport|Received some unexpected (JSON|HTML)"
 )
 # What an old commit requires by its address may be gone for good.
-_GONE = re.compile(r"`[\w.-]+ @ .*\b(404 Not Found|410 Gone)")
+# And an old source archive may be one that uv cannot read.
+_GONE = re.compile(r"`[\w.-]+ @ .*\b(404 Not Found|410 Gone)|invalid tar checksum|top-level of the archive")
 _UNPACKED = re.compile(r"Failed to install: ([\w.]+)-")
 _BUILD_OUTPUT = re.compile(r"^\s*\[std(out|err)\]$", re.MULTILINE)
 _NEEDS_BUILD = re.compile(r"(?i)building (from )?source.* is disabled|no usable wheels")

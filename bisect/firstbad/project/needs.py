@@ -61,7 +61,14 @@ def read_needs(files: Files, python: str, *, built: bool, chosen: Chosen = NOTHI
     for purpose in _PURPOSES:
         if not _may_have_pytest(listed, declared):
             _add_purpose(purpose, listed, declared, files)
+    # Beside a list of its own for the tests, tox's versions are those of one cell of a matrix.
+    has_list, count = (
+        _may_have_pytest(listed, declared) or _may_have_pytest(main, declared),
+        len(listed.requirements),
+    )
     listed.add(declared.tox.deps, "tox.ini", files)
+    for requirement in listed.requirements[count:] if has_list else ():
+        requirement.specifier = SpecifierSet()
     for group in (*declared.tox.groups, *chosen.groups):
         listed.add(declared.group(group), "pyproject.toml", files)
     listed.add(chosen.requirements, "", files).extras += chosen.extras

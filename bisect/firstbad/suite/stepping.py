@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-from firstbad.driver.expense import long_builds
+from firstbad.driver.expense import long_builds, too_expensive
 from firstbad.driver.interpreter import older_pythons, pythons_for
 from firstbad.driver.session import Session
 from firstbad.envs.recipe import Recipe
 from firstbad.errors import InputError
 from firstbad.index.releases import find_release
 from firstbad.observe.observation import Candidate, Observation
+from firstbad.observe.runner import installed
 from firstbad.outcome import Outcome
 from firstbad.search import Graph, Judgement, Search
 from firstbad.suite.ends import of_its_day, sha_of
@@ -45,7 +46,11 @@ class _Past:
 
     def observe(self, candidate: Candidate) -> Observation:
         observe, recipe = self.session.prober.observe, replace(candidate.recipe, python=self.python)
-        if recipe == candidate.recipe or not recipe.exact or long_builds(self.session, recipe):
+        if (
+            recipe == candidate.recipe
+            or not recipe.exact
+            or too_expensive(self.session, recipe, candidate.recipe)
+        ):
             return observe(candidate, "end")
         then = observe(replace(candidate, own_day=None), "end")
         if not then.unclear:
@@ -66,15 +71,16 @@ def _commits(past: _Past, history: History, bad: Recipe) -> Iterator[Observation
     """In growing strides, each commit with the dependencies that it had when it was made."""
     session = past.session
     line = [sha for sha in history.repository.first_parents(sha_of(bad)) if sha != history.uncommitted]
+    newest = next(iter(line), None)
+    if newest and installed(_as_committed(session, history, newest, bad.python).recipe) == installed(bad):
+        del line[0]
     search, unclear = Search(Graph.line([*reversed(line), _BAD_END])), 0
     search.record(_BAD_END, Judgement(Outcome.FAILURE))
     session.journal.stage("Looking for an older commit that passes, with the dependencies of its day")
     errors: dict[str, str] = {}
     while sha := next(iter(search.propose()), None) or _between_errors(line, errors):
-        todays = history.holding(sha, bad).recipe if sha != line[0] else None  # if its own no longer install
-        candidate = replace(
-            of_its_day(history, sha, _python_then(session, history, sha, bad.python)), own_day=todays
-        )
+        todays = history.holding(sha, bad).recipe if sha != newest else None  # if its own no longer install
+        candidate = replace(_as_committed(session, history, sha, bad.python), own_day=todays)
         yield (seen := past.observe(candidate))
         # With today's dependencies, a failure says nothing about how it was then.
         is_blind = seen.outcome == Outcome.UNTESTABLE or seen.of_own_day
@@ -116,6 +122,10 @@ def _surroundings(past: _Past, history: History, bad: Recipe) -> Iterator[Observ
             other += [f"the dependencies of {day or '':.10}"] * (day != bad.as_of)
             session.journal.stage(f"Trying {' and '.join(other)}")
             yield past.observe(candidate)
+
+
+def _as_committed(session: Session, history: History, sha: str, python: str) -> Candidate:
+    return of_its_day(history, sha, _python_then(session, history, sha, python))
 
 
 def _python_then(session: Session, history: History, sha: str, python: str) -> str:
