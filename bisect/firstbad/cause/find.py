@@ -202,8 +202,9 @@ class Finder:
         )
         shown = [self._edits(own) for own in cures]
         if not cause.together and (line := self._added_line_at_fault(cure)):
-            cause = replace(cause, parts=_stored([line]), reached_by=cause.parts)
-            shown.insert(0, self._edits([line]))
+            way = [part for part in cure if part.lines] or cure  # the rest only serves the old lines
+            cause = replace(cause, parts=_stored([line]), reached_by=_stored(way))
+            shown = [self._edits([line]), self._edits(way)]
         elif callees := self.ranking.as_leads(self.ranking.added.behind(cure))[:_MOST_FUNCTIONS]:
             cause = replace(cause, leads_to=_stored(map(self.ranking.added.where_it_raised, callees)))
             shown.append(self._edits(callees))
