@@ -24,6 +24,7 @@ from firstbad.system.stopping import Stopped, keeping, time_limit
 from firstbad.tasks.check import Checked, check_case
 from firstbad.tasks.shrink import Shrunk, as_found, check_shrinkable, no_sides, results_to_try, shrink_case
 from firstbad.tasks.sweep import sweep_case, was_searched, with_sweep
+from firstbad.tasks.verify import disagreements
 
 PathLike = str | os.PathLike[str]
 Answer = TypeVar("Answer", Result, Suite)
@@ -213,7 +214,7 @@ def run_case(case: Case, results: Path | None, listener: Listener | None) -> Res
         if results and not case.settings.metric:
             held.enter_context(frames.imported_aside())
         try:
-            result = replace(investigate(session, stored), sweeps=stored.sweeps if stored else ())
+            result = _with_stored(investigate(session, stored), stored)
         finally:
             save_details(session.world.records, session.journal.details())
         with keeping(lambda _: result):
@@ -226,3 +227,11 @@ def run_case(case: Case, results: Path | None, listener: Listener | None) -> Res
             session.runner.finish()
             held.close()
     return result
+
+
+def _with_stored(result: Result, stored: Result | None) -> Result:
+    """Keep what `sweep` found and, if the script and the answer are the same, what `check` did."""
+    if stored is None:
+        return result
+    is_same = stored.script == result.script and not disagreements(stored, result)
+    return replace(result, sweeps=stored.sweeps, newest=result.newest or (stored.newest if is_same else None))

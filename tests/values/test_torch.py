@@ -26,16 +26,16 @@ class Block(nn.Module):
 torch.manual_seed(0)
 model = nn.Sequential(Block(), Block(), nn.Linear(16, 1))
 optimizer = torch.optim.AdamW(model.parameters(), lr=1e-2)
-for step in range(150):
+for step in range(30):
     x = torch.randn(32, 16)
     y = x.sum(1, keepdim=True)
-    if step == 131:
+    if step == 24:
         x[3, 5] = float("nan")
     loss = nn.functional.mse_loss(model(x), y)
     optimizer.zero_grad()
     loss.backward()
     optimizer.step()
-assert loss.item() < 5, "the training went wrong"
+assert loss.item() < 50, "the training went wrong"
 """
 
 
@@ -50,5 +50,5 @@ def test_an_operator_is_found_in_a_training_loop_whose_only_symptom_is_its_loss(
     assert (operator.cures, operator.module) == (True, "Sequential.0 (Block)")
     assert "torch.equal" in TRAINING.splitlines()[operator.line - 1]
     assert (cause.source.kernel, cause.source.file) == ("cpu_equal", "aten/src/ATen/native/ReduceOps.cpp")
-    assert (change.divergence.name, change.divergence.call_number) == (operator.module, 132)
+    assert (change.divergence.name, change.divergence.call_number) == (operator.module, 25)
     assert len((tmp_path / "alone.py").read_text().splitlines()) < 15

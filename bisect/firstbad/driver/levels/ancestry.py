@@ -230,8 +230,8 @@ def mind_the_clone(session: Session, subject: Subject, new: Observation) -> None
 
 
 def is_huge(project: Project, side: Observation) -> bool:
-    sizes = project.install(side.recipe).sizes
-    return any(path.endswith(NATIVE_SUFFIXES) and size > _HUGE_LIBRARY for path, size in sizes.items())
+    opaque = project.contents(side.recipe).opaque
+    return any(path.endswith(NATIVE_SUFFIXES) and file.size > _HUGE_LIBRARY for path, file in opaque.items())
 
 
 def _mind_the_build(session: Session, subject: Subject, new: PlacedSide) -> None:

@@ -52,8 +52,6 @@ class OperatorSearch:
     def find(self, *, may_differ: bool, levels: Sequence[str] = LEVELS) -> Shown | None:
         """Unless compiled code `may_differ`, only an operator that raises is looked for."""
         may_raise, may_differ = self._may_have_raised(), may_differ and self._passes
-        if may_raise or may_differ:
-            self._session.journal.stage("Searching for the operator")
         raising = next(filter(None, map(self._raising, levels)), None) if may_raise else None
         if (raising and raising.operator.differs) or not may_differ:
             return raising
@@ -175,6 +173,7 @@ def is_in_an_operator(session: Session, pair: Pair) -> bool:
     """Tell whether two versions of torch differ in an operator, which no change to Python could explain."""
     if not (pair.passing and pair.failing.recipe.package == "torch" and has_tensors(session, pair)):
         return False
+    session.journal.stage("Replaying the operators")
     shown = OperatorSearch(session, pair).find(may_differ=True, levels=LEVELS[:1])
     return bool(shown and shown.operator.differs)
 

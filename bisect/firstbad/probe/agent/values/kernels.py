@@ -1,7 +1,7 @@
 """Makes one call, and tells from the symbols of torch's library which functions did its work.
 
-Most CPU kernels are reached through a global `DispatchStub`, which holds no address until it is first used.
-So the stubs that a call fills in point at the very functions that ran.
+Most CPU kernels are reached through a `DispatchStub`, which has a pointer for each instruction set. A fork
+points them all at functions that only report, and makes the call. What it computes then does not matter.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ import ctypes
 import mmap
 import os
 import re
+import signal
 import struct
 from typing import Any, Callable
 
@@ -21,8 +22,8 @@ from .replay import prepared
 from .tensors import Store
 
 _SYMTAB, _OBJECT, _FUNCTION, _FILE = 2, 1, 2, 4
-_LARGEST_STUB = 256
-_NATIVE = b"_ZN2at6native"
+_STUB = b"_ZN2at6native12DispatchStub"
+_PATIENCE = 60  # seconds
 
 
 def locate(store: Store, call: dict[str, Any], kernels: list[str]) -> Callable[[], Any]:
@@ -31,17 +32,13 @@ def locate(store: Store, call: dict[str, Any], kernels: list[str]) -> Callable[[
     library, error = None, ""
     with contextlib.suppress(OSError, StopIteration, ValueError):  # not Linux, or no symbols
         library = Library(os.path.join(os.path.dirname(torch.__file__), "lib", "libtorch_cpu.so"))
-    before = library.words_in_stubs() if library else []
+    ran = library.reached_by(make) if library else []
     try:
         make()
     except Exception as raised:
         error = str(raised)
-    answer: dict[str, Any] = {"error": error}
-    if library:
-        answer["listed"] = list(filter(None, map(library.named, kernels)))
-        filled = (now for was, now in zip(before, library.words_in_stubs()) if now != was)
-        answer["ran"] = list(filter(None, map(library.at, filled)))
-    return lambda: answer
+    listed = list(filter(None, map(library.named, kernels))) if library else []
+    return lambda: {"error": error, "listed": listed, "ran": ran}
 
 
 class Library:
@@ -58,7 +55,7 @@ class Library:
         _, start, size, link = next(section for section in sections if section[0] == _SYMTAB)
         self._names = sections[link][1]
         self._functions: dict[int, tuple[int, int | None]] = {}  # address -> its name, and its file's
-        self._stubs: list[tuple[int, int]] = []
+        self._pointers: list[int] = []  # where the stubs keep their functions
         file_name = None
         for name, info, address, length in struct.iter_unpack("<IB3xQQ", data[start : start + size]):
             kind, is_local = info & 15, info < 16
@@ -66,18 +63,36 @@ class Library:
                 file_name = name
             elif kind == _FUNCTION and address:
                 self._functions.setdefault(address, (name, file_name if is_local else None))
-            elif kind == _OBJECT and 8 <= length <= _LARGEST_STUB and self._text(name).startswith(_NATIVE):
-                self._stubs.append((address, length - length % 8))
+            elif kind == _OBJECT and length == 8 and self._text(name).startswith(_STUB):
+                self._pointers.append(address)
 
-    def words_in_stubs(self) -> list[int]:
-        memory = b"".join(ctypes.string_at(self._base + address, size) for address, size in self._stubs)
-        return [word - self._base for (word,) in struct.iter_unpack("<Q", memory)]
+    def reached_by(self, make: Callable[[], Any]) -> list[dict[str, Any]]:
+        """Return the functions that a call reaches through stubs, in order."""
+        reading, writing = os.pipe()
+        child = os.fork()
+        if child == 0:
+            try:
+                signal.alarm(_PATIENCE)
+                torch.set_num_threads(1)
+                _held = [self._divert(pointer, writing) for pointer in self._pointers]
+                make()
+            finally:
+                os._exit(0)
+        os.close(writing)
+        with open(reading, "rb") as pipe:
+            addresses = dict.fromkeys(map(int, pipe.read().split()))
+        os.waitpid(child, 0)
+        symbols = (self._functions[address] for address in addresses if address in self._functions)
+        return [{"symbol": self._text(name).decode(), "files": self._files(file)} for name, file in symbols]
 
-    def at(self, address: int) -> dict[str, Any] | None:
-        if address not in self._functions:
-            return None
-        name, file = self._functions[address]
-        return {"symbol": self._text(name).decode(), "files": self._files(file)}
+    def _divert(self, pointer: int, pipe: int) -> object:
+        """Point a stub at a function that only reports the one that it stands in for, and return that."""
+        slot = ctypes.c_uint64.from_address(self._base + pointer)
+        line = b"%d\n" % (slot.value - self._base)
+        report = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: os.write(pipe, line))
+        if slot.value:
+            slot.value = ctypes.cast(report, ctypes.c_void_p).value or 0
+        return report
 
     def named(self, kernel: str) -> dict[str, Any] | None:
         """A global symbol does not say which file it came from, but its lambdas and its cold part do."""

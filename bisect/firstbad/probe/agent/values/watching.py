@@ -7,6 +7,7 @@ At the level `function` they are what Python calls, which compiled code may take
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import re
 import sys
@@ -17,9 +18,9 @@ import torch
 
 from .places import Places
 from .replay import are_close, first_line, outputs_of
-from .tensors import LeftOut, Store, Written, leaves, numbers, rebuilt
+from .tensors import LeftOut, Store, Written, leaves, rebuilt
 
-MOST_CALLS, MOST_BYTES = 20_000, 24 * 2**20  # a last call may add its own bytes
+MOST_CALLS, MOST_BYTES = 10_000, 24 * 2**20  # a last call may add its own bytes
 # Their results are uninitialised memory or mere handles, or they stand for much other work.
 _SKIPPED = re.compile(
     r"profiler\.|c10d|empty|\.(resize_|resize_as_|set_|detach|lift_fresh|new|backward|grad)(\.|$)"
@@ -156,7 +157,8 @@ def _filled(result: Any, expected: Any) -> Any:
 
 
 def _is_finite(tensor: Any) -> bool:
-    return tensor.is_meta or bool(numbers(tensor).sum().isfinite())
+    is_plain = tensor.dtype in (torch.float32, torch.float64, torch.bfloat16, torch.float16)
+    return not is_plain or tensor.is_meta or math.isfinite(tensor.sum(dtype=torch.float64))
 
 
 def _described(name: str, function: Any, level: str) -> dict[str, Any]:
