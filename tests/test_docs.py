@@ -12,7 +12,7 @@ from kit import run_firstbad
 from scenes import BROKEN, SCRIPT, WORKS
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 TUTORIAL = ROOT / "docs/tutorial.md"
 REPORT = f"This works in acme 1.0 and fails in acme 2.0.\n\n```python\n{SCRIPT}```\n"
 
@@ -31,7 +31,7 @@ def culprit(library, script):
     library.release("1.0", repository=library.url)
     sha = library.commit(module=f"{BROKEN}ACCURACY = 0.65\n", date="2024-02-01")
     library.release("2.0", repository=library.url)
-    script(blocks(ROOT / "docs/cases.md", "python")[0], "case.py")
+    script(blocks(ROOT / "docs/scripts.md", "python")[0], "case.py")
     script(SCRIPT, "repro.py")
     script("import acme\nprint('accuracy:', acme.ACCURACY)", "score.py")
     script("acme==1.0", "works.txt")
@@ -69,7 +69,7 @@ def test_the_tutorial_leads_from_the_report_to_the_reply(tmp_path, monkeypatch):
 
 
 def test_the_python_example_runs(culprit, capsys):
-    (example,) = blocks(ROOT / "docs/results.md", "python")
+    (example,) = blocks(ROOT / "docs/reference/results.md", "python")
     exec(example, {})
     assert capsys.readouterr().out == f"broke 2.0 {culprit}\n"
 
@@ -83,7 +83,7 @@ def test_commands_about_real_packages_are_well_formed():
 
 
 def test_every_option_is_in_the_manual():
-    listed = re.findall(r"`--([a-z-]+)", (ROOT / "docs/commands.md").read_text())
+    listed = re.findall(r"`--([a-z-]+)", (ROOT / "docs/reference/commands.md").read_text())
     assert {key for key, option in OPTIONS.items() if option.metadata["group"]} <= set(listed)
 
 
