@@ -11,13 +11,13 @@ import pytest
 
 from firstbad import cli
 from firstbad.envs.bytecode import Bytecode
-from firstbad.envs.layers import Sharing, environment
+from firstbad.envs.layers import Isolation, environment
 from firstbad.envs.recipe import Recipe, Release
 from firstbad.envs.uv import Uv
 from firstbad.errors import InputError, OutsideError
 from firstbad.index.config import Indexes
 from firstbad.store import budget as budgets
-from firstbad.store.budget import Budget, parse_size
+from firstbad.store.budget import DiskBudget, parse_size
 from firstbad.store.cache import Cache, digest
 from firstbad.store.records import Records
 
@@ -42,7 +42,7 @@ def heavy(index, cache):
         python = "{}.{}".format(*sys.version_info)
         recipe = Recipe(python, indexes, package="heavy", source=Release(str(version)), pins=pins, exact=True)
         uv = Uv(cache, replace(indexes, offline=offline))
-        return environment(recipe, Sharing.LAYERED, uv, Bytecode(cache))
+        return environment(recipe, Isolation.LAYERED, uv, Bytecode(cache))
 
     return hold
 
@@ -64,9 +64,9 @@ def on_disk(folder):
 def test_the_least_recently_used_goes_with_its_download_and_comes_back(cache, heavy):
     envs = {version: use(heavy(version)) for version in (1, 2, 3)}
     use(heavy(1))
-    assert Budget(cache).usage().total == pytest.approx(on_disk(cache.root), rel=0.03)
+    assert DiskBudget(cache).usage().total == pytest.approx(on_disk(cache.root), rel=0.03)
 
-    assert Budget(cache, 5 * MB).prune().freed > 2 * MB
+    assert DiskBudget(cache, 5 * MB).prune().freed > 2 * MB
     assert on_disk(cache.root) < 5 * MB
     assert [version for version, env in envs.items() if env.venv.exists()] == [1, 3]
     assert unpacked(cache) == ["heavy-1", "heavy-3"]
@@ -79,7 +79,7 @@ def test_the_least_recently_used_goes_with_its_download_and_comes_back(cache, he
 def test_downloads_that_nothing_links_to_go_by_age(cache, heavy):
     for version in (1, 2, 3, 1):
         shutil.rmtree(use(heavy(version)).venv.parent)
-    Budget(cache, 5 * MB).prune()
+    DiskBudget(cache, 5 * MB).prune()
     assert unpacked(cache) == ["heavy-1", "heavy-3"]
     use(heavy(3, offline=True))
 
@@ -87,22 +87,22 @@ def test_downloads_that_nothing_links_to_go_by_age(cache, heavy):
 def test_a_base_stays_for_its_layers_and_what_is_held_stays(cache, heavy, index):
     index.publish("ballast", "1", {"ballast/weight": WEIGHT})
     old, new = (use(heavy(version, {"ballast": "1"})) for version in (1, 2))
-    Budget(cache, 5 * MB).prune()
+    DiskBudget(cache, 5 * MB).prune()
     assert not old.venv.exists()
     assert (new.site / "ballast/weight").exists()
 
     with heavy(2, {"ballast": "1"}):
-        assert Budget(cache, 0).prune().total > 4 * MB
+        assert DiskBudget(cache, 0).prune().total > 4 * MB
         assert (new.site / "ballast/weight").exists()
     assert unpacked(cache) == ["ballast-1", "heavy-2"]
-    assert Budget(cache, 0).prune().total == 0
+    assert DiskBudget(cache, 0).prune().total == 0
 
 
 def test_nothing_goes_while_uv_runs(cache, heavy, monkeypatch):
     monkeypatch.setattr(budgets, "_PATIENCE", 0.1)
     use(heavy(1))
     with cache.lock("uv", shared=True):
-        assert Budget(cache, 0).prune().freed == 0
+        assert DiskBudget(cache, 0).prune().freed == 0
     assert unpacked(cache) == ["heavy-1"]
 
 
@@ -110,7 +110,7 @@ def test_a_sweep_never_exceeds_the_budget_and_measures_only_near_it(cache, heavy
     measured, measure = [], budgets.measure
     monkeypatch.setattr(budgets, "measure", lambda root: measured.append(root) or measure(root))
     monkeypatch.setenv("FIRSTBAD_CACHE_BUDGET", "8MB")
-    budget = Budget(cache)
+    budget = DiskBudget(cache)
     for version in range(1, 7):
         with budget.room():
             env = use(heavy(version))
@@ -119,16 +119,16 @@ def test_a_sweep_never_exceeds_the_budget_and_measures_only_near_it(cache, heavy
         assert bool(measured) == (version > 2)
 
     measured.clear()
-    with Budget(cache).room():
+    with DiskBudget(cache).room():
         use(heavy(6))
     assert not measured
 
-    with Budget(cache, 1 * MB).room():  # room is made first, but the newest environment always stays
+    with DiskBudget(cache, 1 * MB).room():  # room is made first, but the newest environment always stays
         assert unpacked(cache) == ["heavy-6"]
 
 
 def test_threads_install_while_others_prune(cache, heavy):
-    budget = Budget(cache, 4 * MB)
+    budget = DiskBudget(cache, 4 * MB)
 
     def probe(holding):
         with budget.room():
@@ -142,14 +142,14 @@ def test_threads_install_while_others_prune(cache, heavy):
 def test_a_short_disk_lowers_the_budget(cache, monkeypatch):
     short = shutil.disk_usage(cache.root)._replace(free=6 * MB)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: short)
-    assert Budget(cache).limit(used=4 * MB) == 8 * MB
+    assert DiskBudget(cache).limit(used=4 * MB) == 8 * MB
 
 
 def test_old_records_go_once_they_outgrow_their_share(cache):
     with contextlib.closing(Records(cache)) as records:
         for number in range(300):
             records.put("log", str(number), "x" * 10_000)
-        assert Budget(cache, 2 * MB).prune().total < MB
+        assert DiskBudget(cache, 2 * MB).prune().total < MB
         assert records.get("log", "299", str)
         assert not records.get("log", "0", str)
 

@@ -15,10 +15,10 @@ import firstbad
 from dask_cluster import Cluster, wait_for
 from firstbad import cluster as package
 from firstbad import events
-from firstbad.cluster import client, connect, crew
-from firstbad.cluster.parcels import pack_commit, pack_workdir, unpack_commit
+from firstbad.cluster import client, connect, pool
+from firstbad.cluster.packing import pack_commit, pack_workdir, unpack_commit
 from firstbad.envs.checkout import check_out
-from firstbad.envs.layers import Sharing
+from firstbad.envs.layers import Isolation
 from firstbad.envs.recipe import Commit, Recipe, Release, Untestable
 from firstbad.errors import InputError, OutsideError
 from firstbad.index.config import Indexes
@@ -100,7 +100,7 @@ def test_a_commit_arrives_with_its_files_and_its_version(library, tmp_path, dept
 def test_unfit_workers_are_explained(cluster, monkeypatch):
     with pytest.raises(InputError, match="No worker has the resource GPU=2"):
         connect(cluster.address, ["GPU=2"], print)
-    monkeypatch.setattr(crew, "__version__", "99")
+    monkeypatch.setattr(pool, "__version__", "99")
     with pytest.raises(InputError, match=f"has firstbad {firstbad.__version__}, and this is 99"):
         connect(cluster.address, (), print)
 
@@ -136,9 +136,9 @@ def test_the_cluster_answers_as_a_machine_does(cluster, library, index):
         assert "CUDA turned off" in notices[0]
         assert f"2 of the cluster's 3 workers: {description.hardware}" in notices[1]
 
-        exact = machine.resolve(recipe, Sharing.LAYERED)
+        exact = machine.resolve(recipe, Isolation.LAYERED)
         assert exact.source == commit
-        assert machine.read(exact, Sharing.LAYERED, ["acme/__init__.py"]) == {
+        assert machine.read(exact, Isolation.LAYERED, ["acme/__init__.py"]) == {
             "acme/__init__.py": b"VALUE = 7"
         }
         same = probe(index, "print(os.environ['WORKER'], os.urandom(8).hex())", exact)
@@ -149,13 +149,13 @@ def test_the_cluster_answers_as_a_machine_does(cluster, library, index):
         )
 
         beside = replace(recipe, package=None, source=None, requirements=("acme",), others={"acme": later})
-        beside = machine.resolve(beside, Sharing.LAYERED)
+        beside = machine.resolve(beside, Isolation.LAYERED)
         assert machine.run(probe(index, "import acme; print(acme.VALUE)", beside)).output == "8\n"
 
         with pytest.raises(Untestable, match="acme"):
-            machine.resolve(replace(recipe, source=Release("9")), Sharing.LAYERED)
+            machine.resolve(replace(recipe, source=Release("9")), Isolation.LAYERED)
         with pytest.raises(InputError, match=r"Python 3\.99 is not installed"):
-            machine.resolve(replace(recipe, python="3.99"), Sharing.LAYERED)
+            machine.resolve(replace(recipe, python="3.99"), Isolation.LAYERED)
 
 
 def test_the_culprit_is_found_while_a_worker_is_killed(cluster, library, script, tmp_path, capfd):
@@ -206,7 +206,7 @@ def test_the_culprit_is_found_while_a_worker_is_killed(cluster, library, script,
 
 def test_losing_every_worker_or_the_scheduler_is_no_outcome(cluster, index, monkeypatch, capfd):
     with machine_of(cluster, "GPU=1") as machine, machine_of(cluster) as other:
-        monkeypatch.setattr(crew, "WORKER_SECONDS", 0.2)
+        monkeypatch.setattr(pool, "WORKER_SECONDS", 0.2)
         for name in cluster.processes.keys() - {"scheduler"}:
             cluster.kill(name)
         with pytest.raises(OutsideError, match="No worker is left"):
@@ -214,8 +214,8 @@ def test_losing_every_worker_or_the_scheduler_is_no_outcome(cluster, index, monk
         with pytest.raises(OutsideError, match="has no workers"):
             connect(cluster.address, (), print)
 
-        monkeypatch.setattr(crew, "WORKER_SECONDS", 60)
-        monkeypatch.setattr(crew, "SCHEDULER_SECONDS", 0.5)
+        monkeypatch.setattr(pool, "WORKER_SECONDS", 60)
+        monkeypatch.setattr(pool, "SCHEDULER_SECONDS", 0.5)
         cluster.kill("scheduler")
         with pytest.raises(OutsideError, match="no longer answers"):
             other.run(probe(index, "pass"))

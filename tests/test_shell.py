@@ -9,9 +9,9 @@ import pytest
 
 from firstbad import InputError, sweep
 from firstbad.cases.case import load_case
-from firstbad.store.budget import Budget
+from firstbad.store.budget import DiskBudget
 from firstbad.store.cache import Cache
-from firstbad.tasks.shell import workplace
+from firstbad.tasks.shell import prepare_shell
 
 CASE = """
     # /// script
@@ -51,7 +51,7 @@ def test_each_kind_of_end_gets_what_its_probe_gets(history, library, script, wor
     script("import acme\nacme.f()", "plain.py")
 
     def installed(name, end, **options):
-        with workplace(load_case(world / name, (), options), end, "python", None) as place:
+        with prepare_shell(load_case(world / name, (), options), end, "python", None) as place:
             command = ["python", "-c", VERSIONS]
             return subprocess.check_output(command, cwd=place.folder, env=place.variables, text=True).strip()
 
@@ -77,7 +77,7 @@ def test_a_shell_works_on_copies_and_passes_on_its_exit_code(history, firstbad, 
     (cell,) = sweep("case.py", over="acme==1.2", results=None, match="boom").sweeps[0].cells
     assert cell.outcome == "failure"
     case = load_case(world / "case.py", (), {})
-    with pytest.raises(InputError, match="no command nothing"), workplace(case, "1.2", "nothing", None):
+    with pytest.raises(InputError, match="no command nothing"), prepare_shell(case, "1.2", "nothing", None):
         pass
 
 
@@ -114,10 +114,10 @@ def test_a_dependency_is_copied_but_for_its_large_files(index, script, world, tm
     index.publish("acme", "1.2", {"acme.py": "import base\ndef f(): assert base.N == 1"}, requires=["base"])
     case = load_case(script(CASE), (), {})
     for _ in range(2):
-        with workplace(case, "1.2", None, None) as place:
+        with prepare_shell(case, "1.2", None, None) as place:
             (folder,) = tmp_path.glob("cache/scratch/*/lib/*/site-packages/base")
             assert (folder / "weights").stat().st_nlink > 1
-            assert Budget(Cache()).usage().sizes["scratch"] > 0
+            assert DiskBudget(Cache()).usage().sizes["scratch"] > 0
             assert subprocess.call(["python", "case.py"], cwd=place.folder, env=place.variables) == 0
             (folder / "__init__.py").write_text("N = 22")
             assert subprocess.call(["python", "case.py"], cwd=place.folder, env=place.variables) == 1

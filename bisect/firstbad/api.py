@@ -212,7 +212,7 @@ def run_case(case: Case, results: Path | None, listener: Listener | None) -> Res
     with ExitStack() as held:
         session = held.enter_context(real_session(case, results, listener))
         if results and not case.settings.metric:
-            held.enter_context(frames.imported_aside())
+            held.enter_context(frames.render_in_background())
         try:
             result = _with_stored(investigate(session, stored), stored)
         finally:

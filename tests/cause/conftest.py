@@ -10,7 +10,7 @@ import pytest
 
 from firstbad.cause.comparison import Install
 from firstbad.cause.find import Finder, TracedInstall
-from firstbad.cause.mixtures import Budget, Tried
+from firstbad.cause.mixtures import RunBudget, Tried
 from firstbad.envs.installed import blob_hash
 from firstbad.outcome import Outcome
 from firstbad.probe.request import Run
@@ -67,7 +67,9 @@ class Bench:
             self.errors.append(own := run.output.splitlines()[-1])
             return Tried(Outcome.FAILURE if own[:50] == error[:50] else Outcome.ANOTHER, own, run.output)
 
-        return Finder(side(failing, failure), side(passing, Run()), error, script, budget or Budget(50), jobs)
+        return Finder(
+            side(failing, failure), side(passing, Run()), error, script, budget or RunBudget(50), jobs
+        )
 
 
 @pytest.fixture

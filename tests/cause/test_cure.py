@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from firstbad.cause.comparison import Comparison
-from firstbad.cause.cure import Cure, Edit
+from firstbad.cause.cure import Cure, FileEdit
 from firstbad.cause.parts import Part
 
 texts = st.lists(
@@ -24,7 +24,7 @@ def test_patch_applies_a_cure_to_the_letter(bench, failing, cured, path):
     site = bench.write({path: failing})
     subprocess.run(
         ["patch", "-p1", "--batch", "--silent"],
-        input=Cure((Edit(path, failing, cured),)).patch(),
+        input=Cure((FileEdit(path, failing, cured),)).patch(),
         cwd=site,
         check=True,
     )

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from firstbad.cause.comparison import Install
-from firstbad.cause.cure import Cure, Edit
+from firstbad.cause.cure import Cure, FileEdit
 from firstbad.cause.hunks import Fate, carried_to, carry, fate_of, hunks_of, is_reverted_alone, words_of
 from firstbad.cause.outline import compiles
 
@@ -19,7 +19,9 @@ def install(files):
 def hunks(failing, cured):
     failing, cured = install(failing), install(cured)
     paths = sorted({*failing.hashes, *cured.hashes})
-    return hunks_of(Cure(tuple(Edit(path, failing.get(path), cured.get(path)) for path in paths)), failing)
+    return hunks_of(
+        Cure(tuple(FileEdit(path, failing.get(path), cured.get(path)) for path in paths)), failing
+    )
 
 
 def undone(own, version):
@@ -138,10 +140,10 @@ def test_a_deleted_function_comes_back_unless_one_has_its_name():
 
 
 def test_a_patch_is_carried_whole_or_not_at_all():
-    cure = Cure((Edit("a.py", (BAD + BROKEN).encode(), (GOOD + OTHER).encode()),))
+    cure = Cure((FileEdit("a.py", (BAD + BROKEN).encode(), (GOOD + OTHER).encode()),))
     version = (TOP + BAD + BROKEN).encode()
     assert carried_to(cure, {"a.py": version}).edits == (
-        Edit("a.py", version, (TOP + GOOD + OTHER).encode()),
+        FileEdit("a.py", version, (TOP + GOOD + OTHER).encode()),
     )
     assert carried_to(cure, {"a.py": (BAD + OTHER).encode()}) is None
 

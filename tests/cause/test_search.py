@@ -8,7 +8,7 @@ from firstbad.cause import find
 from firstbad.cause.comparison import LARGEST_PART, Install
 from firstbad.cause.find import Finder, TracedInstall
 from firstbad.cause.hunks import carried_to
-from firstbad.cause.mixtures import Budget, Tried
+from firstbad.cause.mixtures import RunBudget, Tried
 from firstbad.outcome import Outcome
 from firstbad.probe.request import Ran, Run
 
@@ -214,13 +214,13 @@ def test_a_cure_that_also_brings_the_failure_is_preferred_to_a_detour():
 
 
 def test_a_spent_budget_proves_nothing(bench):
-    found = bench.finder(*PLANTED["a data file"][:2], USE, Budget(runs=0)).cause()
+    found = bench.finder(*PLANTED["a data file"][:2], USE, RunBudget(runs=0)).cause()
     assert (found.cause.status, found.cause.reason, bench.labels) == ("unknown", find.OUT_OF_BUDGET, [])
 
 
 @pytest.mark.parametrize(("seconds", "mixtures"), [(0, 300), (0.5, 120), (3, 20), (600, 20)])
 def test_a_budget_is_in_the_runs_own_seconds_with_a_floor_of_runs(seconds, mixtures):
-    budget, spent = Budget(20, 59.9), 0
+    budget, spent = RunBudget(20, 59.9), 0
     while not budget.is_spent:
         budget.spend([Tried(Outcome.PASS, seconds=seconds)])
         spent += 1
@@ -246,7 +246,7 @@ def finder(passing, failing, judge, run=None, sizes=None, budget=None, script=""
             install, run, lambda mixtures, real: [judge(files | each.files, real) for each in mixtures]
         )
 
-    return Finder(side(failing, run or Run(code=1)), side(passing, Run()), "", script, budget or Budget())
+    return Finder(side(failing, run or Run(code=1)), side(passing, Run()), "", script, budget or RunBudget())
 
 
 @settings(max_examples=60)
@@ -294,7 +294,7 @@ def test_compiled_code_that_is_too_large_to_put_back_is_named_by_its_call():
         return Tried(Outcome.FAILURE)
 
     def search(run):
-        return finder(passing, failing, judge, run, {library: LARGEST_PART + 1}, Budget(50))
+        return finder(passing, failing, judge, run, {library: LARGEST_PART + 1}, RunBudget(50))
 
     for found in (search(run).cause(), search(run).compiled_only()):
         assert (found.cause.status, found.cause.call, found.cause.parts) == ("compiled", "acme.equal", ())

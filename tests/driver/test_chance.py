@@ -114,7 +114,7 @@ def test_the_runs_of_the_proof_count_in_place_of_repeats(asked):
 
 @pytest.mark.parametrize("stop_at", ["commit", None])
 def test_a_confidence_that_is_asked_for_is_paid_for_where_no_proof_comes(stop_at, monkeypatch):
-    monkeypatch.setattr("firstbad.cause.mixtures.Budget.is_spent", True)
+    monkeypatch.setattr("firstbad.cause.mixtures.RunBudget.is_spent", True)
     world = history([0] * 6 + [1] * 3, seconds=60)
     result = world.search(SCRIPT, **ENDS, bad="c6", stop_at=stop_at, confidence=0.95)
     assert sum(step.purpose == "confirmation" for step in result.steps) == 4

@@ -9,7 +9,7 @@ from firstbad.probe.redacted import redacted
 from firstbad.probe.request import Run
 from firstbad.probe.workdir import Workdir, with_files
 from firstbad.system.redact import remember
-from firstbad.tasks.shell import workplace
+from firstbad.tasks.shell import prepare_shell
 from scenes import publish, releases
 
 MODEL = """
@@ -65,7 +65,7 @@ def test_every_command_loads_what_the_good_end_saved(case, index, world):
     assert [(change.direction, change.release.after) for change in checked.changes] == [("fixed", "1.3")]
     cells = firstbad.sweep(case, over=["acme>=1.1"]).sweeps[-1].cells
     assert [cell.outcome for cell in cells] == ["pass", "failure", "pass"]
-    with workplace(load_case(case, (), {}), "1.2", None, None) as place:
+    with prepare_shell(load_case(case, (), {}), "1.2", None, None) as place:
         assert (place.folder / "saved/model.json").read_text() == '{"width":   4}'
 
 

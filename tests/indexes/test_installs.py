@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from firstbad.envs.layers import Sharing
+from firstbad.envs.layers import Isolation
 from firstbad.envs.recipe import Commit, Recipe, Release
 from firstbad.index.config import Indexes
 from firstbad.probe.machine import LocalMachine
@@ -63,8 +63,8 @@ def test_another_package_is_held_at_a_commit(tmp_path, index, world, backend):
     )
     machine = LocalMachine(Cache())
     exact = machine.resolve(
-        replace(recipe, others=others, pins={} if backend else {"tool": "1"}), Sharing.LAYERED
+        replace(recipe, others=others, pins={} if backend else {"tool": "1"}), Isolation.LAYERED
     )
     assert exact.versions == {"acme": "1", "tool": "1"} and exact.key != replace(exact, others={}).key
-    with machine.environment(exact, Sharing.LAYERED) as env:
+    with machine.environment(exact, Isolation.LAYERED) as env:
         assert subprocess.run([env.venv / "bin/python", "-Bc", "import acme; acme.mine.tool"]).returncode == 0

@@ -7,7 +7,7 @@ import pytest
 from firstbad.intake.body import why_unfinished
 from firstbad.intake.failure import pattern_for
 from firstbad.intake.reading import read_report
-from firstbad.intake.tracebacks import Frame, Raised
+from firstbad.intake.tracebacks import Frame, ReportedException
 
 SITE = "/venv/lib/python3.10/site-packages"
 PLAIN = f"""\
@@ -64,7 +64,7 @@ PASTES = {
 def test_a_traceback_reads_the_same_however_it_was_pasted(text):
     reading = read_report(text)
     assert reading.frames == {"acme": (Frame("acme/io.py", 12, "load", "return parse(text, strict=True)"),)}
-    assert reading.raised == Raised("ValueError", "the header has no length")
+    assert reading.raised == ReportedException("ValueError", "the header has no length")
     assert (reading.pythons, reading.suspects, reading.blocks) == (("3.10",), ("acme",), ())
 
 

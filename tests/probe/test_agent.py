@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from firstbad.cases.case import load_case
-from firstbad.envs.layers import Sharing
+from firstbad.envs.layers import Isolation
 from firstbad.envs.pythons import installed_pythons
 from firstbad.envs.recipe import Recipe, Release
 from firstbad.index.config import find_indexes
@@ -40,7 +40,7 @@ def test_plain_traced_and_forked_runs_agree(index, script, python):
     assert (plain.imported, plain.dependencies, forked.forked) == (("acme/__init__.py",), ("heavy",), True)
     assert traced.executed == {"acme/__init__.py": {"total": ("raise ValueError('cannot add these up')",)}}
 
-    with machine.environment(recipe, Sharing.LAYERED) as env:
+    with machine.environment(recipe, Isolation.LAYERED) as env:
         bare = subprocess.run([env.venv / "bin/python", case.script], capture_output=True, text=True).stdout
     loaded = next(line for line in plain.output.splitlines() if "builtins" in line)
     assert set(loaded.split()) - set(bare.split()) <= (

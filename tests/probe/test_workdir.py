@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from firstbad.cases.case import load_case
-from firstbad.cluster.parcels import pack_workdir
+from firstbad.cluster.packing import pack_workdir
 from firstbad.errors import InputError
 from firstbad.probe import copies, workdir
 from firstbad.probe.folders import Folders

@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 from firstbad import events
-from firstbad.asides import Aside, is_aside
 from firstbad.cli.progress import Progress
 from firstbad.groups import Group, Kind, Suite
+from firstbad.minor_notes import MinorNote, is_minor_note
 from firstbad.outcome import Status
 from firstbad.report import folder, groups, words
 from firstbad.report.comment import comment
@@ -17,14 +17,14 @@ from firstbad.report.terminal import summary
 from firstbad.result import ABSENT, Boundary, Cause, CausePart, Check, Details, Place, Step
 from report.samples import ANOTHER, BROKE, CONFIRMED, FAILURE, FIX, HOSTILE, PASS, PLAIN, step
 
-ASIDE = Aside.NO_FILE.format(python="3.10", releases="tuner 0.1.0")
+MINOR = MinorNote.NO_FILE.format(python="3.10", releases="tuner 0.1.0")
 ADVICE = "Commits were not searched. Give a local clone with --repo."
-NOTED = replace(PLAIN, notes=(ASIDE, ADVICE))
+NOTED = replace(PLAIN, notes=(MINOR, ADVICE))
 
 
 def suite_of(result):
     group = Group(("test_a.py::test",), result.status, Kind.DEPENDENCY, result.changes, result.notes)
-    return Suite(status=result.status, groups=(group,), notes=(ASIDE,))
+    return Suite(status=result.status, groups=(group,), notes=(MINOR,))
 
 
 VIEWS = {
@@ -38,15 +38,15 @@ each_view = pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
 
 @each_view
 def test_asides_and_evidence_are_shown_on_request(view):
-    assert ADVICE in view(NOTED) and ASIDE not in view(NOTED) and CONFIRMED not in view(NOTED)
+    assert ADVICE in view(NOTED) and MINOR not in view(NOTED) and CONFIRMED not in view(NOTED)
     for text in (view(NOTED, verbose=True), page([(NOTED, Details())]), folder.to_json(NOTED)):
-        assert all(said in text for said in (ADVICE, ASIDE, CONFIRMED))
+        assert all(said in text for said in (ADVICE, MINOR, CONFIRMED))
 
 
 @each_view
 def test_an_answer_that_is_not_settled_says_so_and_keeps_every_note(view):
     shown = view(replace(NOTED, status=Status.NARROWED))
-    assert "tuner broke in 0.7.0 (not settled)" in shown and ASIDE in shown
+    assert "tuner broke in 0.7.0 (not settled)" in shown and MINOR in shown
 
 
 @each_view
@@ -78,13 +78,13 @@ def test_without_a_workaround_the_lines_are_the_next_step():
 
 
 def test_asides_are_known_by_their_text_also_as_the_first_release_stored_them():
-    assert all(is_aside(re.sub(r"\{\w+\}", "a (b) 1.0", aside)) for aside in Aside)
-    assert is_aside("A real run of acme 1.0 disagreed with a laid one.")
-    assert is_aside(
+    assert all(is_minor_note(re.sub(r"\{\w+\}", "a (b) 1.0", note)) for note in MinorNote)
+    assert is_minor_note("A real run of acme 1.0 disagreed with a laid one.")
+    assert is_minor_note(
         "92 of the releases after django 4.0 were not checked for a pass, "
         "which would show that the bug went and came back. firstbad sweep runs them all."
     )
-    assert not is_aside("The tests ran without data/, which is large. If they read it, add --files.")
+    assert not is_minor_note("The tests ran without data/, which is large. If they read it, add --files.")
 
 
 def test_a_table_in_the_words_of_an_earlier_release_is_still_replaced(tmp_path):

@@ -12,7 +12,7 @@ rows = [["1.10", 'é,"\n\udc80'], ["", "007"]]
 def both():
     return [frames.render(form, ["a", "b"], rows) for form in ("markdown", "csv")]
 
-with frames.imported_aside():
+with frames.render_in_background():
     aside = both()
     assert "pandas" not in sys.modules
     frames._helpers[0].kill()

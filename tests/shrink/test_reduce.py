@@ -12,8 +12,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from firstbad.reducer.reduce import Draft, reduce
-from firstbad.reducer.script import Script
+from firstbad.reducer.reduce import ScriptDraft, reduce
+from firstbad.reducer.script import ParsedScript
 
 
 def acme(*, broken):
@@ -51,7 +51,7 @@ def shrunk(source, requirements=(), **others):
         same = run(draft.source, bad)[0] == failure and run(draft.source, good)[0] is None
         return same and set(requirements[:1]) <= set(draft.requirements)
 
-    steps = [Draft(source, requirements)]
+    steps = [ScriptDraft(source, requirements)]
     assert failure and holds(steps[0])
     for step in reduce(steps[0], holds, lambda source: run(source, bad)[1]):
         assert holds(step), step.source  # an interruption may leave any of them
@@ -170,7 +170,7 @@ def test_a_parameter_goes_with_the_decorator_that_supplies_it():
 
 def test_requirements_that_are_not_needed_go():
     source = "import acme\nacme.total([1, 1, 1], exact=True)\n"
-    assert shrunk(source, ("acme", "rich", "numpy<2")) == Draft(source, ("acme",))
+    assert shrunk(source, ("acme", "rich", "numpy<2")) == ScriptDraft(source, ("acme",))
 
 
 def test_a_secret_or_a_path_is_never_written_in():
@@ -252,5 +252,5 @@ def test_any_noise_goes(before, after):
 @settings(max_examples=25)
 @given(st.lists(st.sampled_from(NOISE), min_size=1, max_size=4), st.randoms(use_true_random=False))
 def test_it_ends_whatever_the_oracle_says(parts, random):
-    for step in reduce(Draft("\n".join(parts), ()), lambda _: random.random() < 0.3, lambda _: ""):
-        assert not Script(step.source).undefined
+    for step in reduce(ScriptDraft("\n".join(parts), ()), lambda _: random.random() < 0.3, lambda _: ""):
+        assert not ParsedScript(step.source).undefined

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from firstbad.errors import InputError
 from firstbad.project.files import Files
-from firstbad.project.sources import Layout, read_sources
+from firstbad.project.sources import ProjectLayout, read_sources
 
 ROOT = '[project]\nname = "acme"\ndependencies = ["core"]\n'
 CORE = {"libs/c/pyproject.toml": '[project]\nname = "Core"\n'}
@@ -17,7 +17,7 @@ CORE = {"libs/c/pyproject.toml": '[project]\nname = "Core"\n'}
 
 def sources(texts, project=".", known={}):  # noqa: B006
     files = Files(texts, texts.__getitem__)
-    return read_sources(Layout("/repo", files, files.within), project, "3.11", known)
+    return read_sources(ProjectLayout("/repo", files, files.within), project, "3.11", known)
 
 
 @pytest.mark.parametrize(

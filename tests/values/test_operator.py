@@ -7,13 +7,13 @@ import msgspec
 import pytest
 
 from firstbad.driver.values import operator
-from firstbad.driver.values.inspector import Answer
+from firstbad.driver.values.inspector import AgentReply
 from firstbad.observe.criterion import Failure
 from firstbad.observe.journal import Journal
 from firstbad.probe.agent.values import ANSWER
 from firstbad.probe.request import Raised, Run
 from firstbad.result import Values
-from firstbad.values.calls import Call, Difference, Recording, Replay, Written
+from firstbad.values.calls import Call, CallDifference, Recording, Replay, Written
 
 FAILS = Run(code=1, raised=Raised(("AssertionError",), "wrong"))
 FAILING, PASSING = SimpleNamespace(run=FAILS), SimpleNamespace(run=Run())
@@ -30,14 +30,14 @@ class Agent:
 
     def watching(self, side, name, data=b"", calls=(), **task):
         if name == "substitute":
-            return Answer(Run() if self.needed <= {call.name for call, _ in calls} else FAILS, {})
+            return AgentReply(Run() if self.needed <= {call.name for call, _ in calls} else FAILS, {})
         return said(Recording(tuple(Call(n, n, n, Written("")) for n in ("first", "second", "third"))))
 
     def alone(self, side, name, data, calls, **task):
         names = self.differing if side is FAILING else self.unsteady
         sides = Values(text="0"), Values(text="1")
         found = (
-            Difference(n, "value", *sides, size=self.differing[c.name])
+            CallDifference(n, "value", *sides, size=self.differing[c.name])
             for n, c in enumerate(calls)
             if c.name in names
         )
@@ -51,7 +51,7 @@ class Agent:
 
 
 def said(answer):
-    return Answer(Run(), {f"{ANSWER}.json": msgspec.json.encode(answer)})
+    return AgentReply(Run(), {f"{ANSWER}.json": msgspec.json.encode(answer)})
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from firstbad.result import Values
-from firstbad.values.calls import Buffer, Call, Difference, Written
+from firstbad.values.calls import Buffer, Call, CallDifference, Written
 from firstbad.values.repro import script
 
 
@@ -44,7 +44,7 @@ def call_with(source, *buffers):
     return Call("function", "torch.function", "function", Written(source, buffers))
 
 
-RAISES = Difference(0, "error", None, Values(text="RuntimeError: no"))
+RAISES = CallDifference(0, "error", None, Values(text="RuntimeError: no"))
 
 
 @given(st.lists(st.floats(width=32), min_size=1, max_size=20), st.integers(1, 30), st.booleans())
@@ -74,9 +74,9 @@ def test_many_tensors_still_take_few_lines():
 @pytest.mark.parametrize(
     ("difference", "as_it_was", "as_it_is"),
     [
-        (Difference(0, "value", Values(text="False"), Values(text="True")), lambda: False, lambda: True),
-        (Difference(0, "value", Values(text="nan"), Values(text="0.0")), lambda: np.nan, lambda: 0.0),
-        (Difference(0, "no-error", Values(text="Error"), Values(text="1")), lambda: 1 / 0, lambda: 1),
+        (CallDifference(0, "value", Values(text="False"), Values(text="True")), lambda: False, lambda: True),
+        (CallDifference(0, "value", Values(text="nan"), Values(text="0.0")), lambda: np.nan, lambda: 0.0),
+        (CallDifference(0, "no-error", Values(text="Error"), Values(text="1")), lambda: 1 / 0, lambda: 1),
     ],
 )
 def test_it_fails_only_with_the_failing_result(difference, as_it_was, as_it_is):

@@ -51,7 +51,7 @@ class Notebook:
     indexes: tuple[str, ...]
 
 
-class _Cell(msgspec.Struct):
+class _NotebookCell(msgspec.Struct):
     cell_type: str
     source: str | list[str] = ""
 
@@ -65,7 +65,7 @@ class _Metadata(msgspec.Struct):
 
 
 class _File(msgspec.Struct):
-    cells: list[_Cell]
+    cells: list[_NotebookCell]
     metadata: _Metadata = msgspec.field(default_factory=_Metadata)
 
 

@@ -10,10 +10,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from firstbad.cause.clues import Clues, Visit
+from firstbad.cause.clues import RunClues, Visit
 from firstbad.cause.comparison import Comparison
 from firstbad.cause.outline import Function, blocks_of
-from firstbad.cause.parts import Grain, Part
+from firstbad.cause.parts import Granularity, Part
 
 FEW_LINES = 5  # so many are read at a glance, and are not split further
 _NAME = re.compile(r"'(\w+)'")  # in a statement's shape, which has no comments
@@ -21,7 +21,7 @@ _DEEPEST = 6  # calls, from one added function to the next
 
 
 class AddedCode:
-    def __init__(self, comparison: Comparison, clues: Clues) -> None:
+    def __init__(self, comparison: Comparison, clues: RunClues) -> None:
         self._comparison, self._clues = comparison, clues
         self._callees = functools.cache(self._callees_of)
         self.visit = functools.cache(self._visit)
@@ -36,7 +36,15 @@ class AddedCode:
             for definition in whole.walk()
         }
         parts = (
-            Part(path, Grain.DEFINITION, new.name, new.lines.start, new.lines.stop, origin=path, failing=new)
+            Part(
+                path,
+                Granularity.DEFINITION,
+                new.name,
+                new.lines.start,
+                new.lines.stop,
+                origin=path,
+                failing=new,
+            )
             for path in comparison.used
             if (whole := comparison.failing.outline(path))
             for new in whole.walk()
@@ -72,7 +80,7 @@ class AddedCode:
                 text = indent + b"pass\n" if is_alone and not head.startswith(b"elif") else b""
                 place = (holder.name, lines.start, lines.stop)
                 found.append(
-                    Part(holder.file, Grain.LINES, *place, text, holder.file, failing=holder.failing)
+                    Part(holder.file, Granularity.LINES, *place, text, holder.file, failing=holder.failing)
                 )
         return found
 

@@ -4,7 +4,7 @@ import difflib
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
-from firstbad.cause.moves import Place, renames
+from firstbad.cause.moves import CodeUnit, renames
 from firstbad.cause.source import Line, Match, Scope, names_in
 
 Changes = dict[tuple[int, bool], str]  # by line number: text to put before it (False), or in its stead (True)
@@ -16,10 +16,12 @@ class Alignment:
     The hunk puts `text` in the stead of the lines `run` of `origin`; all hunks together make `cured`.
     """
 
-    def __init__(self, origin: Place, run: range, cured: Place, text: Sequence[Line], place: Place) -> None:
+    def __init__(
+        self, origin: CodeUnit, run: range, cured: CodeUnit, text: Sequence[Line], place: CodeUnit
+    ) -> None:
         names = renames(origin, place, names_in(text))
 
-        def inner(line: Line, home: Place) -> Scope:
+        def inner(line: Line, home: CodeUnit) -> Scope:
             return tuple(names.get(name, name) for name in line.scope[len(home.scope) :])
 
         own = (*text, *origin.source.lines[run.start : run.stop])
@@ -33,7 +35,7 @@ class Alignment:
         self._added = [line for line in self._text if line.is_code]
         match = _loosest_match(self._removed, self._added)
 
-        def keys(lines: Iterable[Line], home: Place) -> list[Hashable]:
+        def keys(lines: Iterable[Line], home: CodeUnit) -> list[Hashable]:
             return [
                 (inner(line, home), line.keys[match], match is Match.EXACT and len(line.indent) - home.indent)
                 for line in lines
@@ -69,7 +71,7 @@ class Alignment:
             return self._replacement([self._aligned[at] for at in self._run])
         return {}
 
-    def is_mended(self) -> bool:
+    def is_fixed(self) -> bool:
         """Whether the cured lines are there or, where there are none, the neighbours are adjacent again."""
         start = self._run.start
         wanted = self._cured[start : start + len(self._added)] or self._cured[max(start - 1, 0) : start + 1]

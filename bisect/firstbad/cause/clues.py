@@ -44,7 +44,7 @@ class Visit:
         return not self.lines.isdisjoint(statement.lines)
 
 
-class Clues:
+class RunClues:
     def __init__(self, install: Install, run: Run) -> None:
         self._install = install
         self._frames = frames_in(run.output, install.hashes)
@@ -120,7 +120,7 @@ def quoted_in(error: str) -> set[str]:
     return {name or called for name, called in _QUOTED.findall(error)} - _COMMON
 
 
-def telling_words(text: str) -> set[str]:
+def distinctive_words(text: str) -> set[str]:
     """Names, less those that any code has."""
     return set(re.findall(r"[a-z_]\w{3,}", text.lower())) - _COMMON
 

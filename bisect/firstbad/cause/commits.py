@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 from firstbad.cause.comparison import Comparison, Install
 from firstbad.cause.mixtures import Mixture, Mixtures, OutOfBudget
-from firstbad.cause.needs import Needs
+from firstbad.cause.needs import PartDependencies
 from firstbad.cause.outline import outline
-from firstbad.cause.parts import Grain, Part
+from firstbad.cause.parts import Granularity, Part
 from firstbad.cause.renames import renamed_files, with_files
 from firstbad.git.guess import installed_path
 from firstbad.git.layout import learn_layout
@@ -42,7 +42,8 @@ def commit_that_brought(
         if renamed := renamed_files(comparison):
             comparison = Comparison(failing, with_files(comparison.passing, renamed), comparison.used)
         return Mixture(
-            Needs(comparison).files(_same_places(cause, comparison)), f"with the lines of {sha[:10]}"
+            PartDependencies(comparison).files(_same_places(cause, comparison)),
+            f"with the lines of {sha[:10]}",
         )
 
     def outcome(sha: str, real: bool = False) -> Outcome:
@@ -114,10 +115,12 @@ def _same_places(cause: Sequence[Part], comparison: Comparison) -> list[Part]:
             each for each in comparison.definitions if (each.file, each.name) == (part.file, part.name)
         ]
         others = namesakes if part.name else whole
-        if part.grain is Grain.LINES:
+        if part.grain is Granularity.LINES:
             lines = (each for other in others for each in comparison.finer(other))
             others = [
-                e for e in lines if e.grain is Grain.FILE or (e.start <= part.stop and part.start <= e.stop)
+                e
+                for e in lines
+                if e.grain is Granularity.FILE or (e.start <= part.stop and part.start <= e.stop)
             ]
         found += others
     return found

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from firstbad.cause.outline import Definition, Outline, compiles, outline
-from firstbad.cause.parts import Grain, Part, Versions, put_back, runs_of_lines
+from firstbad.cause.parts import FileVersions, Granularity, Part, put_back, runs_of_lines
 from firstbad.envs.installed import is_compiled, is_program
 
 Files = dict[str, bytes | None]  # what to write into an install; None deletes
@@ -76,7 +76,7 @@ class Comparison:
 
     def moved_to(self, theirs: Definition) -> str | None:
         """The failing side's file that now has one of the passing side's definitions at its top level."""
-        path, ours = self._arrivals.get(theirs, (None, theirs))
+        path, ours = self._move_targets.get(theirs, (None, theirs))
         return None if ours.scope or theirs.scope else path
 
     @functools.cached_property
@@ -91,18 +91,18 @@ class Comparison:
 
         return of(self.failing), of(self.passing)
 
-    def versions(self, file: str, origin: str) -> Versions | None:
+    def versions(self, file: str, origin: str) -> FileVersions | None:
         ours, theirs = self.failing.outline(file), self.passing.outline(origin)
-        return Versions(file, origin, ours, theirs) if ours and theirs else None
+        return FileVersions(file, origin, ours, theirs) if ours and theirs else None
 
     def finer(self, part: Part) -> list[Part]:
         """A file's definitions, or shorter runs of a definition's changed lines. Else the part itself."""
-        if part.grain is not Grain.FILE and part.failing and part.passing:
+        if part.grain is not Granularity.FILE and part.failing and part.passing:
             return runs_of_lines(part, (self.failing.get(part.file) or b"").splitlines(keepends=True))
-        if part.grain is not Grain.FILE:
+        if part.grain is not Granularity.FILE:
             return [part]
         if definitions := self.in_file(part.file):
-            moved = (self._arrivals.get(found.passing) for found in definitions if found.passing)
+            moved = (self._move_targets.get(found.passing) for found in definitions if found.passing)
             return definitions + [change for _, ours in filter(None, moved) for change in self._moves[ours]]
         ours, theirs = self.failing.get(part.file), self.passing.get(part.file)
         if ours and theirs and is_text(ours) and is_text(theirs) and len(ours + theirs) < 2 * _LARGEST_TEXT:
@@ -120,7 +120,7 @@ class Comparison:
 
     def mirrored(self, part: Part) -> list[Part]:
         """The same difference, as parts of `reversed`."""
-        if part.grain is Grain.FILE:
+        if part.grain is Granularity.FILE:
             return [part]
         if bool(part.failing) != bool(part.passing):
             return [each for each in self.reversed.in_file(part.file) if each.name == part.name]
@@ -147,7 +147,7 @@ class Comparison:
         by_file = defaultdict(list)
         for part in parts:
             by_file[part.file].append(part)
-        whole = {part.file for part in parts if part.grain is Grain.FILE}
+        whole = {part.file for part in parts if part.grain is Granularity.FILE}
         self.passing.load(whole)
         return {
             file: self.passing.get(file) if file in whole else put_back(self.failing.get(file) or b"", own)
@@ -156,7 +156,7 @@ class Comparison:
 
     def is_garbled(self, parts: Iterable[Part], files: Files) -> bool:
         """Whether their mixture does not compile, which takes no run to see."""
-        cut = {part.file for part in parts if part.grain is Grain.LINES and part.name}
+        cut = {part.file for part in parts if part.grain is Granularity.LINES and part.name}
         return any(not compiles(files[path] or b"") for path in cut & files.keys())
 
     def _in_file(self, path: str) -> list[Part]:
@@ -168,17 +168,17 @@ class Comparison:
     def _moves(self) -> dict[Definition, list[Part]]:
         """Both versions of what left one file or class and came to another, with what changed on the way."""
         moves = {}
-        for (origin, theirs), (path, ours) in self._left_and_came:
+        for (origin, theirs), (path, ours) in self._removed_and_added:
             if ours.indent == theirs.indent and (versions := self.versions(path, origin)):
                 moves[ours], moves[theirs] = list(versions.between(ours, theirs)), []
         return moves
 
     @functools.cached_property
-    def _arrivals(self) -> dict[Definition, Located]:
-        return {theirs: came for (_, theirs), came in self._left_and_came if theirs in self._moves}
+    def _move_targets(self) -> dict[Definition, Located]:
+        return {theirs: came for (_, theirs), came in self._removed_and_added if theirs in self._moves}
 
     @functools.cached_property
-    def _left_and_came(self) -> list[tuple[Located, Located]]:
+    def _removed_and_added(self) -> list[tuple[Located, Located]]:
         left, came = self._only_in(self.passing, self.failing), self._only_in(self.failing, self.passing)
         return [(left[key][0], came[key][0]) for key in sorted(came) if len(left[key]) == len(came[key]) == 1]
 

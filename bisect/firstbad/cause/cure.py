@@ -10,7 +10,7 @@ from firstbad.envs.installed import is_program, short_path
 
 
 @dataclass(frozen=True)
-class Edit:
+class FileEdit:
     """One file, on the failing side and with the cause's parts put back. None: there is no such file."""
 
     file: str
@@ -24,7 +24,7 @@ class Edit:
 
 @dataclass(frozen=True)
 class Cure:
-    edits: tuple[Edit, ...]
+    edits: tuple[FileEdit, ...]
 
     @property
     def paths(self) -> list[str]:
@@ -50,7 +50,7 @@ class Cure:
 
     def excerpt(self, *, backwards: bool) -> str:
         """A short diff to read. `backwards`, it shows how the failure came in."""
-        edits = (Edit(e.file, e.cured, e.failing) if backwards else e for e in self.edits)
+        edits = (FileEdit(e.file, e.cured, e.failing) if backwards else e for e in self.edits)
         return Cure(tuple(edits)).patch(context=2).decode(errors="replace")
 
 
@@ -62,7 +62,7 @@ def _lines(data: bytes | None) -> list[bytes]:
     return io.BytesIO(data or b"").readlines()
 
 
-def _diff(edit: Edit, context: int) -> Iterator[bytes]:
+def _diff(edit: FileEdit, context: int) -> Iterator[bytes]:
     old, new = (
         b"/dev/null"
         if data is None

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from firstbad.cause.added import FEW_LINES
 from firstbad.cause.clues import frames_in, quoted_in
 from firstbad.cause.comparison import Comparison, Files, Install
-from firstbad.cause.cure import NO_CURE, Cure, Edit
-from firstbad.cause.mixtures import Budget, Mixture, Mixtures, Oracle, OutOfBudget, Tried
-from firstbad.cause.needs import Needs
-from firstbad.cause.parts import Grain, Part
+from firstbad.cause.cure import NO_CURE, Cure, FileEdit
+from firstbad.cause.mixtures import Mixture, MixtureRunner, Mixtures, OutOfBudget, RunBudget, Tried
+from firstbad.cause.needs import PartDependencies
+from firstbad.cause.parts import Granularity, Part
 from firstbad.cause.ranking import Ranking, Reach
 from firstbad.cause.renames import renamed_files, with_files
-from firstbad.cause.search import Parts, Search
+from firstbad.cause.search import Parts, PartSearch
 from firstbad.envs.installed import short_path
 from firstbad.outcome import Outcome
 from firstbad.probe.request import Run
@@ -38,7 +38,7 @@ NOT_CONFIRMED = "the swapped lines gave another outcome when they were run again
 class TracedInstall:
     install: Install
     run: Run  # traced, if possible
-    oracle: Oracle
+    oracle: MixtureRunner
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Found:
     parts: tuple[Part, ...] = ()  # of the cure
     cure: Cure = NO_CURE
     shown: tuple[Cure, ...] = ()  # the lines to read, without the names that they bring along
-    misled: bool = False  # a real run contradicted an earlier one
+    contradicted: bool = False  # a real run contradicted an earlier one
 
 
 class Finder:
@@ -59,7 +59,7 @@ class Finder:
         passing: TracedInstall,
         error: str,
         script: str,
-        budget: Budget,
+        budget: RunBudget,
         jobs: int = 1,
     ) -> None:
         self._failing, self._passing, self._budget = failing, passing, budget
@@ -72,16 +72,16 @@ class Finder:
         install = with_files(passing.install, renamed) if renamed else passing.install
         self.comparison = Comparison(failing.install, install, _used(failing, passing))
         self.ranking = Ranking(self.comparison, failing.run, passing.run, self._error, self._script)
-        self._needs = Needs(self.comparison, quoted_in(self._error))
+        self._needs = PartDependencies(self.comparison, quoted_in(self._error))
         self.mixtures = Mixtures(self._needs, failing.oracle, self._budget)
-        self._search = Search(self.comparison, self.ranking, self.mixtures, self._jobs)
+        self._search = PartSearch(self.comparison, self.ranking, self.mixtures, self._jobs)
 
     def cause(self) -> Found:
         try:
             renamed = renamed_files(self.comparison)
             if renamed and self._on_passing_side(Mixture({**renamed}, "with the new names")).passed:
                 self._compare(renamed)
-            cure = self._search.cure(self._search.likely()) or self._search.cure(self._last_resorts())
+            cure = self._search.cure(self._search.likely()) or self._search.cure(self._unlikely_parts())
         except OutOfBudget:
             return _unknown(OUT_OF_BUDGET)
         if cure is None:
@@ -89,7 +89,7 @@ class Finder:
         if not (smallest := self._search.shrunk(cure)):
             return _unknown(OUT_OF_BUDGET)
         if not (proven := self._search.proven(smallest)):
-            return replace(_unknown(NOT_CONFIRMED), misled=True)
+            return replace(_unknown(NOT_CONFIRMED), contradicted=True)
         brings = self._brings_the_failure(proven)
         may_be_a_check = any(map(self.ranking.is_in_traceback, proven))
         if (brings is False or (brings is None and may_be_a_check)) and (
@@ -110,7 +110,7 @@ class Finder:
         left_out, everything = self.comparison.left_out, [*map(Part, self.comparison.changed)]
         outcome = None if left_out else self.mixtures.many([everything], real=True)[0].outcome
         if outcome is Outcome.PASS:
-            return replace(_unknown(NOT_CONFIRMED), misled=True)
+            return replace(_unknown(NOT_CONFIRMED), contradicted=True)
         is_cleared = not left_out and self._search.is_cleared([*map(Part, self.comparison.compiled)])
         if self._is_in_compiled_code() and not is_cleared:
             return self._compiled()
@@ -118,7 +118,7 @@ class Finder:
             NOTHING_FOUND if left_out else NOTHING_CURES if outcome is Outcome.FAILURE else NOTHING_FITS
         )
 
-    def _last_resorts(self) -> Iterator[Parts]:
+    def _unlikely_parts(self) -> Iterator[Parts]:
         if not (self._is_in_compiled_code() and self.comparison.left_out):
             return self._search.unlikely()
         limit = self._budget.share_spent + _BEYOND_REACH
@@ -126,7 +126,7 @@ class Finder:
 
     def _brings_the_failure(self, parts: Parts) -> bool | None:
         """Whether the passing side fails with the failing side's version of these parts; None if unclear."""
-        backwards = Needs(self.comparison.reversed)
+        backwards = PartDependencies(self.comparison.reversed)
         for brought in dict.fromkeys([(*parts,), (*parts, *self.ranking.added.behind(parts))]):
             mirrored = [mirror for part in brought for mirror in self.comparison.mirrored(part)]
             files = {**self._renamed, **backwards.files(mirrored)}
@@ -146,7 +146,7 @@ class Finder:
         cures = [first]
         with self.mixtures.allowance(_LOOKING_ON):
             while len(cures) <= _OTHER_CURES:
-                search = Search(self.comparison, self.ranking, self.mixtures, self._jobs, _flat(cures))
+                search = PartSearch(self.comparison, self.ranking, self.mixtures, self._jobs, _flat(cures))
                 likely = search.likely()
                 attempts = itertools.chain(
                     itertools.islice(likely, 2),
@@ -215,7 +215,7 @@ class Finder:
 
     def _as_cure(self, files: Files) -> Cure:
         return Cure(
-            tuple(Edit(path, self.comparison.failing.get(path), data) for path, data in files.items())
+            tuple(FileEdit(path, self.comparison.failing.get(path), data) for path, data in files.items())
         )
 
     def _is_in_compiled_code(self) -> bool:
@@ -253,7 +253,7 @@ def _flat(cures: list[Parts]) -> Parts:
 
 def _stored(parts: Iterable[Part]) -> tuple[CausePart, ...]:
     def stored(part: Part) -> CausePart:
-        if part.grain is Grain.FILE:
+        if part.grain is Granularity.FILE:
             return CausePart(short_path(part.file), None, None)
         # Lines that the failing side lacks are placed by the line that they would follow.
         first = part.start + 1 if part.lines else max(part.start, 1)

@@ -14,10 +14,10 @@ from enum import Enum, auto
 
 from firstbad.cause.alignment import Alignment, Changes
 from firstbad.cause.comparison import Files, Install
-from firstbad.cause.cure import Cure, Edit
-from firstbad.cause.moves import Moves, Place
+from firstbad.cause.cure import Cure, FileEdit
+from firstbad.cause.moves import CodeUnit, Moves
 from firstbad.cause.outline import compiles
-from firstbad.cause.source import Line, Scope, Source, names_in, source_of
+from firstbad.cause.source import Line, Scope, SourceFile, names_in, source_of
 
 _SIMILAR = 0.6  # the share of its names that a rewritten bug keeps
 
@@ -35,17 +35,17 @@ class Hunk:
     """One run of changed lines, or a whole file that is added, deleted or binary."""
 
     file: str  # where it was at the boundary
-    edit: Edit = field(repr=False)
+    edit: FileEdit = field(repr=False)
     boundary: Install = field(compare=False, repr=False)
     scope: Scope = ()
-    lines: range | None = None  # of the failing side's `Source`; None for the whole file
+    lines: range | None = None  # of the failing side's `SourceFile`; None for the whole file
     cured_lines: range = range(0)
 
     def __hash__(self) -> int:
         return hash((self.file, self.lines, self.cured_lines))
 
     @functools.cached_property
-    def sources(self) -> tuple[Source, Source]:
+    def sources(self) -> tuple[SourceFile, SourceFile]:
         """The failing file and the cured one."""
         failing, cured = (self.edit.failing, self.edit.cured) if self.edit.is_text else (None, None)
         return source_of(self.file, failing or b""), source_of(self.file, cured or b"")
@@ -93,7 +93,9 @@ def carry(hunks: Sequence[Hunk], version: Install) -> Carried:
 def rebased(hunks: Sequence[Hunk], version: Install) -> tuple[Hunk, ...]:
     """Return the hunks as they stand in a version that has them, among that version's lines."""
     files = carry(hunks, version).files
-    return hunks_of(Cure(tuple(Edit(path, version.get(path), data) for path, data in files.items())), version)
+    return hunks_of(
+        Cure(tuple(FileEdit(path, version.get(path), data) for path, data in files.items())), version
+    )
 
 
 def carried_to(cure: Cure, files: Mapping[str, bytes]) -> Cure | None:
@@ -102,7 +104,7 @@ def carried_to(cure: Cure, files: Mapping[str, bytes]) -> Cure | None:
     carried = carry(hunks, _install(files))
     if any(hunk.is_code and hunk not in carried.applied for hunk in hunks):
         return None
-    return Cure(tuple(Edit(path, files.get(path), data) for path, data in sorted(carried.files.items())))
+    return Cure(tuple(FileEdit(path, files.get(path), data) for path, data in sorted(carried.files.items())))
 
 
 def fate_of(
@@ -126,7 +128,7 @@ def fate_of(
     rewritten = Fate.UNCLEAR if is_wider else Fate.REWRITTEN
     if nearby and all(_texts(new, side) <= _texts(lost, side) for side in (0, 1)):
         return Fate.REWRITTEN  # the culprit did two things in one place, and one of them is left
-    if sites and new and all(site.alignment.is_mended() for site in sites):
+    if sites and new and all(site.alignment.is_fixed() for site in sites):
         # Lines that were only added may have been written anew elsewhere in their function.
         is_anew = same_error_class and not (_texts(lost, 1) or _texts(new, 1)) and _are_similar(lost, new)
         return Fate.UNCLEAR if nearby and (is_anew or _texts(lost, 0) & _texts(new, 0)) else Fate.MENDED
@@ -184,7 +186,7 @@ def _install(files: Mapping[str, bytes | None]) -> Install:
     )
 
 
-def _split(edit: Edit, boundary: Install) -> Iterator[Hunk]:
+def _split(edit: FileEdit, boundary: Install) -> Iterator[Hunk]:
     whole = Hunk(edit.file, edit, boundary)
     if not (edit.is_text and edit.failing and edit.cured):
         yield whole
@@ -226,7 +228,7 @@ def _sites(hunks: Iterable[Hunk], version: Install) -> Iterator["_Site"]:
     """Each hunk in its function, if the version has that."""
     moves: dict[int, Moves] = {}
     for hunk in hunks:
-        place: Place | None = Place(hunk.file, hunk.scope, hunk.sources[0])
+        place: CodeUnit | None = CodeUnit(hunk.file, hunk.scope, hunk.sources[0])
         if place and not _is_untouched(hunk, version):
             place = moves.setdefault(id(hunk.boundary), Moves(hunk.boundary, version)).follow(place)
         # A function that the cure itself brings back is not this one under a new name.
@@ -237,9 +239,9 @@ def _sites(hunks: Iterable[Hunk], version: Install) -> Iterator["_Site"]:
 class _Site:
     """A hunk, and the place where a version has its function."""
 
-    def __init__(self, hunk: Hunk, place: Place) -> None:
+    def __init__(self, hunk: Hunk, place: CodeUnit) -> None:
         self.hunk, self.place = hunk, place
-        self.origin = Place(hunk.file, hunk.scope, hunk.sources[0])
+        self.origin = CodeUnit(hunk.file, hunk.scope, hunk.sources[0])
         self.run = range(len(hunk.sides[0])) if hunk.lines is None else hunk.lines
         self.is_literal = place.source is self.origin.source or (
             place.scope == hunk.scope

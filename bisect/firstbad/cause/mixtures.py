@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from firstbad.cause.comparison import Files
-from firstbad.cause.needs import Needs
+from firstbad.cause.needs import PartDependencies
 from firstbad.cause.parts import Part
 from firstbad.outcome import Outcome
 
@@ -34,7 +34,7 @@ class Tried:
         return self.outcome is Outcome.PASS
 
 
-class Oracle(Protocol):
+class MixtureRunner(Protocol):
     def __call__(self, mixtures: Sequence[Mixture], *, real: bool) -> Sequence[Tried]:
         """Run the script on one side with each mixture written into it. `real` asks for fresh, plain runs."""
 
@@ -44,7 +44,7 @@ class OutOfBudget(Exception):
 
 
 @dataclass
-class Budget:
+class RunBudget:
     """So many seconds of the script's time, and at least so many mixtures however slow they are.
 
     No clock is read: a stored run is charged like a new one, so a continued search takes the same path.
@@ -55,9 +55,9 @@ class Budget:
     _runs_spent: int = 0
     _seconds_spent: float = 0
 
-    def more(self, share: float) -> "Budget":
+    def more(self, share: float) -> "RunBudget":
         """Return a new budget that is this share of the whole of this one."""
-        return Budget(self.runs * share, self.seconds * share)
+        return RunBudget(self.runs * share, self.seconds * share)
 
     def spend(self, tried: Sequence[Tried]) -> None:
         self._runs_spent += len(tried)
@@ -75,7 +75,11 @@ class Budget:
 
 class Mixtures:
     def __init__(
-        self, needs: Needs, oracle: Oracle, budget: Budget, unmixed: Outcome = Outcome.FAILURE
+        self,
+        needs: PartDependencies,
+        oracle: MixtureRunner,
+        budget: RunBudget,
+        unmixed: Outcome = Outcome.FAILURE,
     ) -> None:
         self._needs, self._oracle, self.budget = needs, oracle, budget
         self._known: dict[object, Tried] = {_key({}): Tried(unmixed)}

@@ -8,19 +8,19 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from firstbad.cause.comparison import Install
-from firstbad.cause.source import Line, Match, Scope, Source, Words, names_in, source_of
+from firstbad.cause.source import Line, Match, Scope, SourceFile, Words, names_in, source_of
 
 _MOST_FILES = 200  # to read in search of a function
 _SAME_SHAPE = 0.6  # the share of its lines that a renamed function keeps
 
 
 @dataclass(frozen=True)
-class Place:
+class CodeUnit:
     """A function, a class or a module in one version."""
 
     file: str
     scope: Scope
-    source: Source
+    source: SourceFile
 
     @property
     def numbers(self) -> list[int]:
@@ -56,20 +56,20 @@ class Moves:
 
     def __init__(self, old: Install, new: Install) -> None:
         self._old, self._new = old, new
-        self._found: dict[Place, Place | None] = {}
+        self._found: dict[CodeUnit, CodeUnit | None] = {}
 
-    def follow(self, place: Place) -> Place | None:
+    def follow(self, place: CodeUnit) -> CodeUnit | None:
         """The same function in the new version. That is never another that the old version had too."""
         if (data := self._new.get(place.file)) is not None:
             source = source_of(place.file, data)
             if place.scope in source.scopes:
-                return Place(place.file, place.scope, source)
+                return CodeUnit(place.file, place.scope, source)
         if place not in self._found:
             self._found[place] = self._search(place) if place.file.endswith(".py") else None
         return self._found[place]
 
-    def _search(self, place: Place) -> Place | None:
-        came, left = self._came_and_left
+    def _search(self, place: CodeUnit) -> CodeUnit | None:
+        came, left = self._added_and_removed
         called = self._called_instead(place.name) if place.scope else set()
         heirs = [other for other in came if other.kind == place.kind and other.name in called]
         if len(heirs) == 1 and not any(other.name == place.name for other in came):
@@ -115,12 +115,12 @@ class Moves:
         return paths[:_MOST_FILES]
 
     @functools.cached_property
-    def _came_and_left(self) -> tuple[list[Place], list[Place]]:
+    def _added_and_removed(self) -> tuple[list[CodeUnit], list[CodeUnit]]:
         old, new = self._old, self._new
         return [*_only_in(new, old, self._changed)], [*_only_in(old, new, self._changed)]
 
 
-def renames(old: Place, new: Place, also: Set[str]) -> dict[str, str]:
+def renames(old: CodeUnit, new: CodeUnit, also: Set[str]) -> dict[str, str]:
     """The new name of each variable that was renamed, of those that a function uses and those in `also`."""
     names = _own_renames(old, new)
     if old.source.lost_to(new.source, also - names.keys()):
@@ -129,8 +129,8 @@ def renames(old: Place, new: Place, also: Set[str]) -> dict[str, str]:
 
 
 @functools.lru_cache(maxsize=256)
-def _own_renames(old: Place, new: Place) -> dict[str, str]:
-    def is_local(name: str, place: Place) -> bool:
+def _own_renames(old: CodeUnit, new: CodeUnit) -> dict[str, str]:
+    def is_local(name: str, place: CodeUnit) -> bool:
         binders = place.source.bound.get(name, ()) if name.isidentifier() else ()
         return any(scope and place.scope[: len(scope)] == scope for scope in binders)
 
@@ -141,19 +141,19 @@ def _own_renames(old: Place, new: Place) -> dict[str, str]:
     return names | ({old.name: new.name} if old.scope and old.name != new.name else {})
 
 
-def _global_renames(old: Source, new: Source, wanted: Set[str]) -> dict[str, str]:
+def _global_renames(old: SourceFile, new: SourceFile, wanted: Set[str]) -> dict[str, str]:
     """`bound` parses a whole file, so it is asked only about names that matter."""
     pairs = _swapped_in_file(old, new).items()
     return {was: now for was, now in pairs if was in wanted and was in old.bound and now in new.bound}
 
 
 @functools.lru_cache(maxsize=64)
-def _swapped_in_file(old: Source, new: Source) -> dict[str, str]:
+def _swapped_in_file(old: SourceFile, new: SourceFile) -> dict[str, str]:
     return _swapped_names(old.lines, new.lines)
 
 
 @functools.lru_cache(maxsize=64)
-def _swapped_in_bodies(old: Source, new: Source) -> set[tuple[str, str]]:
+def _swapped_in_bodies(old: SourceFile, new: SourceFile) -> set[tuple[str, str]]:
     """The old and the new names in the functions that both versions of a file have."""
     return {
         pair
@@ -163,7 +163,7 @@ def _swapped_in_bodies(old: Source, new: Source) -> set[tuple[str, str]]:
     }
 
 
-def _body(source: Source, scope: Scope) -> list[Line]:
+def _body(source: SourceFile, scope: Scope) -> list[Line]:
     return [line for line in source.lines_of(scope) if line.scope == scope and not line.is_header]
 
 
@@ -194,21 +194,21 @@ def _swapped_names(old: Sequence[Line], new: Sequence[Line]) -> dict[str, str]:
     return names
 
 
-def _only_in(side: Install, other: Install, paths: Sequence[str]) -> Iterator[Place]:
+def _only_in(side: Install, other: Install, paths: Sequence[str]) -> Iterator[CodeUnit]:
     for path in paths:
         if (data := side.get(path)) is not None:
             source, theirs = source_of(path, data), other.get(path)
             known = () if theirs is None else source_of(path, theirs).scopes
-            yield from (Place(path, scope, source) for scope in source.scopes if scope not in known)
+            yield from (CodeUnit(path, scope, source) for scope in source.scopes if scope not in known)
 
 
-def _likeness(old: Place, new: Place) -> tuple[float, ...]:
+def _likeness(old: CodeUnit, new: CodeUnit) -> tuple[float, ...]:
     same_text = _share({line.text.strip() for line in old.lines}, {line.text.strip() for line in new.lines})
     same_name = old.name == new.name
     return same_name, old.scope == new.scope, _same_shape(old, new), same_text, old.file == new.file
 
 
-def _same_shape(old: Place, new: Place) -> float:
+def _same_shape(old: CodeUnit, new: CodeUnit) -> float:
     return _share(old.source.shape(old.scope), new.source.shape(new.scope))
 
 

@@ -13,11 +13,11 @@ from dataclasses import replace
 
 from firstbad.cause.comparison import Comparison, Files
 from firstbad.cause.outline import Function, line_of
-from firstbad.cause.parts import NOWHERE, Grain, Part
+from firstbad.cause.parts import NOWHERE, Granularity, Part
 from firstbad.envs.installed import module_of
 
 
-class Needs:
+class PartDependencies:
     """`named` are the names that the error is about. What defines those is no mere need."""
 
     def __init__(self, comparison: Comparison, named: Collection[str] = ()) -> None:
@@ -45,7 +45,7 @@ class Needs:
         origin = part.origin or part.file
         for node in self._nodes(part):
             match node:
-                case ast.Name(id=name, ctx=ast.Load()) if part.grain is not Grain.FILE:
+                case ast.Name(id=name, ctx=ast.Load()) if part.grain is not Granularity.FILE:
                     yield from self._global(part, name)
                     yield from self._of_its_class(part, node)
                 case ast.arg(annotation=ast.expr()) | ast.FunctionDef(returns=ast.expr()) | ast.AnnAssign():
@@ -66,7 +66,7 @@ class Needs:
                             yield from self._lacking(path, alias.name)
 
     def _nodes(self, part: Part) -> Iterator[ast.AST]:
-        if part.grain is Grain.FILE:
+        if part.grain is Granularity.FILE:
             whole = self._passing.outline(part.file)
             return (node for each in (whole.definitions if whole else ()) for node in ast.walk(each.node))
         if not part.passing:

@@ -15,7 +15,7 @@ from firstbad.cause.outline import FUTURE, Definition, Function, Outline, Statem
 NOWHERE = range(0)
 
 
-class Grain(Enum):
+class Granularity(Enum):
     FILE = auto()
     DEFINITION = auto()
     LINES = auto()
@@ -26,7 +26,7 @@ class Part:
     """To put it back is to replace the lines from `start` to `stop` of the failing side's file by `text`."""
 
     file: str
-    grain: Grain = Grain.FILE
+    grain: Granularity = Granularity.FILE
     name: str | None = None
     start: int = 0
     stop: int = 0
@@ -50,7 +50,7 @@ class Part:
         return any(each and isinstance(each.node, Function) for each in (self.failing, self.passing))
 
     def overlaps(self, other: "Part") -> bool:
-        if self.file != other.file or Grain.FILE in (self.grain, other.grain):
+        if self.file != other.file or Granularity.FILE in (self.grain, other.grain):
             return self.file == other.file
         return self.name == other.name and self.start <= other.stop and other.start <= self.stop
 
@@ -68,8 +68,12 @@ class Part:
         """Those that only the failing side has, and those that only the passing side has."""
         ours, theirs = _changed_statements(self.failing, self.passing)
         return (
-            [each for each in ours if overlap(each.lines, self.lines, self.grain is Grain.LINES)],
-            [each for each in theirs if overlap(each.lines, self.origin_lines, self.grain is Grain.LINES)],
+            [each for each in ours if overlap(each.lines, self.lines, self.grain is Granularity.LINES)],
+            [
+                each
+                for each in theirs
+                if overlap(each.lines, self.origin_lines, self.grain is Granularity.LINES)
+            ],
         )
 
 
@@ -106,7 +110,7 @@ def _edited_lines(ours: Sequence[bytes], theirs: Sequence[bytes]) -> Iterator[tu
 def runs_of_lines(part: Part, failing: Sequence[bytes]) -> list[Part]:
     """The part in runs of changed lines, or a run in shorter ones. `failing` is the whole file."""
     lines, found = part.text.splitlines(keepends=True), []
-    split = _edited_lines if part.grain is Grain.LINES else changed_runs
+    split = _edited_lines if part.grain is Granularity.LINES else changed_runs
     for ours, theirs in split(failing[part.start : part.stop], lines):
         origin = part.origin_lines[theirs.start : theirs.stop]
         start, stop, text = (
@@ -114,13 +118,17 @@ def runs_of_lines(part: Part, failing: Sequence[bytes]) -> list[Part]:
             part.start + ours.stop,
             b"".join(lines[theirs.start : theirs.stop]),
         )
-        found.append(replace(part, grain=Grain.LINES, start=start, stop=stop, text=text, origin_lines=origin))
+        found.append(
+            replace(part, grain=Granularity.LINES, start=start, stop=stop, text=text, origin_lines=origin)
+        )
     return found
 
 
 def joined(parts: Sequence[Part]) -> list[Part]:
     """The same edits, with runs of lines that touch on both sides as one."""
-    for first, second in itertools.permutations((part for part in parts if part.grain is Grain.LINES), 2):
+    for first, second in itertools.permutations(
+        (part for part in parts if part.grain is Granularity.LINES), 2
+    ):
         end = (first.file, first.name, first.stop, first.origin_lines.stop)
         if end == (second.file, second.name, second.start, second.origin_lines.start):
             origin = range(first.origin_lines.start, second.origin_lines.stop)
@@ -140,7 +148,7 @@ def put_back(data: bytes, parts: Iterable[Part]) -> bytes:
 
 
 @dataclass(frozen=True)
-class Versions:
+class FileVersions:
     """A Python file on both sides. `origin` is its path on the passing side."""
 
     file: str
@@ -227,7 +235,7 @@ class Versions:
         assert named
         text, binds = self.passing.text(origin), theirs.binds if theirs else ()
         where = (named.name, lines.start, lines.stop)
-        return Part(self.file, Grain.DEFINITION, *where, text, self.origin, origin, ours, theirs, binds)
+        return Part(self.file, Granularity.DEFINITION, *where, text, self.origin, origin, ours, theirs, binds)
 
 
 def _importing(node: ast.ImportFrom, names: list[ast.alias]) -> bytes:

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from enum import IntEnum
 
 from firstbad.cause.added import AddedCode
-from firstbad.cause.clues import LOOKING, Clues, Visit, extensions_in, quoted_in, telling_words
+from firstbad.cause.clues import LOOKING, RunClues, Visit, distinctive_words, extensions_in, quoted_in
 from firstbad.cause.comparison import Comparison
 from firstbad.cause.outline import MODULE
-from firstbad.cause.parts import Grain, Part
+from firstbad.cause.parts import Granularity, Part
 from firstbad.probe.request import Run
 
 # A part weighs 1, and the sum of what holds for it.
@@ -42,10 +42,13 @@ class Ranking:
     def __init__(self, comparison: Comparison, failing: Run, passing: Run, error: str, script: str) -> None:
         self.is_traced = bool(failing.trace or passing.trace)
         self._comparison = comparison
-        self._fails, self._passes = Clues(comparison.failing, failing), Clues(comparison.passing, passing)
+        self._fails, self._passes = (
+            RunClues(comparison.failing, failing),
+            RunClues(comparison.passing, passing),
+        )
         self._quoted = quoted_in(error)
         script = re.sub(r"(?m)^#.*", "", script)
-        self._script_words = telling_words(script)
+        self._script_words = distinctive_words(script)
         self._read = {*re.findall(r"\w+", script), *self._fails.names_read(), *self._passes.names_read()}
         self._rank, self._weight = functools.cache(self._rank_of), functools.cache(self._weight_of)
         self.added = AddedCode(comparison, self._fails)
@@ -79,7 +82,7 @@ class Ranking:
         """Lower is likelier."""
         if part in self.extensions:
             return Reach.CALLED, -IN_THE_TRACEBACK
-        if part.grain is Grain.FILE:
+        if part.grain is Granularity.FILE:
             if part.file not in self._comparison.used:
                 return Reach.NONE, 0
             return min(map(self._rank, self._comparison.in_file(part.file)), default=(Reach.IMPORTED, -1))
@@ -133,7 +136,7 @@ class Ranking:
             + ON_A_LINE_OF_THE_TRACEBACK * self.is_in_traceback(part)
             + RAISED_THE_ERROR * any(self._fails.raised_in(part.file, statement) for statement in added)
             + NAMED_BY_THE_ERROR * (self._is_missed(part) + bool(names_differ))
-            + NAMED_BY_THE_SCRIPT * math.log2(1 + len(self._script_words & telling_words(ran)))
+            + NAMED_BY_THE_SCRIPT * math.log2(1 + len(self._script_words & distinctive_words(ran)))
             + CHANGED_LINES_RAN * math.log2(1 + len(ran_here) + len(ran_there))
             + TOOK_ANOTHER_PATH * _took_another_path(part, here, there)
             + RAN_LAST * here.lateness

@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from firstbad.cause.comparison import Comparison, Install
-from firstbad.cause.moves import Moves, Place, renames
-from firstbad.cause.source import Scope, Source, names_in, source_of
+from firstbad.cause.moves import CodeUnit, Moves, renames
+from firstbad.cause.source import Scope, SourceFile, names_in, source_of
 
 Names = dict[str, str]  # the failing side's name for each of the passing side's
 
@@ -45,11 +45,11 @@ class _Renames:
             for old, new in self._changed.items()
             if new and not old.scope
         }
-        self._changed |= self._told_by_callers(places, _places(self._new))
+        self._changed |= self._inferred_from_callers(places, _places(self._new))
         self._variables = {old: _variables(old, new) for old, new in self._changed.items() if new}
 
     def files(self) -> dict[str, bytes]:
-        names: dict[tuple[str, Source], dict[Scope, Names]] = {}
+        names: dict[tuple[str, SourceFile], dict[Scope, Names]] = {}
         for place in self._changed:  # outermost first
             scopes = names.setdefault((place.file, place.source), {})
             outer = scopes.get(place.scope[:-1], {})
@@ -57,7 +57,9 @@ class _Renames:
         written = {path: _written(source, scopes) for (path, source), scopes in names.items()}
         return {path: data for path, data in written.items() if data != self._old[path]}
 
-    def _told_by_callers(self, old: Sequence[Place], new: Sequence[Place]) -> dict[Place, Place]:
+    def _inferred_from_callers(
+        self, old: Sequence[CodeUnit], new: Sequence[CodeUnit]
+    ) -> dict[CodeUnit, CodeUnit]:
         """Pair a function that is gone with the new one in its place, however much it changed."""
         left, came = _only_in(old, new), _only_in(new, old)
         return {
@@ -68,7 +70,7 @@ class _Renames:
             if not self._changed.get(left[was]) and came[now] not in self._changed.values()
         }
 
-    def _shared_in(self, place: Place) -> Names:
+    def _shared_in(self, place: CodeUnit) -> Names:
         """Return the renames that hold here. A name that is still in use may mean something else."""
         new = self._changed[place]
         names = names_in(line for line in new.lines if line.scope == new.scope) if new else ()
@@ -96,7 +98,7 @@ class _Renames:
         ]
         return [*defined.items(), *((f".{was}", f".{now}") for was, now in defined.items()), *keywords]
 
-    def _globals(self, old: Place, new: Place) -> Iterator[tuple[str, str]]:
+    def _globals(self, old: CodeUnit, new: CodeUnit) -> Iterator[tuple[str, str]]:
         versions = self._comparison.versions(new.file, old.file)
         for was, now in self._swapped[old, new].items():
             if versions and all(
@@ -106,12 +108,12 @@ class _Renames:
                 yield was, now
 
 
-def _places(files: Mapping[str, bytes]) -> list[Place]:
+def _places(files: Mapping[str, bytes]) -> list[CodeUnit]:
     sources = {path: source_of(path, data) for path, data in files.items()}
-    return [Place(path, scope, source) for path, source in sources.items() for scope in source.scopes]
+    return [CodeUnit(path, scope, source) for path, source in sources.items() for scope in source.scopes]
 
 
-def _only_in(places: Sequence[Place], others: Sequence[Place]) -> dict[str, Place]:
+def _only_in(places: Sequence[CodeUnit], others: Sequence[CodeUnit]) -> dict[str, CodeUnit]:
     known = {place.name for place in others}
     return {place.name: place for place in places if place.name not in known}
 
@@ -120,7 +122,7 @@ def _narrowed(install: Install, files: Mapping[str, bytes]) -> Install:
     return Install({path: install.hashes[path] for path in files}, lambda _: files)
 
 
-def _variables(old: Place, new: Place) -> Names:
+def _variables(old: CodeUnit, new: CodeUnit) -> Names:
     names = renames(old, new, set()) if old.kind == "def" else {}
     return {
         was: now
@@ -129,6 +131,6 @@ def _variables(old: Place, new: Place) -> Names:
     }
 
 
-def _written(source: Source, names: Mapping[Scope, Names]) -> bytes:
+def _written(source: SourceFile, names: Mapping[Scope, Names]) -> bytes:
     lines = (line.renamed(own) if (own := names.get(line.scope)) else line for line in source.lines)
     return "".join(line.text for line in lines).encode(errors="surrogateescape")

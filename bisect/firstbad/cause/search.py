@@ -15,7 +15,7 @@ from firstbad.cause.clues import frames_in, quoted_in
 from firstbad.cause.comparison import Comparison
 from firstbad.cause.mixtures import Mixtures, OutOfBudget, Tried
 from firstbad.cause.outline import MODULE
-from firstbad.cause.parts import Grain, Part, joined
+from firstbad.cause.parts import Granularity, Part, joined
 from firstbad.cause.ranking import Ranking, Reach
 from firstbad.cause.ties import Ties
 from firstbad.outcome import Outcome
@@ -29,7 +29,7 @@ _DETOURS = 4  # errors that one attempt steps around
 _LARGEST_PROOF = 10  # parts, where the budget ended the shrinking
 
 
-class Search:
+class PartSearch:
     """The `spared` parts stay as the failing side has them."""
 
     def __init__(
@@ -149,9 +149,9 @@ class Search:
         return self._completed(list(smallest_set(cure, cures)), cure)
 
     def _pool(self, parts: Parts) -> Parts:
-        if parts[0].grain is Grain.FILE:
+        if parts[0].grain is Granularity.FILE:
             return self._free(map(Part, self._comparison.used))
-        return self._split(self.within(Reach.CALLED)) if parts[0].grain is Grain.LINES else self._ranked
+        return self._split(self.within(Reach.CALLED)) if parts[0].grain is Granularity.LINES else self._ranked
 
     def _free(self, parts: Iterable[Part]) -> Parts:
         """The parts in order, but of one that holds a spared part only the finer parts around that."""
@@ -223,7 +223,9 @@ class Search:
 
     def _pointed_to(self, tried: Tried, pool: Parts) -> Parts:
         """What gives a value to a name that the error quotes; or else the innermost caller that differs."""
-        if libraries := [p for p in pool if p.grain is Grain.FILE and f"{basename(p.file)}: " in tried.error]:
+        if libraries := [
+            p for p in pool if p.grain is Granularity.FILE and f"{basename(p.file)}: " in tried.error
+        ]:
             return libraries
         for name in sorted(quoted_in(tried.error)):
             assigns = re.compile(rb"\.%b\b[^\n=(]*=(?!=)" % re.escape(name.encode()))
@@ -232,7 +234,7 @@ class Search:
                 return found
         for file, _, function in reversed(frames_in(tried.output, self._comparison.failing.hashes)):
             here = [part for part in pool if part.file == file and part.bare_name in (function, "")]
-            if found := [p for p in here if p.grain is Grain.FILE or (p.passing and any(p.statements))]:
+            if found := [p for p in here if p.grain is Granularity.FILE or (p.passing and any(p.statements))]:
                 return found
         return []
 

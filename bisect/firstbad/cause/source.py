@@ -106,7 +106,7 @@ class Line:
 _line = functools.lru_cache(maxsize=2**17)(Line)  # versions share most lines, and the work of comparing them
 
 
-class Source:
+class SourceFile:
     """A file's lines and scopes. Defs of one name, such as a property and its setter, are one scope."""
 
     def __init__(self, data: bytes, is_python: bool) -> None:
@@ -134,7 +134,7 @@ class Source:
                 found.setdefault(line.scope, []).append(number)
         return found
 
-    def lost_to(self, other: "Source", names: Iterable[str]) -> bool:
+    def lost_to(self, other: "SourceFile", names: Iterable[str]) -> bool:
         """Whether this file spells any of these names, and another does not."""
         words = (name.strip(".=").encode(errors="surrogateescape") for name in names)
         return any(word in self._words and word not in other._words for word in words)
@@ -161,8 +161,8 @@ class Source:
 
 
 @functools.lru_cache(maxsize=256)
-def source_of(path: str, data: bytes) -> Source:
-    return Source(data, path.endswith(".py"))
+def source_of(path: str, data: bytes) -> SourceFile:
+    return SourceFile(data, path.endswith(".py"))
 
 
 def names_in(lines: Iterable[Line]) -> frozenset[str]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from firstbad.cause.comparison import Comparison
 from firstbad.cause.outline import Definition, Function, Statement, line_of
-from firstbad.cause.parts import Grain, Part
+from firstbad.cause.parts import Granularity, Part
 
 Name = tuple[str, str]  # where it lives, and its spelling
 
@@ -47,7 +47,7 @@ class Ties:
         return found
 
     def _names_of(self, part: Part) -> tuple[_Names, _Names]:
-        if part.grain is Grain.FILE:
+        if part.grain is Granularity.FILE:
             inside = self._comparison.in_file(part.file) if part.file in self._comparison.used else []
             return _merged([self._names(each)[0] for each in inside]), _merged(
                 [self._names(each)[1] for each in inside]

@@ -6,7 +6,7 @@ from rich.filesize import decimal
 
 from firstbad.errors import InputError
 from firstbad.report.escape import printable_lines
-from firstbad.store.budget import Budget, parse_size
+from firstbad.store.budget import DiskBudget, parse_size
 from firstbad.store.cache import Cache
 
 _ROWS = {
@@ -25,7 +25,7 @@ def main(arguments: Namespace) -> int:
     if arguments.verb == "clear" and size is not None:
         raise InputError("clear takes no --budget.", f"Use firstbad cache prune --budget {arguments.budget}.")
     cache = Cache()
-    budget = Budget(cache, 0 if arguments.verb == "clear" else size)
+    budget = DiskBudget(cache, 0 if arguments.verb == "clear" else size)
     usage = budget.usage() if arguments.verb == "size" else budget.prune()
     limit = budget.limit(usage.total)
     rows = {name: sum(usage.sizes[kind] for kind in kinds) for name, kinds in _ROWS.items()}

@@ -17,7 +17,7 @@ def main(arguments: Namespace) -> int:
     with progress() as listener:
         cases = api.check(*arguments.cases, results=arguments.results, listener=listener, **arguments.options)
     for each in cases:
-        print(_told(each), file=sys.stderr if arguments.json or each.error else sys.stdout)
+        print(_summary(each), file=sys.stderr if arguments.json or each.error else sys.stdout)
     if arguments.json:
         print("[" + ",\n".join(to_json(each.result) for each in cases if each.result) + "]")
     if any(each.state in ("changed", "blind") for each in cases):
@@ -25,7 +25,7 @@ def main(arguments: Namespace) -> int:
     return max((each.error.exit_code for each in cases if each.error), default=0)
 
 
-def _told(checked: Checked) -> str:
+def _summary(checked: Checked) -> str:
     lines = [f"{checked.case}: {checked.state}. {checked.reason}"]
     for change in checked.changes:
         commit = change.release and change.commit and words.commit_after(change, change.commit)

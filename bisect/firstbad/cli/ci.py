@@ -15,7 +15,7 @@ from firstbad.cli.tests import details_of, search
 from firstbad.errors import FirstbadError, InputError
 from firstbad.pinned import Pinned
 from firstbad.pinned.venvs import environment_named, is_ordinary, read_environment
-from firstbad.project.green import SUFFIX, Green, read_green, write_green
+from firstbad.project.green import SUFFIX, GreenRecord, read_green, write_green
 from firstbad.project.worktree import head_of
 from firstbad.report.escape import code_block, printable
 from firstbad.report.groups import suite_comment, suite_summary
@@ -57,7 +57,7 @@ def _remember_or_search(arguments: Namespace, more: list[str]) -> str:
             )
         assert installed.python
         local = {name: path and os.path.relpath(path) for name, path in installed.local.items()}
-        write_green(record, Green(head_of(Path.cwd()), installed.python, installed.pins, local=local))
+        write_green(record, GreenRecord(head_of(Path.cwd()), installed.python, installed.pins, local=local))
         print(f"No test fails. Remembered the commit and {len(installed.pins):,} installed versions.")
         return "green"
     given = [f"--bad={prefix}", *[f"--good={record}"] * _is_usable(record)]

@@ -10,7 +10,7 @@ from pathlib import Path
 from firstbad.cases.settings import Settings, parse_options
 from firstbad.cases.text import MAX_BYTES, decode, read_text
 from firstbad.errors import InputError
-from firstbad.intake.draft import Draft, draft_case
+from firstbad.intake.draft import CaseDraft, draft_case
 from firstbad.intake.lookup import Lookup
 from firstbad.intake.script import header, script
 from firstbad.report.escape import printable, printable_lines
@@ -55,7 +55,7 @@ def _exists(output: Path) -> InputError:
     return InputError(f"{output} exists already.", "Give --output another name, or delete that file.")
 
 
-def _summary(draft: Draft, output: Path) -> str:
+def _summary(draft: CaseDraft, output: Path) -> str:
     parts = [f"Wrote {output}:", header(draft)]
     for heading, notes in (("From the traceback:", draft.findings), ("To check:", draft.doubts)):
         parts += ["\n  ".join([heading, *notes])] if notes else []

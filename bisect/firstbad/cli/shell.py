@@ -12,7 +12,7 @@ from pathlib import Path
 from firstbad.cases.case import load_case
 from firstbad.cli.progress import progress
 from firstbad.report.escape import printable
-from firstbad.tasks.shell import workplace
+from firstbad.tasks.shell import prepare_shell
 
 # Start-up files tend to put another Python first on PATH.
 _WITHOUT_START_UP_FILES = {"bash": ["--norc"], "zsh": ["-f"], "fish": ["--no-config"], "tcsh": ["-f"]}
@@ -22,7 +22,9 @@ def main(arguments: Namespace) -> int:
     case, command = load_case(arguments.case, (), arguments.options), list(arguments.command)
     with contextlib.ExitStack() as held:
         with progress() as listener:
-            place = held.enter_context(workplace(case, arguments.end, next(iter(command), None), listener))
+            place = held.enter_context(
+                prepare_shell(case, arguments.end, next(iter(command), None), listener)
+            )
         variables = place.variables
         if not command:
             shell = os.environ.get("SHELL") or "/bin/sh"

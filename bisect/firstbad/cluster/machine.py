@@ -14,11 +14,11 @@ from distributed import KilledWorker
 
 from firstbad.cases.settings import MAX_JOBS
 from firstbad.cluster.client import CLOSE_SECONDS, INSTALL_ADVICE, in_background, open_client
-from firstbad.cluster.crew import Crew, Member
-from firstbad.cluster.parcels import commit_of, pack_commit, pack_workdir
-from firstbad.cluster.worker import Job, LacksCommit, LacksWorkdir, rest, serve
+from firstbad.cluster.packing import commit_of, pack_commit, pack_workdir
+from firstbad.cluster.pool import Member, WorkerPool
+from firstbad.cluster.worker import Job, LacksCommit, LacksWorkdir, release_memory, serve
 from firstbad.envs.installed import Contents
-from firstbad.envs.layers import Sharing
+from firstbad.envs.layers import Isolation
 from firstbad.envs.recipe import Reason, Recipe, Untestable
 from firstbad.errors import OutsideError
 from firstbad.probe.machine import Description
@@ -45,25 +45,25 @@ class ClusterMachine:
         self._said: set[str] = set()
         with contextlib.ExitStack() as held:
             self._client = held.enter_context(open_client(address))
-            self._crew = held.enter_context(contextlib.closing(Crew(self._client, needs, notice)))
-            self._description = _description(self._crew.assemble())
+            self._pool = held.enter_context(contextlib.closing(WorkerPool(self._client, needs, notice)))
+            self._description = _description(self._pool.assemble())
             self._held = held.pop_all()
 
     def describe(self) -> Description:
         return self._description
 
-    def resolve(self, recipe: Recipe, sharing: Sharing) -> Recipe:
+    def resolve(self, recipe: Recipe, sharing: Isolation) -> Recipe:
         exact = cast(Recipe, self._call(Job("resolve", recipe, (sharing,))))
         # The worker's commits name repositories in its own cache.
         return replace(exact, source=recipe.source, others=recipe.others)
 
-    def install(self, recipe: Recipe, sharing: Sharing) -> None:
+    def install(self, recipe: Recipe, sharing: Isolation) -> None:
         self._call(Job("install", recipe, (sharing,)))
 
-    def contents(self, recipe: Recipe, sharing: Sharing) -> Contents:
+    def contents(self, recipe: Recipe, sharing: Isolation) -> Contents:
         return cast(Contents, self._call(Job("contents", recipe, (sharing,))))
 
-    def read(self, recipe: Recipe, sharing: Sharing, paths: Sequence[str]) -> dict[str, bytes]:
+    def read(self, recipe: Recipe, sharing: Isolation, paths: Sequence[str]) -> dict[str, bytes]:
         return cast(dict[str, bytes], self._call(Job("read", recipe, (sharing, tuple(paths)))))
 
     def run(self, probe: Probe) -> Run:
@@ -76,16 +76,18 @@ class ClusterMachine:
 
     def close(self) -> None:
         with self._held:
-            if addresses := [member.address for member in self._crew.usable()]:
-                resting = in_background(lambda: self._client.run(rest, workers=addresses, on_error="ignore"))
+            if addresses := [member.address for member in self._pool.usable()]:
+                resting = in_background(
+                    lambda: self._client.run(release_memory, workers=addresses, on_error="ignore")
+                )
                 resting.join(CLOSE_SECONDS)
 
     def _call(self, job: Job, workdir: Workdir | None = None) -> object:
         for _ in range(_MOST_LOSSES):
-            with self._crew.slot(job) as member, contextlib.suppress(_Lost):
+            with self._pool.slot(job) as member, contextlib.suppress(_Lost):
                 answer = self._supply(member, job, workdir)
                 if _may_be_dying(answer):
-                    self._see_it_survive(member)
+                    self._wait_while_alive(member)
                 if isinstance(answer, Exception):
                     raise answer
                 return answer
@@ -127,7 +129,7 @@ class ClusterMachine:
         except Exception as error:
             raise OutsideError(f"The cluster failed: {error}", INSTALL_ADVICE) from None
         if isinstance(answer, Cancelled):  # and not by us: the worker or the scheduler is going down
-            self._see_it_survive(member)
+            self._wait_while_alive(member)
             raise _Lost
         return answer
 
@@ -143,7 +145,7 @@ class ClusterMachine:
                 patience *= 2
             self._check(member)
 
-    def _see_it_survive(self, member: Member) -> None:
+    def _wait_while_alive(self, member: Member) -> None:
         deadline = time.monotonic() + _DYING_SECONDS
         while time.monotonic() < deadline:
             self._check(member)
@@ -151,7 +153,7 @@ class ClusterMachine:
 
     def _check(self, member: Member) -> None:
         check_cancelled()
-        self._crew.check_scheduler()
+        self._pool.check_scheduler()
         if member.lost:
             raise _Lost
 

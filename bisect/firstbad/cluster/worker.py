@@ -14,7 +14,7 @@ from pathlib import Path
 import distributed
 from distributed.core import Status
 
-from firstbad.cluster.parcels import PackedCommit, commit_of, unpack_commit, with_commit
+from firstbad.cluster.packing import PackedCommit, commit_of, unpack_commit, with_commit
 from firstbad.envs.recipe import Commit, Recipe, Untestable
 from firstbad.errors import FirstbadError, OutsideError
 from firstbad.probe.machine import LocalMachine
@@ -62,7 +62,7 @@ class LacksWorkdir(Exception):
 
 
 @dataclass
-class _Resident:
+class _WorkerState:
     """What outlives a job."""
 
     machine: LocalMachine
@@ -86,14 +86,14 @@ def traces(job: Job) -> tuple[str, ...]:
 
 
 def survey(dask_worker: distributed.Worker) -> Survey:
-    resident, state = _resident(), dask_worker.state
-    own = resident.machine.describe()
+    shared, state = _worker_state(), dask_worker.state
+    own = shared.machine.describe()
     # Wheels are chosen by the C library, and one machine's workers may see different devices.
     parts = [own.hardware, " ".join(platform.libc_ver()).strip()]
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         parts.append("CUDA turned off")
     hardware, resources = ", ".join(filter(None, parts)), dict(state.total_resources)
-    return Survey(hardware, own.pythons, own.key, state.nthreads, resources, frozenset(resident.has))
+    return Survey(hardware, own.pythons, own.key, state.nthreads, resources, frozenset(shared.has))
 
 
 def serve(request: bytes) -> bytes:
@@ -112,19 +112,19 @@ def serve(request: bytes) -> bytes:
     return pickle.dumps(answer)
 
 
-def rest() -> None:
+def release_memory() -> None:
     """Give back the memory of forked supervisors and working folders. A later job makes them again."""
-    resident = _resident()
-    resident.workdirs.clear()
-    resident.machine.close()
+    shared = _worker_state()
+    shared.workdirs.clear()
+    shared.machine.close()
 
 
 def _do(job: Job) -> object:
-    resident, recipe = _resident(), job.recipe
+    shared, recipe = _worker_state(), job.recipe
     for url in re.findall(r"https?://\S+", " ".join([*recipe.indexes.extra, recipe.indexes.default or ""])):
         remember_url(url)
     if job.workdir_key and job.workdir:
-        resident.workdirs[job.workdir_key] = job.workdir
+        shared.workdirs[job.workdir_key] = job.workdir
 
     def receive(sha: str, folder: Path) -> None:
         packed = next((each for each in job.commits if each.sha == sha), None)
@@ -133,24 +133,24 @@ def _do(job: Job) -> object:
         unpack_commit(packed, folder)
 
     def here(commit: Commit) -> Commit:
-        entry = resident.machine.cache.entry(
+        entry = shared.machine.cache.entry(
             "repos", digest(commit.sha), functools.partial(receive, commit.sha)
         )
         return replace(commit, repository=str(held.enter_context(entry)))
 
     with contextlib.ExitStack() as held:
-        held.callback(_rest_later, resident)
+        held.callback(_release_when_idle, shared)
         recipe = replace(recipe, others={name: here(commit) for name, commit in recipe.others.items()})
         if commit := commit_of(recipe):
             recipe = with_commit(recipe, here(commit))
         subject: Recipe | Probe = recipe
         if isinstance(job.subject, Probe):
-            workdir = job.workdir or resident.workdirs.get(job.workdir_key or "")
+            workdir = job.workdir or shared.workdirs.get(job.workdir_key or "")
             if workdir is None:
                 raise LacksWorkdir
             subject = replace(job.subject, recipe=recipe, workdir=workdir)
-        answer = getattr(resident.machine, job.method)(subject, *job.rest)
-    resident.has.update(filter(None, traces(job)))
+        answer = getattr(shared.machine, job.method)(subject, *job.rest)
+    shared.has.update(filter(None, traces(job)))
     return answer
 
 
@@ -174,22 +174,22 @@ def _while_wanted() -> Iterator[None]:
         ended.set()
 
 
-def _rest_later(resident: _Resident) -> None:
+def _release_when_idle(shared: _WorkerState) -> None:
     with _lock:
-        if resident.timer:
-            resident.timer.cancel()
-        resident.timer = threading.Timer(_IDLE_SECONDS, rest)
-        resident.timer.daemon = True
-        resident.timer.start()
+        if shared.timer:
+            shared.timer.cancel()
+        shared.timer = threading.Timer(_IDLE_SECONDS, release_memory)
+        shared.timer.daemon = True
+        shared.timer.start()
 
 
-def _resident() -> _Resident:
+def _worker_state() -> _WorkerState:
     with _lock:
-        return _first_resident()
+        return _new_worker_state()
 
 
 @functools.cache
-def _first_resident() -> _Resident:
+def _new_worker_state() -> _WorkerState:
     cache = Cache()
     cache.sweep_scratch()
-    return _Resident(LocalMachine(cache))
+    return _WorkerState(LocalMachine(cache))

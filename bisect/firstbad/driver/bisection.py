@@ -14,7 +14,7 @@ from firstbad.driver.space import EXPENSIVE, Space
 from firstbad.envs.recipe import Recipe
 from firstbad.observe.certainty import agreement
 from firstbad.observe.observation import Contradiction, Observation
-from firstbad.observe.shortcuts import Misled, Shortcut, Shortcuts
+from firstbad.observe.shortcuts import Shortcut, ShortcutFailed, Shortcuts
 from firstbad.outcome import Direction, Outcome, Status
 from firstbad.result import Boundary, Change, Check
 from firstbad.search import Answer, Graph, Judgement, Search
@@ -173,7 +173,7 @@ class Bisection:
     def _jobs_in_pairs(self) -> int:
         """Return how many probes to make at once. Two forks would each need their own imports."""
         session = self._session
-        may_share = session.shortcuts.bears_company and not session.runner.preload
+        may_share = session.shortcuts.allows_concurrency and not session.runner.preload
         return max(session.scheduler.jobs(), 2 if may_share else 1)
 
     def _is_worth_a_spare_probe(self, trusting: Shortcuts | None) -> bool:
@@ -249,7 +249,7 @@ class Bisection:
                 earlier = earlier and replace(earlier, candidate=candidate)
             seen = session.certainty.confirm(session.prober, candidate, earlier, expected)
             if name in unbuilt and earlier is None and seen.outcome != expected:
-                raise Misled(frozenset({Shortcut.LAID}), candidate.label)  # only a build may say so
+                raise ShortcutFailed(frozenset({Shortcut.LAID}), candidate.label)  # only a build may say so
             if name == last:
                 surprising = seen.outcome != self._assumed.get(name, seen.judgement).outcome
             else:  # a parent that was never run, because something that descends from it is on the old side

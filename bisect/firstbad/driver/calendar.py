@@ -15,7 +15,7 @@ from packaging.version import Version
 from firstbad.driver.expense import long_builds
 from firstbad.driver.from_git import days_with_a_commit, git_pins_as_of
 from firstbad.driver.interpreter import earliest_moment
-from firstbad.driver.mentions import Mention, mention
+from firstbad.driver.mentions import Mentioned, mention
 from firstbad.driver.session import Session
 from firstbad.envs.recipe import Recipe, Untestable
 from firstbad.index.releases import Published, find_release, newest_at
@@ -35,7 +35,7 @@ from firstbad.versions.requirements import (
 _MOST_BLENDED = 3  # upgrades; environments that differ in more are searched by the day first
 # How likely a release is to be the culprit. These choose where to look, and decide nothing.
 _MAJOR, _MINOR, _PATCH = 20.0, 5.0, 0.5
-_MENTIONED = {Mention.IN_THE_ERROR: 30.0, Mention.IN_THE_OUTPUT: 6.0, Mention.NOWHERE: 0.3}
+_MENTIONED = {Mentioned.IN_THE_ERROR: 30.0, Mentioned.IN_THE_OUTPUT: 6.0, Mentioned.NOWHERE: 0.3}
 
 
 def far_apart(good: Recipe, bad: Recipe) -> bool:
@@ -98,11 +98,13 @@ class Calendar:
         last = (self._bad.as_of or self._session.world.now())[:10]
         listed = sorted(day for day in days if self._after < day <= last and day != bad.name)
         python, upgrades = self._good.python, self._pythons(listed[-1] if listed else last)
-        is_explained = Mention.IN_THE_ERROR in mentions.values()
+        is_explained = Mentioned.IN_THE_ERROR in mentions.values()
         for day in [*listed, None]:
             while upgrades and (day is None or upgrades[0].day < day):
                 python = (step := upgrades.pop(0)).python
-                weight = _MAJOR * _MENTIONED[Mention.IN_THE_OUTPUT if is_explained else Mention.IN_THE_ERROR]
+                weight = (
+                    _MAJOR * _MENTIONED[Mentioned.IN_THE_OUTPUT if is_explained else Mentioned.IN_THE_ERROR]
+                )
                 yield f"{step.day} on Python {python}", step, weight
             if day:
                 yield day, _Step(day, python), days[day]

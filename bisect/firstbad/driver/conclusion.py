@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from firstbad.asides import Aside
 from firstbad.driver.ends.faults import script_fault
 from firstbad.driver.ends.hints import hints
 from firstbad.driver.expense import too_expensive
@@ -11,6 +10,7 @@ from firstbad.driver.record import blank_result
 from firstbad.driver.session import Session
 from firstbad.driver.workaround import last_working, workaround
 from firstbad.index.releases import candidates_among
+from firstbad.minor_notes import MinorNote
 from firstbad.observe.observation import Undecided
 from firstbad.outcome import Direction, Status
 from firstbad.result import Change, Newest, Result
@@ -80,7 +80,7 @@ def _with_stored_commit(session: Session, finding: Finding, stored: Result | Non
     assert new
     for old in stored.changes if stored and finding.unreachable else ():
         if old.commit and replace(old, commit=None).place == new.place:
-            session.journal.note(Aside.EARLIER_COMMIT.format())
+            session.journal.note(MinorNote.EARLIER_COMMIT.format())
             return replace(old, carried_over=True, checks=new.checks)
     return new
 
@@ -98,11 +98,11 @@ def _newest(session: Session, known: Finding, *, run: bool) -> Newest | None:
         candidate = subject.on_a_fitting_python(newest.version)
         recipe = None if candidate.unfit else session.runner.resolved(candidate.recipe)
         if recipe and too_expensive(session, recipe, known.pair.failing.recipe):
-            session.journal.note(Aside.NEWEST_NOT_RUN.format(release=candidate.label))
+            session.journal.note(MinorNote.NEWEST_NOT_RUN.format(release=candidate.label))
             return None
         seen = session.prober.observe(candidate, "newest")
         if seen.recipe.python != subject.held.python:
             session.journal.note(
-                Aside.OTHER_PYTHON.format(release=seen.candidate.label, python=seen.recipe.python)
+                MinorNote.OTHER_PYTHON.format(release=seen.candidate.label, python=seen.recipe.python)
             )
     return Newest(seen.name, seen.outcome, seen.error) if seen else None

@@ -2,7 +2,7 @@
 
 from firstbad.driver.session import Session
 from firstbad.envs.recipe import Recipe
-from firstbad.index.releases import Fit, Published
+from firstbad.index.releases import Availability, Published
 
 _MOST_FETCHED = 300e6  # bytes
 _QUICK_TO_COMPILE = 1e6  # bytes of a source archive
@@ -26,7 +26,7 @@ def long_builds(session: Session, recipe: Recipe) -> list[str]:
 
 def needs_a_compiler(release: Published, python: str) -> bool:
     is_compiled = any(".whl" in file.name and "-none-" not in file.name for file in release.files)
-    return is_compiled and release.fit(python) != Fit.WHEEL
+    return is_compiled and release.fit(python) != Availability.WHEEL
 
 
 def needs_long_build(release: Published, python: str) -> bool:

@@ -9,21 +9,21 @@ from firstbad.observe.observation import Observation
 _TEST_RUNNER = {"pytest", "pluggy"}  # they are in every output of a suite
 
 
-class Mention(IntEnum):
+class Mentioned(IntEnum):
     NOWHERE = 0
     IN_THE_OUTPUT = 1
     IN_THE_ERROR = 2
 
 
-def mention(package: str, failing: Observation) -> Mention:
+def mention(package: str, failing: Observation) -> Mentioned:
     """Return where a failure names the package, or a module that is named like it."""
     module = re.sub(r"^(python_|py(?=\w{3}))|_py(thon)?$", "", package.replace("-", "_"))
     named = re.compile(rf"\b(py|python_)?{re.escape(module)}\b", re.IGNORECASE)
     if package in _TEST_RUNNER:
-        return Mention.IN_THE_ERROR if package in failing.error else Mention.NOWHERE
+        return Mentioned.IN_THE_ERROR if package in failing.error else Mentioned.NOWHERE
     if named.search(failing.error):
-        return Mention.IN_THE_ERROR
-    return Mention.IN_THE_OUTPUT if named.search(failing.run.output) else Mention.NOWHERE
+        return Mentioned.IN_THE_ERROR
+    return Mentioned.IN_THE_OUTPUT if named.search(failing.run.output) else Mentioned.NOWHERE
 
 
 def likeliest(packages: Iterable[str], failing: Observation) -> str:

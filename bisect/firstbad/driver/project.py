@@ -14,7 +14,14 @@ from firstbad.git.addresses import is_remote, repository_among, web_address
 from firstbad.git.placing import made_from, tag_version
 from firstbad.git.ranges import NEW, OLD
 from firstbad.git.repository import Repository
-from firstbad.index.releases import Fit, Published, as_version, candidates_among, find_release, newest_at
+from firstbad.index.releases import (
+    Availability,
+    Published,
+    as_version,
+    candidates_among,
+    find_release,
+    newest_at,
+)
 from firstbad.index.wheels import LISTING
 from firstbad.versions.requirements import exact_version, name_of
 
@@ -57,7 +64,7 @@ class Project:
                 f"The index's {name} could not be shown to be this project, so its releases were not used."
             )
             project = cls(session, name, kept)
-        if not (project.releases or project.is_at_hand):
+        if not (project.releases or project.is_local):
             catalog.require(name)
         project.named |= project.is_the_checkout or not project.releases
         return project
@@ -110,7 +117,7 @@ class Project:
         return checkout is not None and checkout.project == self.name
 
     @property
-    def is_at_hand(self) -> bool:
+    def is_local(self) -> bool:
         """Whether a repository was given, or the working folder lies in the package's own checkout."""
         return bool(self.session.settings.repo) or self.is_the_checkout
 
@@ -187,7 +194,7 @@ class Project:
     def _read_links(self) -> None:
         pythons, indexes = self.session.runner.description.pythons, self.session.world.indexes
         for release in reversed(self.releases):
-            if python := next((p for p in reversed(pythons) if release.fit(p) == Fit.WHEEL), None):
+            if python := next((p for p in reversed(pythons) if release.fit(p) == Availability.WHEEL), None):
                 alone = Recipe(python, indexes, (), self.name, Release(release.version), exact=True)
                 with contextlib.suppress(Untestable):
                     self.contents(alone)

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from firstbad import events
-from firstbad.asides import Aside
 from firstbad.cases.case import Case
 from firstbad.cases.settings import Settings
-from firstbad.envs.layers import Sharing
+from firstbad.envs.layers import Isolation
 from firstbad.errors import InputError
+from firstbad.minor_notes import MinorNote
 from firstbad.observe.certainty import Certainty, Repeated
 from firstbad.observe.chance import HASH_SEED, Chance
 from firstbad.observe.criterion import Criterion, Difference, Failure, Metric
@@ -27,10 +27,10 @@ from firstbad.observe.shortcuts import (
     FRESH,
     REAL,
     Disagreement,
-    Misled,
     Policy,
     SeedFound,
     Shortcut,
+    ShortcutFailed,
     Shortcuts,
 )
 from firstbad.observe.world import World, open_world
@@ -95,9 +95,9 @@ class Session:
         chance, policy = self.prober.chance, self.shortcuts
         chance.flaky, chance.seed, chance.trusted = True, None, policy.granted & FRESH
         policy.granted &= _plain(self.settings, self.runner.description.remote)
-        policy.misled = False
+        policy.contradicted = False
 
-    def until_not_misled(self, work: Callable[[], T]) -> T:
+    def with_restarts(self, work: Callable[[], T]) -> T:
         """Each time that runs show a shortcut or chance to have misled it, the work starts over."""
         chance, policy, journal = self.prober.chance, self.shortcuts, self.journal
         notes, lessons, granted = list(journal.notes), list[str](), policy.granted
@@ -105,10 +105,10 @@ class Session:
             try:
                 chance.starts_over = True
                 return work()
-            except Misled as mistake:
+            except ShortcutFailed as mistake:
                 withdrawn = " and ".join(sorted(policy.withdraw(mistake)))
                 shortcut = f"a run that took a shortcut ({withdrawn})"
-                lessons.append(Aside.SHORTCUT_DROPPED.format(candidate=mistake.label, shortcut=shortcut))
+                lessons.append(MinorNote.SHORTCUT_DROPPED.format(candidate=mistake.label, shortcut=shortcut))
                 journal.notice(f"{lessons[-1]} Searching again without that shortcut.")
             except Disagreement as runs:
                 self.turn_flaky()
@@ -127,7 +127,7 @@ class Session:
 def open_session(case: Case, world: World, emit: events.Listener) -> Iterator[Session]:
     settings, journal = case.settings, Journal(emit)
     question = digest(case.source, case.command, case.dependencies, replace(settings, time_limit=None))
-    sharing = Sharing.FLAT if settings.no_shortcuts else Sharing.LAYERED
+    sharing = Isolation.FLAT if settings.no_shortcuts else Isolation.LAYERED
     runner = Runner(world, question, sharing, Downloads(world, settings.max_download, journal.notice))
     shortcuts, slots = _shortcuts(settings, runner.description.remote), runner.description.slots
     program = Program(case, world.workdir, settings.match)

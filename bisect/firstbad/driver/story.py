@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 from firstbad import events
-from firstbad.asides import Aside
 from firstbad.driver.conclusion import conclude, so_far, stopped, unanswered
 from firstbad.driver.ends.builds import with_lightest_build
 from firstbad.driver.ends.bundled import second_try
@@ -19,6 +18,7 @@ from firstbad.driver.levels.days import NeverPassed
 from firstbad.driver.proof import prove
 from firstbad.driver.session import Session
 from firstbad.driver.workaround import workaround
+from firstbad.minor_notes import MinorNote
 from firstbad.observe.observation import Undecided
 from firstbad.outcome import Status
 from firstbad.result import Check, Result
@@ -32,14 +32,14 @@ def investigate(session: Session, stored: Result | None = None) -> Result:
     check_case(session)
     try:
         with keeping(lambda stop: stop.known or so_far(session, stop)):
-            return session.until_not_misled(
-                partial(with_lightest_build, session, partial(_tell, stored=stored))
+            return session.with_restarts(
+                partial(with_lightest_build, session, partial(_investigate, stored=stored))
             )
     except Undecided as why:
         return unanswered(session, why)
 
 
-def _tell(session: Session, plan: Plan, stored: Result | None) -> Result:
+def _investigate(session: Session, plan: Plan, stored: Result | None) -> Result:
     if needs_preparing(session):
         session = prepared(session)
         plan = plan_case(session)
@@ -49,17 +49,17 @@ def _tell(session: Session, plan: Plan, stored: Result | None) -> Result:
     with keeping(partial(so_far, judging)):
         known = explain(judging, ends)
     if any(isinstance(why, NeverPassed) for why in known.doubts) and (sole := plan_sole_package(session)):
-        return _tell(session, sole, stored)  # where did it appear, then?
+        return _investigate(session, sole, stored)  # where did it appear, then?
     result = conclude(judging, known, stored)
     if fuller := second_try(session, plan, result):
         journal.notes[:] = [*notes, journal.notes[-1]]
         with contextlib.suppress(Undecided), keeping(lambda stop: stopped(result, stop)):
-            return _tell(*fuller, stored)
+            return _investigate(*fuller, stored)
     if older := on_an_older_python(session, plan, known):
-        journal.notes[:] = [*notes, Aside.PYTHON_TOO_NEW.format(python=result.python)]
+        journal.notes[:] = [*notes, MinorNote.PYTHON_TOO_NEW.format(python=result.python)]
         journal.notice(f"{journal.notes[-1]} Searching again on an older one.")
         with contextlib.suppress(Undecided), keeping(lambda stop: stopped(result, stop)):
-            if (again := _tell(session, older, stored)).status == Status.FOUND:
+            if (again := _investigate(session, older, stored)).status == Status.FOUND:
                 return again
     return replace(result, runs=session.runner.runs)
 

@@ -35,7 +35,7 @@ def project_folder(tree: Path, package: str, subdirectory: str | None) -> Path:
     """Where the package's own packaging is; the root, failing that."""
     if subdirectory:
         return tree / subdirectory
-    spelt = _naming(package)
+    spelt = _name_pattern(package)
     for depth in range(_DEEPEST + 1):
         for name in _PACKAGING:
             for file in sorted(tree.glob("*/" * depth + name)):
@@ -49,10 +49,10 @@ def has_project(commit: Commit, package: str) -> bool:
     files = [f":(glob){'*/' * depth}{name}" for depth in range(_DEEPEST + 1) for name in _PACKAGING]
     grep = ("grep", "--no-color", "-h", "-i", "-E", "name *=", commit.sha, "--", *files)
     named = _git(Path(commit.repository), "--git-dir=.", *grep)
-    return bool(_naming(package).search(named.output))
+    return bool(_name_pattern(package).search(named.output))
 
 
-def _naming(package: str) -> re.Pattern[str]:
+def _name_pattern(package: str) -> re.Pattern[str]:
     return re.compile(r"(?i)\bname\s*=\s*['\"]?" + package.replace("-", "[-_.]") + r"(?![\w.-])")
 
 

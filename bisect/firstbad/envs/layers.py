@@ -16,7 +16,7 @@ from pathlib import Path
 from firstbad.envs.bytecode import Bytecode
 from firstbad.envs.commits import builds_of_exact
 from firstbad.envs.installed import code_files, is_program
-from firstbad.envs.laying import lay
+from firstbad.envs.overlay import apply_overlay
 from firstbad.envs.recipe import Commit, Overlay, PutBack, Recipe, Release
 from firstbad.envs.uv import Uv
 from firstbad.envs.venvs import copy_tree, link_tree, make_venv, site_of
@@ -29,7 +29,7 @@ _TREE_LINK = "firstbad-tree.pth"
 _NOT_THE_PACKAGE = {"test", "tests", "docs", "examples", "tools", "scripts", "setup", "conftest", "noxfile"}
 
 
-class Sharing(StrEnum):
+class Isolation(StrEnum):
     LAYERED = "layered"
     FLAT = "flat"  # one environment of its own, kept for later
     PRIVATE = "private"  # a throw-away copy, for scripts that write into installed packages
@@ -61,7 +61,7 @@ class _Overlap(Exception):
 
 
 @contextlib.contextmanager
-def environment(recipe: Recipe, sharing: Sharing, uv: Uv, bytecode: Bytecode) -> Iterator[Environment]:
+def environment(recipe: Recipe, sharing: Isolation, uv: Uv, bytecode: Bytecode) -> Iterator[Environment]:
     """Hold the environment of an exact recipe."""
     assert recipe.exact
     with contextlib.ExitStack() as held:
@@ -75,9 +75,9 @@ def environment(recipe: Recipe, sharing: Sharing, uv: Uv, bytecode: Bytecode) ->
             yield template
             return
         copy = _copied(template, held.enter_context(uv.cache.scratch()), recipe.python, link_tree)
-        held.enter_context(lay(laid, copy.home, recipe.python, recipe.package or "", bytecode))
+        held.enter_context(apply_overlay(laid, copy.home, recipe.python, recipe.package or "", bytecode))
         for name, patch in recipe.patched.items():
-            held.enter_context(lay(patch, copy.site, recipe.python, name, bytecode))
+            held.enter_context(apply_overlay(patch, copy.site, recipe.python, name, bytecode))
         files = sorted({*template.files, *(path for path in laid.files if not is_program(path))})
         yield replace(copy, files=tuple(path for path in files if laid.files.get(path, True)))
 
@@ -108,9 +108,9 @@ def _copied(
 
 
 def _install(
-    recipe: Recipe, sharing: Sharing, uv: Uv, bytecode: Bytecode, held: contextlib.ExitStack
+    recipe: Recipe, sharing: Isolation, uv: Uv, bytecode: Bytecode, held: contextlib.ExitStack
 ) -> Environment:
-    made = held.enter_context(builds_of_exact(recipe, uv, share=sharing != Sharing.FLAT))
+    made = held.enter_context(builds_of_exact(recipe, uv, share=sharing != Isolation.FLAT))
     builds = made.by_package
     # Pins may have come from another commit, which took from an index what this one has itself.
     recipe = replace(recipe, pins={name: at for name, at in recipe.pins.items() if name not in made.local})
@@ -120,7 +120,7 @@ def _install(
     if isinstance(recipe.source, Release):
         assert recipe.package
         package.append(pin(recipe.package, recipe.source.version))
-    if tree and sharing == Sharing.PRIVATE:
+    if tree and sharing == Isolation.PRIVATE:
         tree = shutil.copytree(tree, held.enter_context(uv.cache.scratch()) / "tree", symlinks=True)
     elif tree:
         data = next(p for p in tree.parents if p.parent.parent == uv.cache.root / "builds")
@@ -146,10 +146,10 @@ def _install(
 
     folders = [str(tree), *map(str, trees.values())]
     everything, venv, base = [*pinned(recipe.pins), *package], None, None
-    if sharing == Sharing.PRIVATE:
+    if sharing == Isolation.PRIVATE:
         venv = held.enter_context(uv.cache.scratch())
         fill(venv, everything, copy=True)
-    elif sharing == Sharing.LAYERED and recipe.source and recipe.pins:
+    elif sharing == Isolation.LAYERED and recipe.source and recipe.pins:
         on_top = {name: version for name, version in recipe.pins.items() if name in recipe.on_top}
         held_pins = dict(sorted(recipe.pins.items() - on_top.items()))
         below = base = shared(

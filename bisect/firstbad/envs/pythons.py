@@ -22,7 +22,7 @@ _IS_ORDINARY = "import sys; sys.exit('t' in sys.abiflags or sys.implementation.n
 
 def installed_pythons() -> list[str]:
     """Every X.Y that seems to be installed, oldest first. Nothing is run, so this is quick."""
-    return sorted({version for version, _ in _sightings()}, key=minor)
+    return sorted({version for version, _ in _interpreters_found()}, key=minor)
 
 
 def may_download() -> bool:
@@ -54,7 +54,7 @@ def find_python(python: str, uv: Uv) -> Path:
 
 
 def _working(python: str, own: Path) -> Path | None:
-    paths = [path for version, path in _sightings() if version == python]
+    paths = [path for version, path in _interpreters_found() if version == python]
     paths += own.glob(f"cpython-{python}.*/bin/python{python}")
     return next((path for path in paths if _runs(path)), None)
 
@@ -73,7 +73,7 @@ def _this_python() -> Path:
     return Path(sys.executable).resolve()
 
 
-def _sightings() -> Iterator[tuple[str, Path]]:
+def _interpreters_found() -> Iterator[tuple[str, Path]]:
     if platform.python_implementation() == "CPython" and "t" not in sys.abiflags:
         yield f"3.{sys.version_info.minor}", _this_python()
     data = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share")

@@ -10,7 +10,7 @@ from email.parser import HeaderParser
 from pathlib import Path
 
 from firstbad.envs.uv import UV
-from firstbad.index.releases import File, Fit
+from firstbad.index.releases import Availability, File
 from firstbad.store.cache import Cache
 from firstbad.system import processes
 
@@ -18,7 +18,7 @@ from firstbad.system import processes
 def is_downloaded(cache: Cache, name: str, version: str, python: str) -> bool:
     """Whether a release's wheel can be had without the network."""
     own = cache.root / "uv"
-    return any(_wheels(own, name, version, python)) or any(_on_offer(own, name, version, python))
+    return any(_wheels(own, name, version, python)) or any(_usable_wheels(own, name, version, python))
 
 
 def take_from_user(cache: Cache, pins: Mapping[str, str], python: str) -> None:
@@ -27,7 +27,7 @@ def take_from_user(cache: Cache, pins: Mapping[str, str], python: str) -> None:
     for name, version in pins.items():
         if any(_wheels(own, name, version, python)):
             continue
-        for root, pointer in _on_offer(own, name, version, python):
+        for root, pointer in _usable_wheels(own, name, version, python):
             with contextlib.suppress(OSError), cache.scratch() as folder:  # then uv downloads it
                 archive, link = pointer.resolve(), own / pointer.relative_to(root)
                 shutil.copytree(archive, folder / "archive", symlinks=True)
@@ -40,7 +40,7 @@ def take_from_user(cache: Cache, pins: Mapping[str, str], python: str) -> None:
                     Path(shutil.copy(f"{pointer}.http", folder)).replace(f"{link}.http")
 
 
-def _on_offer(own: Path, name: str, version: str, python: str) -> Iterator[tuple[Path, Path]]:
+def _usable_wheels(own: Path, name: str, version: str, python: str) -> Iterator[tuple[Path, Path]]:
     """Those that our uv would use: resolving has made it a folder for the same index, in the same format."""
     root = _users_cache(os.environ.get("UV_CACHE_DIR"))
     for pointer in _wheels(root, name, version, python) if root else ():
@@ -54,7 +54,10 @@ def _wheels(root: Path, name: str, version: str, python: str) -> Iterator[Path]:
         for record in (index / name).glob(f"{glob.escape(version)}-*.http"):
             for about in record.with_suffix("").glob("*.dist-info/WHEEL"):
                 tags = HeaderParser().parsestr(about.read_text(errors="replace")).get_all("Tag", [])
-                if any(File(f"{name}-{version}-{tag.strip()}.whl").fit(python) == Fit.WHEEL for tag in tags):
+                if any(
+                    File(f"{name}-{version}-{tag.strip()}.whl").fit(python) == Availability.WHEEL
+                    for tag in tags
+                ):
                     yield record.with_suffix("")
 
 

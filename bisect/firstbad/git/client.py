@@ -49,7 +49,7 @@ class GitError(OutsideError):
     """Git ran, and said no."""
 
 
-class _DamagedError(OutsideError):
+class _DamagedCloneError(OutsideError):
     pass
 
 
@@ -111,7 +111,9 @@ class Git:
                 f"The disk that holds {self.path} is full.", "Free some space, then run the same command."
             )
         if _BROKEN.search(complaints) and verb not in ("clone", "fetch"):
-            return _DamagedError(cause, f"The repository in {self.path} is damaged. Repair it, or delete it.")
+            return _DamagedCloneError(
+                cause, f"The repository in {self.path} is damaged. Repair it, or delete it."
+            )
         if _LACKING.search(complaints) and verb != "clone":
             return GitError(cause, _complete(self.path))
         return (OutsideError if code < 0 else GitError)(cause, "Run the same command to continue.")
@@ -218,7 +220,7 @@ def cached_clone(
     def sound(data: Path) -> bool:
         _access[data] = {"GIT_ALLOW_PROTOCOL": "none"}  # or git would fetch what is missing, one by one
         try:
-            return _sound(Git(data), address)
+            return _is_intact(Git(data), address)
         finally:
             _access[data] = variables
 
@@ -227,7 +229,7 @@ def cached_clone(
         yield Git(data)
 
 
-def _sound(git: Git, address: str) -> bool:
+def _is_intact(git: Git, address: str) -> bool:
     """Whether a clone is whole, as far as can be told quickly."""
     try:
         for pack in git.path.glob("objects/pack/pack-*.pack"):
@@ -235,7 +237,7 @@ def _sound(git: Git, address: str) -> bool:
             if index.exists() and pack.stat().st_mtime_ns > index.stat().st_mtime_ns:
                 git("verify-pack", str(index))
         return git("config", "remote.origin.url") == address and bool(git("for-each-ref", "--format=%(tree)"))
-    except (GitError, _DamagedError):
+    except (GitError, _DamagedCloneError):
         return False
 
 

@@ -30,7 +30,7 @@ _MOST_UNDONE = 3
 
 
 @dataclass(frozen=True)
-class Clues:
+class BoundaryClues:
     """What the script did on the two sides of a boundary. Paths are installed paths."""
 
     old: Executed
@@ -40,7 +40,7 @@ class Clues:
     message: str
 
 
-def weigh(repository: Repository, tip: str, floor: Iterable[str], clues: Clues) -> dict[str, float]:
+def weigh(repository: Repository, tip: str, floor: Iterable[str], clues: BoundaryClues) -> dict[str, float]:
     revisions = (tip, "--not", *floor)
     ran = clues.old.keys() | clues.new.keys() | {file for file, _, _ in clues.frames}
     tops = {path.split("/")[0] for path in clues.imported | ran}
@@ -103,7 +103,7 @@ def undoing(repository: Repository, culprit: str, tip: str, imported: Iterable[s
 
 
 class _Score:
-    def __init__(self, clues: Clues, installed: dict[str, str]) -> None:
+    def __init__(self, clues: BoundaryClues, installed: dict[str, str]) -> None:
         self.installed = installed
         old, new = _lines(clues.old), _lines(clues.new)
         self.gone, self.fresh = old - new, new - old
@@ -112,7 +112,7 @@ class _Score:
         }
         self.raising = {(file, name) for file, name, _ in clues.frames}
         self.raising_lines = {line for _, _, line in clues.frames if len(line) >= _SHORTEST_LINE}
-        self.named = telling_words(clues.message)
+        self.named = error_keywords(clues.message)
 
     def __call__(self, diffs: list[Diff]) -> float:
         added, removed = _net(diffs)
@@ -131,7 +131,7 @@ class _Score:
         )
 
 
-def telling_words(message: str) -> re.Pattern[str] | None:
+def error_keywords(message: str) -> re.Pattern[str] | None:
     """The names that an error quotes, and its longest run of plain words."""
     names = re.findall(r"['\"`](\w{5,})['\"`]", message)
     phrases = sorted(re.findall(r"[A-Za-z]+(?: [A-Za-z]+){2,}", message), key=len)[-1:]

@@ -15,13 +15,13 @@ PACKAGING = re.compile(
 
 
 @dataclass(frozen=True)
-class Layout:
+class InstallLayout:
     installed: Tree
     prefixes: dict[str, str]  # top-level installed name -> the folder of the tree that holds it
     sources: Tree  # what its own commit had under those names, by installed path; some of it is left out
     native: Tree  # its commit's sources of compiled code
 
-    def equals_tree(self, other: "Layout") -> bool:
+    def equals_tree(self, other: "InstallLayout") -> bool:
         """Whether nothing installed was generated or compiled, nor anything left out that the other has."""
         left_out = self.sources.keys() - self.installed.keys()
         return self.installed.items() <= self.sources.items() and left_out.isdisjoint(other.installed)
@@ -52,10 +52,10 @@ class Layout:
         return changes
 
 
-def learn_layout(installed: Tree, tree: Tree) -> Layout:
+def learn_layout(installed: Tree, tree: Tree) -> InstallLayout:
     tops = {path.split("/")[0] for path in installed}
     prefixes = {top: prefix for top in tops if (prefix := _prefix_of(top, installed, tree)) is not None}
-    return Layout(installed, prefixes, _sources(tree, prefixes), native_sources(tree))
+    return InstallLayout(installed, prefixes, _sources(tree, prefixes), native_sources(tree))
 
 
 def native_sources(tree: Tree) -> Tree:

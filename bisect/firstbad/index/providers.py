@@ -12,7 +12,7 @@ from firstbad.cases.imports import Import, likeliest_package, likely_packages
 from firstbad.errors import OutsideError
 from firstbad.index.catalog import Catalog
 from firstbad.index.releases import Published, candidates_among
-from firstbad.index.wheels import LISTING, TooLargeError, Wheels, handiest
+from firstbad.index.wheels import LISTING, TooLargeError, Wheels, smallest_wheel
 
 MOST_DOWNLOADED = 2**30  # bytes; the package is about to be installed anyway
 _OLDER_READ = 3
@@ -117,7 +117,7 @@ class _Finder:
         return self._modules(newest[-1]) if newest else _Modules()
 
     def _modules(self, release: Published) -> _Modules:
-        file = handiest(release)
+        file = smallest_wheel(release)
         if file.url not in self._read:
             try:
                 paths = self._wheels.read(release, [LISTING])[LISTING].decode().split("\n")

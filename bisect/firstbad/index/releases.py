@@ -17,7 +17,7 @@ _PYTHONS = [f"3.{n}" for n in range(OLDEST, 20)]
 _DAYS_UNTIL_YANKED = 180  # at most; no index says when it was
 
 
-class Fit(IntEnum):
+class Availability(IntEnum):
     NONE = 0
     SOURCE = 1
     WHEEL = 2
@@ -32,16 +32,16 @@ class File:
     requires_python: str = ""
     url: str = ""  # absolute, and without credentials
 
-    def fit(self, python: str) -> Fit:
+    def fit(self, python: str) -> Availability:
         if not _allows(self.requires_python, python):
-            return Fit.NONE
+            return Availability.NONE
         if not self.name.endswith(".whl"):
-            return Fit.SOURCE
+            return Availability.SOURCE
         try:
             offered = tags.parse_tag("-".join(self.name.removesuffix(".whl").split("-")[-3:]))
         except ValueError:
-            return Fit.NONE
-        return Fit.WHEEL if offered & _supported(python) else Fit.NONE
+            return Availability.NONE
+        return Availability.WHEEL if offered & _supported(python) else Availability.NONE
 
 
 @dataclass(frozen=True)
@@ -69,8 +69,8 @@ class Published:
     def yanked(self) -> bool:
         return all(file.yanked for file in self.files)
 
-    def fit(self, python: str) -> Fit:
-        return max((file.fit(python) for file in self.files), default=Fit.NONE)
+    def fit(self, python: str) -> Availability:
+        return max((file.fit(python) for file in self.files), default=Availability.NONE)
 
     def size(self, python: str) -> int:
         return max(self.files, key=lambda file: file.fit(python)).size

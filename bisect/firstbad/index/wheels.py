@@ -43,7 +43,7 @@ class Wheels:
 
     def read(self, release: Published, paths: Sequence[str]) -> dict[str, bytes]:
         """The contents by installed path; empty for a path that the release lacks."""
-        file = handiest(release)
+        file = smallest_wheel(release)
         keys = {path: digest(file.url, file.name, file.size, path) for path in paths}
         stored = {path: self._records.get("member", key, bytes) for path, key in keys.items()}
         found = {path: zlib.decompress(data) for path, data in stored.items() if data}
@@ -70,7 +70,7 @@ class Wheels:
             raise OutsideError(f"{file.name} could not be read ({type(error).__name__}).") from None
 
 
-def handiest(release: Published) -> File:
+def smallest_wheel(release: Published) -> File:
     """A release's wheels all hold the same Python files, and the smallest has the shortest directory."""
     return min(release.files, key=lambda file: (not file.name.endswith(".whl"), file.size))
 

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from firstbad.cases.case import parse_source
-from firstbad.intake.code import Block
+from firstbad.intake.code import CodeBlock
 
 _GIVEN = frozenset({*dir(builtins), "__file__"})
 _TEST = re.compile(r"^def (test\w*)\(\)", re.MULTILINE)
@@ -54,7 +54,7 @@ warnings.simplefilter("always")
 warnings.showwarning = fail_on_the_warning"""
 
 
-def runnable(blocks: Sequence[Block], packages: Collection[str | None]) -> list[Block]:
+def runnable(blocks: Sequence[CodeBlock], packages: Collection[str | None]) -> list[CodeBlock]:
     """Return the blocks with the imports that they take for granted, and those that cannot run left out.
 
     If nothing would be left to run, all are kept. `packages` are those that the report names.
@@ -62,7 +62,7 @@ def runnable(blocks: Sequence[Block], packages: Collection[str | None]) -> list[
     whole = _with_imports(blocks, packages)
     if not why_unfinished(whole, fails_on_import=True):
         return whole
-    fitting: list[Block] = []
+    fitting: list[CodeBlock] = []
     for block in blocks:
         fits = block.valid and not _undefined(_source(_with_imports([*fitting, block], packages)))
         fitting.append(replace(block, left_out=not fits))
@@ -70,7 +70,7 @@ def runnable(blocks: Sequence[Block], packages: Collection[str | None]) -> list[
     return whole if why_unfinished(fitting, fails_on_import=False) else fitting
 
 
-def why_unfinished(blocks: Sequence[Block], *, fails_on_import: bool) -> str | None:
+def why_unfinished(blocks: Sequence[CodeBlock], *, fails_on_import: bool) -> str | None:
     """What keeps these blocks from being a script whose passing would mean something."""
     if not blocks:
         return "the report holds no code"
@@ -88,12 +88,12 @@ def why_unfinished(blocks: Sequence[Block], *, fails_on_import: bool) -> str | N
     return None if any(isinstance(node, wanted) for node in run) else "the report's code calls nothing"
 
 
-def failing_on_warning(pattern: str) -> Block:
+def failing_on_warning(pattern: str) -> CodeBlock:
     """Return code that raises a warning as it is shown. A filter could lose to a library's own."""
-    return Block(_WARNING_FAILS.format(pattern=pattern), valid=True, guessed=True)
+    return CodeBlock(_WARNING_FAILS.format(pattern=pattern), valid=True, guessed=True)
 
 
-def printing(block: Block) -> Block:
+def printing(block: CodeBlock) -> CodeBlock:
     """Return the block with each bare expression printed, as a prompt or a notebook would show it."""
     lines, tree = block.source.encode().split(b"\n"), parse_source(block.source)
     for node in reversed(tree.body if tree else []):
@@ -106,7 +106,7 @@ def printing(block: Block) -> Block:
     return replace(block, source=b"\n".join(lines).decode())
 
 
-def started(blocks: Sequence[Block], lines: Sequence[str]) -> list[Block]:
+def started(blocks: Sequence[CodeBlock], lines: Sequence[str]) -> list[CodeBlock]:
     """Return the blocks as the reporter ran them: with a command's arguments, and their tests called."""
     source = _source(blocks)
     tests = [f"{name}()" for name in _TEST.findall(source) if len(re.findall(rf"\b{name}\b", source)) == 1]
@@ -117,18 +117,18 @@ def started(blocks: Sequence[Block], lines: Sequence[str]) -> list[Block]:
         if own and re.search(r"\b(click|typer|argparse|argv)\b", source):
             before = f"import sys; sys.argv[1:] = {shlex.split(own[-1])}"
     first, last = (
-        [Block(code, valid=True, guessed=True)] if code else [] for code in (before, "\n".join(tests))
+        [CodeBlock(code, valid=True, guessed=True)] if code else [] for code in (before, "\n".join(tests))
     )
     return [*first, *blocks, *last]
 
 
-def unbound_modules(blocks: Sequence[Block]) -> list[str]:
+def unbound_modules(blocks: Sequence[CodeBlock]) -> list[str]:
     """Return the names that the code uses like modules, and never defines."""
     source = _source(blocks)
     return [name for name in _undefined(source) if re.search(rf"\b{name}\.", source)]
 
 
-def first_example(blocks: Sequence[Block]) -> tuple[Block, ...]:
+def first_example(blocks: Sequence[CodeBlock]) -> tuple[CodeBlock, ...]:
     """Return the blocks with those left out that start afresh after a whole example: most are replies."""
     for at, block in enumerate(blocks):
         stands_alone = re.match(r"(#.*\n)*(import|from) ", block.source) and not _undefined(block.source)
@@ -145,7 +145,7 @@ def _executed(statements: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
             yield statement
 
 
-def _with_imports(blocks: Sequence[Block], packages: Collection[str | None]) -> list[Block]:
+def _with_imports(blocks: Sequence[CodeBlock], packages: Collection[str | None]) -> list[CodeBlock]:
     source = _source(blocks)
     usual = _USUAL | (
         {"pl": "import pytorch_lightning as pl"} if "pl.Trainer" in source or "pl.Lightning" in source else {}
@@ -153,10 +153,10 @@ def _with_imports(blocks: Sequence[Block], packages: Collection[str | None]) -> 
     modules = {*sys.stdlib_module_names, *(name.replace("-", "_") for name in packages if name)}
     wanted = {*usual, *modules.intersection(unbound_modules(blocks))}
     imports = [usual.get(name, f"import {name}") for name in _undefined(source) if name in wanted]
-    return [Block("\n".join(imports), valid=True, guessed=True), *blocks] if imports else list(blocks)
+    return [CodeBlock("\n".join(imports), valid=True, guessed=True), *blocks] if imports else list(blocks)
 
 
-def _source(blocks: Iterable[Block]) -> str:
+def _source(blocks: Iterable[CodeBlock]) -> str:
     return "\n".join(block.source for block in blocks if block.valid and not block.left_out)
 
 

@@ -32,16 +32,16 @@ _NOT_TO_RUN = re.compile(r"!\w|%%?[a-z]+\b|\$ |pip3? install |(print\()?[\w.]*sh
 
 
 @dataclass(frozen=True)
-class Block:
+class CodeBlock:
     source: str
     valid: bool  # False where, for one, a page has eaten the indentation
     left_out: bool = False  # the others do without it
     guessed: bool = False  # it is not the reporter's
 
 
-def read_code(lines: Sequence[str], taken: Collection[int]) -> tuple[list[Block], set[int]]:
+def read_code(lines: Sequence[str], taken: Collection[int]) -> tuple[list[CodeBlock], set[int]]:
     """The blocks of Python, and the numbers of their lines. `taken` lines are known to be something else."""
-    blocks: dict[Block, None] = {}
+    blocks: dict[CodeBlock, None] = {}
     used: set[int] = set()
     for numbers, language in _stretches(lines):
         rows = [lines[number] for number in numbers]
@@ -68,7 +68,7 @@ def fenced_lines(lines: Sequence[str]) -> Iterator[int]:
     return (number for numbers, language in _stretches(lines) if language is not None for number in numbers)
 
 
-def doubts_about(blocks: Sequence[Block]) -> Iterator[str]:
+def doubts_about(blocks: Sequence[CodeBlock]) -> Iterator[str]:
     """What the code needs that its reader may lack, and what it may have lost on the way."""
     source = "\n".join(block.source for block in blocks)
     if added := [line for block in blocks if block.guessed for line in block.source.split("\n")]:
@@ -108,7 +108,7 @@ def _stretches(lines: Sequence[str]) -> Iterator[tuple[range, str | None]]:
     yield range(start, len(lines)), language
 
 
-def _whole(rows: Sequence[str], language: str, holds_output: bool) -> Block | None:
+def _whole(rows: Sequence[str], language: str, holds_output: bool) -> CodeBlock | None:
     """A fenced block, if all of it is Python."""
     block = _block(rows)
     if language in _PYTHON:
@@ -150,9 +150,9 @@ def _typed(rows: Sequence[str]) -> list[str]:
     return typed
 
 
-def _block(rows: Sequence[str]) -> Block:
+def _block(rows: Sequence[str]) -> CodeBlock:
     pasted = _TIMED.sub(r"\1", textwrap.dedent("\n".join(rows)))
     source = "\n".join(f"# {row}" if _NOT_TO_RUN.match(row) else row for row in pasted.split("\n"))
     if not compiles(source) and compiles(straight := source.translate(_STRAIGHT)):
         source = straight
-    return Block(source.strip("\n"), compiles(source))
+    return CodeBlock(source.strip("\n"), compiles(source))

@@ -11,11 +11,11 @@ from firstbad.driver.ends.hints import checks_something
 from firstbad.git.addresses import is_remote
 from firstbad.index.releases import find_release
 from firstbad.intake.body import failing_on_warning, first_example, printing, unbound_modules, why_unfinished
-from firstbad.intake.code import Block, doubts_about
+from firstbad.intake.code import CodeBlock, doubts_about
 from firstbad.intake.failure import pattern_for
 from firstbad.intake.lookup import Lookup, declared_package
 from firstbad.intake.names import package_named, package_of
-from firstbad.intake.picking import Ends, Picker, is_development, release_for, some
+from firstbad.intake.picking import Ends, Picker, abridged, is_development, release_for
 from firstbad.intake.reading import Reading, read_report
 from firstbad.system.redact import redact
 from firstbad.versions.pythons import OLDEST, minor
@@ -27,18 +27,18 @@ _MOST_MENTIONED = 6
 
 
 @dataclass(frozen=True)
-class Draft:
+class CaseDraft:
     title: str
     dependencies: tuple[str, ...]
     requires_python: str
     options: dict[str, object]  # of [tool.firstbad]
-    blocks: tuple[Block, ...]
+    blocks: tuple[CodeBlock, ...]
     unfinished: str | None  # why the body cannot be run as it is
     findings: tuple[str, ...]  # where the traceback was placed
     doubts: tuple[str, ...]  # what could not be told, was skipped, or was replaced
 
 
-def draft_case(text: str, file_name: str, settings: Settings, lookup: Lookup) -> Draft:
+def draft_case(text: str, file_name: str, settings: Settings, lookup: Lookup) -> CaseDraft:
     repository = lookup.open(settings.repo) if settings.repo else None
     given = settings.package or (declared_package(repository) if repository else None)
     reading = read_report(text, [given] if given else [])
@@ -78,7 +78,7 @@ def draft_case(text: str, file_name: str, settings: Settings, lookup: Lookup) ->
         *doubts_about(reading.blocks if reading.raised else blocks),
         *lookup.skipped,
     ]
-    return Draft(
+    return CaseDraft(
         title=reading.title,
         dependencies=dependencies,
         requires_python="" if python else reading.requires_python,
@@ -90,7 +90,7 @@ def draft_case(text: str, file_name: str, settings: Settings, lookup: Lookup) ->
     )
 
 
-def _failure(reading: Reading, ends: Ends) -> tuple[dict[str, object], tuple[Block, ...], str]:
+def _failure(reading: Reading, ends: Ends) -> tuple[dict[str, object], tuple[CodeBlock, ...], str]:
     """Return the options that say what fails, the code that shows it, and what is a guess about that."""
     raised, blocks = reading.raised, reading.blocks
     if raised:
@@ -181,7 +181,7 @@ def _doubt_about(package: str | None, picker: Picker) -> str:
     named = dict.fromkeys([*reading.frames, *reading.in_error])
     rivals = [name for name in named if name != package and not picker.is_namesake(name)]
     if rivals:
-        return f"The package could also be {some(rivals)}; --package chooses."
+        return f"The package could also be {abridged(rivals)}; --package chooses."
     if package not in (*reading.frames, *reading.imported):
         return f"Only the report's words point to {package}; --package chooses another."
     return ""
@@ -206,9 +206,9 @@ def _dependencies(package: str | None, picker: Picker) -> tuple[str, ...]:
     absent = [name for name in names if picker.lookup.releases(name) == []]
     required = [picker.requirement(name) for name in names if name not in absent]
     if absent:
-        picker.doubts.append(f"Left out, because no index has them: {some(absent)}.")
+        picker.doubts.append(f"Left out, because no index has them: {abridged(absent)}.")
     if rest := [name for name in dict.fromkeys([*reading.frames, *listed]) if name not in (package, *names)]:
-        picker.doubts.append(f"Left out, though the report has them: {some(rest)}.")
+        picker.doubts.append(f"Left out, though the report has them: {abridged(rest)}.")
     return (package + reading.extras_of(package), *required) if package else tuple(required)
 
 
@@ -223,7 +223,7 @@ def _imported(package: str | None, picker: Picker) -> list[str]:
     left = {likeliest_package(each): each.module for each in reading.imports if each.module in provided.left}
     if unclear := [module for name, module in left.items() if picker.lookup.releases(name)]:
         picker.doubts.append(
-            f"Could not tell which package provides {some(unclear)}; add it to dependencies."
+            f"Could not tell which package provides {abridged(unclear)}; add it to dependencies."
         )
     absent = [name for name in left if not picker.lookup.releases(name)]
     return sorted({*provided.packages, *absent, *declared.intersection(reading.imported)})
@@ -238,7 +238,7 @@ def _doubt_about_python(pythons: tuple[str, ...]) -> str:
         return "Could not tell the Python version."
     if not _is_supported(pythons[0]):
         return f"The report has Python {pythons[0]}, but the oldest that can be searched is 3.{OLDEST}."
-    return f"The report also has Python {some(pythons[1:])}." if pythons[1:] else ""
+    return f"The report also has Python {abridged(pythons[1:])}." if pythons[1:] else ""
 
 
 def _from_anywhere(repo: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from firstbad.cases.text import STRAY
 from firstbad.intake.names import package_named, package_of
-from firstbad.intake.tracebacks import Raised, Traceback
+from firstbad.intake.tracebacks import ReportedException, Traceback
 
 _CRASHES = {
     "SIGSEGV": re.compile(r"segmentation fault|segfault|SIGSEGV", re.IGNORECASE),
@@ -42,23 +42,23 @@ _TELLING = 20  # characters; a shorter message could be anybody's
 _LONGEST = 120
 
 
-def reported_error(tracebacks: Sequence[Traceback], lines: Sequence[str]) -> Raised | None:
+def reported_error(tracebacks: Sequence[Traceback], lines: Sequence[str]) -> ReportedException | None:
     """The end of the first whole traceback; or else any exception, crash, logged error or warning."""
     raised = [each for each in tracebacks if each.raised]
     if raised:
         return min(raised, key=lambda each: not each.frames).raised
     for name, words in _CRASHES.items():
         if any(map(words.search, lines)):
-            return Raised("", f"killed by {name}")
+            return ReportedException("", f"killed by {name}")
     if logged := next(filter(None, map(_LOGGED.search, lines)), None):
-        return Raised("", logged[1])
+        return ReportedException("", logged[1])
     # Any output may hold a warning, so one counts only if the reporter speaks of it.
     spoken_of = any(re.search(r"(?i)warn(s|ings?)\b(?![.:]\S|`?: )", line) for line in lines)
     warned = next(filter(None, map(_WARNED.search, lines)), None)
-    return Raised(warned[1], warned[2]) if warned and spoken_of else None
+    return ReportedException(warned[1], warned[2]) if warned and spoken_of else None
 
 
-def packages_in(raised: Raised | None) -> dict[str, bool]:
+def packages_in(raised: ReportedException | None) -> dict[str, bool]:
     """What the message's words would be as packages, and whether each is written as a module is."""
     message = raised.message if raised else ""
     modules = re.findall(
@@ -68,7 +68,7 @@ def packages_in(raised: Raised | None) -> dict[str, bool]:
     return words | dict.fromkeys(filter(None, map(package_of, modules)), True)
 
 
-def pattern_for(raised: Raised, *, fenced: bool = False) -> str:
+def pattern_for(raised: ReportedException, *, fenced: bool = False) -> str:
     """The steady part of the message's first sentence. What follows is advice, which is often reworded.
 
     Outside a fence, the message may have lost to Markdown whatever looks like markup.

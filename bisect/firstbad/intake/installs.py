@@ -29,14 +29,14 @@ _ADVICE = re.compile(
 
 
 @dataclass(frozen=True)
-class Install:
+class InstallRequest:
     package: str
     extras: str  # with their brackets
     specifier: str
     cure: bool  # it is offered as a way round, so its version is not the one that fails
 
 
-def read_installs(lines: Sequence[str], taken: Collection[int]) -> list[Install]:
+def read_installs(lines: Sequence[str], taken: Collection[int]) -> list[InstallRequest]:
     """`taken` lines are a traceback's."""
     installs, before, waiting = [], "", ""
     for number, line in enumerate(lines):
@@ -54,7 +54,7 @@ def read_installs(lines: Sequence[str], taken: Collection[int]) -> list[Install]
     return installs
 
 
-def read_own_header(lines: Sequence[str]) -> tuple[list[Install], str]:
+def read_own_header(lines: Sequence[str]) -> tuple[list[InstallRequest], str]:
     """Return the requirements and the `requires-python` of a PEP 723 header. Addresses are dropped."""
     try:
         header = read_header("\n".join(lines), Path("report"))
@@ -67,12 +67,12 @@ def read_own_header(lines: Sequence[str]) -> tuple[list[Install], str]:
     ], python
 
 
-def _install(asked: Requirement, cure: bool) -> Install:
+def _install(asked: Requirement, cure: bool) -> InstallRequest:
     extras = f"[{','.join(sorted(asked.extras))}]" if asked.extras else ""
-    return Install(package_named(asked.name) or asked.name, extras, str(asked.specifier), cure)
+    return InstallRequest(package_named(asked.name) or asked.name, extras, str(asked.specifier), cure)
 
 
-def _asked(command: re.Match[str], cure: bool) -> Iterator[Install]:
+def _asked(command: re.Match[str], cure: bool) -> Iterator[InstallRequest]:
     arguments = re.sub(r"(?<=\w) ?([=<>~!]=) ?(?=\d)", r"\1", command["arguments"]).strip()
     arguments, *more_sentences = re.split(r"(?<=\w)[.,](?: |$)", arguments)
     words = [word.strip("'\"\u2018\u2019\u201c\u201d") for word in re.split(r" \d?>", arguments)[0].split()]

@@ -17,7 +17,7 @@ from firstbad.index.catalog import Catalog
 from firstbad.index.config import find_indexes
 from firstbad.index.providers import MOST_DOWNLOADED, Provided, find_providers
 from firstbad.index.releases import Published, as_version, candidates_among
-from firstbad.index.wheels import LISTING, METADATA, Wheels, handiest
+from firstbad.index.wheels import LISTING, METADATA, Wheels, smallest_wheel
 from firstbad.intake.fingerprint import Matches, matching_commits, matching_releases
 from firstbad.intake.names import NAME, package_named
 from firstbad.intake.tracebacks import Frame
@@ -73,7 +73,7 @@ class Lookup:
         stable = {release.version for release in candidates_among(published, pre=False)}
         releases = [each for each in published if each.version in stable or each.number == number]
         start = bisect.bisect_left([each.number for each in releases], number) if number else None
-        budget = _MOST_HUGE_READ if handiest(releases[-1]).size > _HUGE else _MOST_READ
+        budget = _MOST_HUGE_READ if smallest_wheel(releases[-1]).size > _HUGE else _MOST_READ
         return matching_releases(frames, releases, self._wheels.read, start=start, budget=budget)
 
     def commits_with(self, frames: Sequence[Frame], repository: Repository) -> list[str] | None:
@@ -92,7 +92,7 @@ class Lookup:
     def repository_of(self, package: str) -> str | None:
         """The one that its metadata names, unless it is likely to take many minutes to clone."""
         releases = self.releases(package)
-        if releases and handiest(releases[-1]).size <= _HUGE:
+        if releases and smallest_wheel(releases[-1]).size <= _HUGE:
             metadata = email.parser.BytesHeaderParser().parsebytes(self._newest(package, METADATA))
             links = [str(link).partition(",")[::2] for link in metadata.get_all("Project-URL", [])]
             links.append(("home", str(metadata.get("Home-page", ""))))

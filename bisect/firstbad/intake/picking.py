@@ -8,11 +8,11 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from firstbad.git.repository import Repository
-from firstbad.index.releases import Fit, Published, as_version, candidates_among, find_release
+from firstbad.index.releases import Availability, Published, as_version, candidates_among, find_release
 from firstbad.intake.fingerprint import Matches
 from firstbad.intake.lookup import Lookup
 from firstbad.intake.reading import Reading
-from firstbad.intake.versions import Mention
+from firstbad.intake.versions import VersionMention
 
 _MOST_FINGERPRINTED = 4
 _MOST_SHOWN = 8
@@ -49,13 +49,15 @@ class Picker:
                 self.doubts.append(f"Skipped some releases of {name}. {matches.trouble}")
             if matches and matches.read:
                 self._matches[name] = matches
-                fitting = some([each.version for each in matches.releases]) or "no release"
+                fitting = abridged([each.version for each in matches.releases]) or "no release"
                 self._found(name, f"{fitting} (read {matches.read} of {matches.among} releases)")
 
     def matched(self, package: str) -> list[Published]:
         """The releases that the traceback fits; if some of them run on the report's Python, only those."""
         releases = self._matches[package].releases if package in self._matches else ()
-        return [each for each in releases if self.python and each.fit(self.python) != Fit.NONE] or [*releases]
+        return [each for each in releases if self.python and each.fit(self.python) != Availability.NONE] or [
+            *releases
+        ]
 
     def is_namesake(self, package: str) -> bool:
         """Whether the name is only a folder's, and the index's package of that name lacks its files."""
@@ -88,11 +90,11 @@ class Picker:
             good, bad, mentioned, () if is_known or not mentioned else _around(mentioned, releases or [])
         )
 
-    def mentions(self, package: str) -> list[Mention]:
+    def mentions(self, package: str) -> list[VersionMention]:
         """Return the versions that may be the package's. One without its name must be a release of it."""
         releases, reading = self.lookup.releases(package), self.reading
 
-        def fits(mention: Mention) -> bool:
+        def fits(mention: VersionMention) -> bool:
             if mention.package is None:
                 return not releases or is_development(mention.version) or bool(release_for(mention, releases))
             # Its "name" may be any word that stood before the number.
@@ -113,7 +115,7 @@ class Picker:
         version = self._version(name, stated, matched)
         return f"{with_extras}=={version}" if version else with_extras + allowed
 
-    def _reporters(self, package: str, mentions: Sequence[Mention]) -> Mention | None:
+    def _reporters(self, package: str, mentions: Sequence[VersionMention]) -> VersionMention | None:
         """Return the version that is listed as installed; else the newest that the traceback allows."""
         if listed := [mention for mention in mentions if mention in self.reading.listed]:
             return listed[0]
@@ -146,7 +148,7 @@ class Picker:
         self._found(package, ", and ".join(_commits(shas, where) for where, shas in places if shas))
         return (on or off)[-1]
 
-    def _version(self, name: str, stated: Mention | None, matched: Sequence[Published]) -> str | None:
+    def _version(self, name: str, stated: VersionMention | None, matched: Sequence[Published]) -> str | None:
         """The version to install: what the report states if it can be had, or else the nearest thing."""
         if stated is None:
             return matched[-1].version if matched else None
@@ -166,7 +168,7 @@ class Picker:
         return nearest[0].version if nearest else None
 
 
-def release_for(mention: Mention, releases: Sequence[Published]) -> Published | None:
+def release_for(mention: VersionMention, releases: Sequence[Published]) -> Published | None:
     """People say 1.13 for any 1.13.x. Of a range, the release at its stated edge."""
     if not mention.bound and (exact := find_release(releases, mention.version)):
         return exact
@@ -183,17 +185,19 @@ def is_development(version: str) -> bool:
     return number.is_devrelease or (number.is_prerelease and number.local is not None)
 
 
-def some(names: Sequence[str]) -> str:
+def abridged(names: Sequence[str]) -> str:
     if len(names) <= _MOST_SHOWN:
         return ", ".join(names)
     return f"{', '.join(names[: _MOST_SHOWN - 2])}, {len(names) - _MOST_SHOWN + 1} more, and {names[-1]}"
 
 
 def _commits(shas: Sequence[str], where: str) -> str:
-    return f"{len(shas)} commit{'s' * (len(shas) > 1)} {where} ({some([sha[:10] for sha in shas])})"
+    return f"{len(shas)} commit{'s' * (len(shas) > 1)} {where} ({abridged([sha[:10] for sha in shas])})"
 
 
-def _releases_among(mentions: Sequence[Mention], releases: Sequence[Published] | None) -> tuple[str, ...]:
+def _releases_among(
+    mentions: Sequence[VersionMention], releases: Sequence[Published] | None
+) -> tuple[str, ...]:
     """Return the releases that these mean, newest first. A range means one on each side of its edge."""
     if releases:
         sides = [*mentions, *(replace(m, bound=_OUTSIDE[m.bound]) for m in mentions if m.bound)]
@@ -213,6 +217,6 @@ def _around(mentioned: Sequence[str], releases: Sequence[Published]) -> tuple[st
     return tuple(dict.fromkeys(release.version for release in chosen))
 
 
-def _specifier(mention: Mention) -> SpecifierSet:
+def _specifier(mention: VersionMention) -> SpecifierSet:
     public = Version(mention.version).public
     return SpecifierSet(f"{mention.bound}{public}" if mention.bound else f"=={public}.*")

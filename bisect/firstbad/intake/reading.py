@@ -10,13 +10,19 @@ from packaging.version import Version
 from firstbad.cases.imports import Import, likeliest_package
 from firstbad.index.releases import as_version
 from firstbad.intake.body import runnable, started
-from firstbad.intake.code import Block, fenced_lines, read_code
+from firstbad.intake.code import CodeBlock, fenced_lines, read_code
 from firstbad.intake.failure import packages_in, reported_error
-from firstbad.intake.installs import Install, read_installs, read_own_header
+from firstbad.intake.installs import InstallRequest, read_installs, read_own_header
 from firstbad.intake.names import imports_in, owner_of, package_named, package_of
 from firstbad.intake.tidy import tidy
-from firstbad.intake.tracebacks import Frame, Raised, Traceback, read_tracebacks
-from firstbad.intake.versions import Mention, read_lists, read_prose, read_pythons, with_headings_joined
+from firstbad.intake.tracebacks import Frame, ReportedException, Traceback, read_tracebacks
+from firstbad.intake.versions import (
+    VersionMention,
+    read_lists,
+    read_prose,
+    read_pythons,
+    with_headings_joined,
+)
 
 _ISSUE = re.compile(
     r"https://[a-z0-9.-]+/(?:[\w.-]+/)+?([\w.-]+)/(?:-/)?(?:issues|pull|merge_requests)/\d+", re.A
@@ -34,19 +40,19 @@ _LONGEST = 1000  # characters of a line of prose; keeps the patterns' backtracki
 @dataclass(frozen=True)
 class Reading:
     title: str
-    raised: Raised | None
+    raised: ReportedException | None
     fenced: bool  # the error is quoted as code, and so is as it was printed
     in_error: tuple[str, ...]  # the packages that its message names, of those that the reporter had
     frames: dict[str, tuple[Frame, ...]]  # by package, with their paths in its wheel
-    listed: tuple[Mention, ...]
-    said: tuple[Mention, ...]
+    listed: tuple[VersionMention, ...]
+    said: tuple[VersionMention, ...]
     pythons: tuple[str, ...]
     requires_python: str  # of the reporter's own header
     metric: str | None  # what it seems to complain of, if that is time or memory
-    blocks: tuple[Block, ...]
+    blocks: tuple[CodeBlock, ...]
     imports: tuple[Import, ...]
     imported: tuple[str, ...]  # their packages, by name alone
-    installs: tuple[Install, ...]
+    installs: tuple[InstallRequest, ...]
     issues: dict[str, str | None]  # address -> the package that its repository is named after
     suspects: tuple[str, ...]  # the packages that it may be about, likeliest first
     words: frozenset[str]  # those that look like names from code, in lower case
@@ -62,7 +68,7 @@ class Reading:
     def extras_of(self, package: str) -> str:
         return next((each.extras for each in self.installs if each.package == package and each.extras), "")
 
-    def version_of(self, package: str) -> Mention | None:
+    def version_of(self, package: str) -> VersionMention | None:
         """Return the version that the reporter had: the one listed, or else the newest that is no cure."""
         said = [mention for mention in self.said if mention.package == package and not mention.cure]
         newest = max(said, key=lambda mention: Version(mention.version), default=None)
@@ -134,7 +140,7 @@ def read_report(text: str, expected: Collection[str] = ()) -> Reading:
     return replace(reading, suspects=_suspects(reading, {next(reversed(each)) for each in owned if each}))
 
 
-def _imports(blocks: Sequence[Block]) -> tuple[Import, ...]:
+def _imports(blocks: Sequence[CodeBlock]) -> tuple[Import, ...]:
     """Line by line, since a block that does not compile still says what it needs."""
     statement = re.compile(
         r"^[ \t]*(import \w[\w.]*(?:, *\w[\w.]*)*|from \w[\w.]* import [(\s]*[\w*]+)", re.M | re.A
@@ -145,10 +151,10 @@ def _imports(blocks: Sequence[Block]) -> tuple[Import, ...]:
     return tuple(each for line in found for each in imports_in(re.sub(r"[(\s]+", " ", line)))
 
 
-def _with_installs(said: list[Mention], installs: Sequence[Install]) -> list[Mention]:
+def _with_installs(said: list[VersionMention], installs: Sequence[InstallRequest]) -> list[VersionMention]:
     """An install's exact version is the reporter's, unless it is offered as a cure."""
     pinned = {
-        (each.package, version): Mention(each.package, version, sure=True, cure=each.cure)
+        (each.package, version): VersionMention(each.package, version, sure=True, cure=each.cure)
         for each in installs
         if each.specifier.startswith("==") and as_version(version := each.specifier[2:])
     }

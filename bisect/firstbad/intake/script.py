@@ -4,8 +4,8 @@ import re
 import textwrap
 
 from firstbad.cases.header import write_header
-from firstbad.intake.code import Block, compiles
-from firstbad.intake.draft import Draft
+from firstbad.intake.code import CodeBlock, compiles
+from firstbad.intake.draft import CaseDraft
 from firstbad.probe.request import UNTESTABLE_CODE
 from firstbad.report.escape import printable
 
@@ -15,11 +15,11 @@ _OWN_HEADER = re.compile(r"^# /// script\n(?:#.*\n)*?# ///$\n*", re.MULTILINE)
 _FUTURE = re.compile(r"^from __future__ import [\w, ]+$\n?", re.MULTILINE)
 
 
-def header(draft: Draft) -> str:
+def header(draft: CaseDraft) -> str:
     return write_header(draft.dependencies, draft.options, draft.requires_python)
 
 
-def script(draft: Draft) -> str:
+def script(draft: CaseDraft) -> str:
     title = textwrap.shorten(printable(draft.title), _WIDTH - 6, placeholder=" ...") or "A reported bug."
     docstring = '"""' + re.sub(r'[\\"]', r"\\\g<0>", title) + '"""'
     notes = [
@@ -38,7 +38,7 @@ def script(draft: Draft) -> str:
     return f"{header(draft)}\n{rest}\n"
 
 
-def _code(block: Block) -> str:
+def _code(block: CodeBlock) -> str:
     source = _OWN_HEADER.sub("", block.source)
     return source if block.valid and not block.left_out else _commented(source)
 

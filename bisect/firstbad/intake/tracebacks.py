@@ -36,7 +36,7 @@ class Frame:
 
 
 @dataclass(frozen=True)
-class Raised:
+class ReportedException:
     kind: str  # empty for a crash
     message: str
 
@@ -46,7 +46,7 @@ class Traceback:
     """A chain of exceptions counts as one, with the last of them. An error quoted alone has no frames."""
 
     frames: tuple[Frame, ...]
-    raised: Raised | None
+    raised: ReportedException | None
 
 
 def read_tracebacks(lines: Sequence[str]) -> tuple[list[Traceback], set[int]]:
@@ -58,7 +58,7 @@ def read_tracebacks(lines: Sequence[str]) -> tuple[list[Traceback], set[int]]:
     used: set[int] = set()
     last_frame = sourced = -1
 
-    def close(raised: Raised | None) -> None:
+    def close(raised: ReportedException | None) -> None:
         if frames or raised:
             found.append(Traceback(tuple(frames), raised))
         frames.clear()
@@ -121,11 +121,11 @@ def _may_be_source(piece: str) -> bool:
     return not piece.startswith((_START, "```", "...")) and not any(each.match(piece) for each in other)
 
 
-def _raised(piece: str, following: Sequence[str], *, ending: bool, source: bool) -> Raised | None:
+def _raised(piece: str, following: Sequence[str], *, ending: bool, source: bool) -> ReportedException | None:
     if source:
         return None
     if found := _DEBUGGER.match(piece):
-        return Raised(found[1], following[0] if following else "")
+        return ReportedException(found[1], following[0] if following else "")
     found = _RAISED.match(piece) or (_ANY_RAISED.match(piece) if ending else None)
     if not found and not re.search(r"\b(except|raise|class)\b|^\d+ ", piece):
         found = _RAISED_WITHIN.search(piece)
@@ -135,7 +135,7 @@ def _raised(piece: str, following: Sequence[str], *, ending: bool, source: bool)
         return None  # a heading, or a shell's complaint
     message = (found[2] or "").strip()
     if ending:
-        return Raised(found[1], message)
+        return ReportedException(found[1], message)
     if piece[: found.start(1)].count("`") % 2:  # quoted in a sentence
         message = message.partition("`")[0]
-    return Raised(found[1], _PROSE_AFTER.split(message)[0]) if message else None
+    return ReportedException(found[1], _PROSE_AFTER.split(message)[0]) if message else None

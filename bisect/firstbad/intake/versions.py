@@ -58,7 +58,7 @@ _PYTHON_PATH = re.compile(r"(?i)[/\\]python ?([23])\.?(\d\d?)(?:-32)?[/\\]")
 
 
 @dataclass(frozen=True)
-class Mention:
+class VersionMention:
     package: str | None  # None: whichever package the report is about
     version: str
     sure: bool = False  # the name is a package's for certain, and not just the word before a number
@@ -76,9 +76,11 @@ def with_headings_joined(lines: Sequence[str]) -> list[str]:
     return joined
 
 
-def read_lists(lines: Sequence[str]) -> tuple[list[Mention], set[int]]:
+def read_lists(lines: Sequence[str]) -> tuple[list[VersionMention], set[int]]:
     """What pip, conda and scripts such as collect_env print, and the numbers of those lines."""
-    listed = [Mention(package_named(name), v, sure=True) for name, v in _SHOWN.findall("\n".join(lines))]
+    listed = [
+        VersionMention(package_named(name), v, sure=True) for name, v in _SHOWN.findall("\n".join(lines))
+    ]
     used, in_table = set(), False
     for number, line in enumerate(lines):
         line = re.sub(r"[`'\"]|\*\*", "", line).strip()
@@ -89,14 +91,14 @@ def read_lists(lines: Sequence[str]) -> tuple[list[Mention], set[int]]:
             if is_small_word(found[1]):
                 continue
             sure = found.re is _FROZEN or in_table or package_named(found[1]) in PROJECTS.values()
-            listed.append(Mention(package_named(found[1]), found[2], sure))
+            listed.append(VersionMention(package_named(found[1]), found[2], sure))
         else:
             continue
         used.add(number)
     return [each for each in listed if each.package and as_version(each.version)], used
 
 
-def read_prose(lines: Sequence[str], known: Collection[str]) -> list[Mention]:
+def read_prose(lines: Sequence[str], known: Collection[str]) -> list[VersionMention]:
     """`known` names are packages for certain."""
     plain = (re.sub(r"[`*]|\S+://\S+", "", line) for line in lines)
     sentences = (part for line in plain for part in _SENTENCE_END.split(line))
@@ -121,17 +123,19 @@ def read_pythons(lines: Sequence[str]) -> list[str]:
     )
 
 
-def _from_conda(row: CondaRow) -> list[Mention]:
+def _from_conda(row: CondaRow) -> list[VersionMention]:
     entries = Entries({})
     with contextlib.suppress(InputError):  # it is no Python distribution
         add_conda_rows([row], entries)
-        return [Mention(package_named(name), v, sure=True) for name, v in entries.finish("").pins.items()]
+        return [
+            VersionMention(package_named(name), v, sure=True) for name, v in entries.finish("").pins.items()
+        ]
     return []
 
 
-def _mentions(sentence: str, known: Collection[str]) -> Iterator[Mention]:
+def _mentions(sentence: str, known: Collection[str]) -> Iterator[VersionMention]:
     """A version with no name of its own shares the one before it, as in "acme 1.0, 1.1 and 1.2"."""
-    named, foreign = Mention(None, "", cure=bool(CURE.search(sentence))), False
+    named, foreign = VersionMention(None, "", cure=bool(CURE.search(sentence))), False
     for match in _MENTION.finditer(sentence):
         word = (match["name"] or "").lower()
         if (match["link"] or "").lower() in (" from ", " to ") and package_named(word) not in (None, *known):

@@ -67,9 +67,9 @@ class Certainty:
         may_run_concurrently = expected == Outcome.PASS or bool(
             earlier and Shortcut.PARALLEL not in earlier.shortcuts
         )
-        for _ in range(_ROUNDS_IN_DOUBT if prober.policy.misled else 1):
+        for _ in range(_ROUNDS_IN_DOUBT if prober.policy.contradicted else 1):
             earlier = prober.confirm(
-                candidate, earlier, company=may_run_concurrently and not prober.policy.misled
+                candidate, earlier, concurrently=may_run_concurrently and not prober.policy.contradicted
             )
         assert earlier
         return earlier
@@ -99,11 +99,11 @@ class Certainty:
             agreed = agreement(prober, sides).plus(self._further)
             least = min(range(1, len(sides)), key=lambda n: _repeats(sides[n]))
             costs = {Outcome.FAILURE: _cost(sides[0]), Outcome.PASS: _cost(sides[least])}
-            insisted = _insists(prober) and agreed.confidence < asked
+            insisted = _asks_for_confidence(prober) and agreed.confidence < asked
             if not (wanted := due(agreed, costs, math.inf if insisted else left, max(self._goal, asked))):
                 return sides, agreed.confidence
             turn = [0 if outcome == Outcome.FAILURE else least for outcome in wanted[:2]]
-            if len(turn) == 2 and prober.policy.bears_company and _failed_alone(sides[0]):
+            if len(turn) == 2 and prober.policy.allows_concurrency and _failed_alone(sides[0]):
                 started = time.monotonic()
                 for n, seen in zip(turn, prober.repeat_together([sides[n] for n in turn]), strict=True):
                     sides[n] = prober.counted(seen, sides[n])
@@ -220,7 +220,7 @@ def _with_any_seed(prober: Prober, side: Observation) -> Observation:
     return side
 
 
-def _insists(prober: Prober) -> bool:
+def _asks_for_confidence(prober: Prober) -> bool:
     """Whether the case asks for a confidence, whatever the runs for it cost."""
     case = prober.program.case
     return "confidence" in case.overrides or case.settings.confidence != Settings().confidence

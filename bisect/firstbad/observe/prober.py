@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from statistics import median
 
-from firstbad.asides import Aside
 from firstbad.envs.recipe import Recipe, Untestable
+from firstbad.minor_notes import MinorNote
 from firstbad.observe.chance import HASH_SEED, Chance
 from firstbad.observe.criterion import Criterion
 from firstbad.observe.journal import Journal
@@ -15,7 +15,7 @@ from firstbad.observe.observation import Candidate, Observation
 from firstbad.observe.program import Program
 from firstbad.observe.runner import Runner, installed
 from firstbad.observe.scheduler import Scheduler
-from firstbad.observe.shortcuts import FRESH, REAL, Disagreement, Misled, Policy, Shortcut, Shortcuts
+from firstbad.observe.shortcuts import FRESH, REAL, Disagreement, Policy, Shortcut, ShortcutFailed, Shortcuts
 from firstbad.outcome import Outcome
 from firstbad.probe.request import Run
 from firstbad.result import Purpose
@@ -79,14 +79,14 @@ class Prober:
         return seen
 
     def confirm(
-        self, candidate: Candidate, earlier: Observation | None, *, company: bool = False
+        self, candidate: Candidate, earlier: Observation | None, *, concurrently: bool = False
     ) -> Observation:
         """A real run: built, installed, untraced, in a fresh process. A surprise is checked alone."""
         if self.chance.flaky:  # every run is real, and none can surprise
             return replace(earlier or self.observe(candidate, "confirmation"), confirmed=True)
         recipe = earlier.real_recipe if earlier else candidate.recipe
         with self.journal.busy(candidate.label):
-            allowed = self.policy.granted & {Shortcut.PARALLEL} if company else REAL
+            allowed = self.policy.granted & {Shortcut.PARALLEL} if concurrently else REAL
             seen = self.attempt(candidate, recipe, allowed, "confirmation")
             if seen.shortcuts and seen.outcome != (earlier.outcome if earlier else Outcome.PASS):
                 crowded, seen = seen, self.attempt(candidate, recipe, REAL, "confirmation")
@@ -99,7 +99,7 @@ class Prober:
             if not all(each.shortcuts for each in earlier.evidence):
                 raise Disagreement(candidate.label)
             self._rule_out_chance(seen)
-            raise Misled(earlier.shortcuts, candidate.label)
+            raise ShortcutFailed(earlier.shortcuts, candidate.label)
         return _confirming(seen, earlier)
 
     def repeat_together(self, sides: Sequence[Observation]) -> list[Observation]:
@@ -172,7 +172,7 @@ class Prober:
         if taken <= FRESH and not (chance.flaky or seed):
             chance.samples.keep(environment, number or 0, run, taken)
         if run.private:
-            self.journal.note(Aside.OWN_COPIES.format(what="The code"))
+            self.journal.note(MinorNote.OWN_COPIES.format(what="The code"))
         if not (run.timed_out or run.untestable):
             self._seconds.append((run.seconds, run.passed))
             if Shortcut.TRACED not in taken:

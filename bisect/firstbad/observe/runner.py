@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from firstbad.envs.installed import Contents
-from firstbad.envs.layers import Sharing
+from firstbad.envs.layers import Isolation
 from firstbad.envs.recipe import Commit, Overlay, Recipe, Untestable
 from firstbad.observe.downloads import Downloads
 from firstbad.observe.program import Program
@@ -36,7 +36,7 @@ class _Stored:
 
 
 class Runner:
-    def __init__(self, world: World, question: str, sharing: Sharing, downloads: Downloads) -> None:
+    def __init__(self, world: World, question: str, sharing: Isolation, downloads: Downloads) -> None:
         """An interrupted search of the same `question` keeps its token, and so knows its own runs."""
         self.description = world.machine.describe()
         self.sharing, self.downloads = sharing, downloads
@@ -48,7 +48,7 @@ class Runner:
         self.begin(unfinished)
         self._hopeless: dict[str, Untestable] = {}  # not stored: tomorrow's index or compiler may do better
         self._warm: set[str] = set()
-        self._company = _Company()
+        self._company = _ConcurrentRuns()
 
     def begin(self, token: str | None = None) -> None:
         """Start a search. With no `token` of an earlier one, every run made so far counts as stored."""
@@ -84,11 +84,11 @@ class Runner:
     def prepare(self, recipe: Recipe) -> None:
         """Get ready for a run that may follow."""
         with contextlib.suppress(Untestable):
-            if self.sharing != Sharing.PRIVATE:
+            if self.sharing != Isolation.PRIVATE:
                 self._world.machine.install(self._admitted(self.resolve(recipe)), self.sharing)
 
     def contents(self, recipe: Recipe) -> Contents:
-        sharing = Sharing.FLAT if self.sharing == Sharing.PRIVATE else self.sharing
+        sharing = Isolation.FLAT if self.sharing == Isolation.PRIVATE else self.sharing
         return self._world.machine.contents(self._admitted(recipe), sharing)
 
     def read(self, recipe: Recipe, paths: Sequence[str]) -> dict[str, bytes]:
@@ -131,7 +131,7 @@ class Runner:
             run = self._world.machine.run(probe)
             self.runs += 1 + run.private
         if run.private:
-            self.sharing = Sharing.PRIVATE
+            self.sharing = Isolation.PRIVATE
         if run.seconds >= _SLOW_ENOUGH_TO_FORK:  # other versions import other things
             self.preload = run.dependencies or self.preload
         taken = {
@@ -165,7 +165,7 @@ def installed(recipe: Recipe) -> object:
     return recipe.python, recipe.indexes.key, recipe.versions, source, recipe.other_keys, recipe.written
 
 
-class _Company:
+class _ConcurrentRuns:
     """A script may need a GPU or a port to itself. This lets a run be alone, or tells it that it was not."""
 
     def __init__(self) -> None:

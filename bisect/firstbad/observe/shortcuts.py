@@ -46,7 +46,7 @@ class SeedFound(StartOver):
         self.seed = seed
 
 
-class Misled(StartOver):
+class ShortcutFailed(StartOver):
     """A real run contradicted one that took these shortcuts."""
 
     def __init__(self, shortcuts: Shortcuts, label: str) -> None:
@@ -60,7 +60,7 @@ class Policy:
     granted: Shortcuts
     everywhere: Shortcuts = REAL  # allowed even where an answer would rest on the run
     traces_ahead: bool = True  # else a trace takes a run of its own, once it is needed
-    misled: bool = False
+    contradicted: bool = False
     disturbed: bool = False  # a run ended otherwise beside another than alone
     _strikes: Counter[Shortcut] = field(default_factory=Counter)
 
@@ -68,9 +68,9 @@ class Policy:
         return shortcut in self.granted
 
     @property
-    def bears_company(self) -> bool:
+    def allows_concurrency(self) -> bool:
         """Whether two runs may be made at once, though the search itself makes one at a time."""
-        return Shortcut.PARALLEL in self.granted and not (self.misled or self.disturbed)
+        return Shortcut.PARALLEL in self.granted and not (self.contradicted or self.disturbed)
 
     def allowed(self, purpose: Purpose, level: Level) -> Shortcuts:
         barred = set()
@@ -86,10 +86,10 @@ class Policy:
         self._strikes.update(_likeliest(taken - {Shortcut.STORED}))
         self.granted -= {shortcut for shortcut, strikes in self._strikes.items() if strikes >= _STRIKES}
 
-    def withdraw(self, mistake: Misled) -> Shortcuts:
+    def withdraw(self, mistake: ShortcutFailed) -> Shortcuts:
         withdrawn = _likeliest(mistake.shortcuts)
         self.granted -= withdrawn
-        self.misled = True
+        self.contradicted = True
         return withdrawn
 
 

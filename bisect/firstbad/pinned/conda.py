@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from packaging.utils import canonicalize_name
 
-from firstbad.pinned.entries import NAME, Entries, Why
+from firstbad.pinned.entries import NAME, Entries, SkipReason
 
 _RENAMED = {
     "brotli-python": "brotli",
@@ -68,22 +68,22 @@ def add_conda_rows(rows: Iterable[CondaRow], entries: Entries) -> None:
         elif not re.fullmatch(NAME, name):  # conda's own bookkeeping, such as _libgcc_mutex
             native.append(row)
         elif origin & {"<develop>", "dev_0"}:
-            entries.skip(name, Why.EDITABLE)
+            entries.skip(name, SkipReason.EDITABLE)
         elif not by_pip and _is_native(row):
             native.append(row)
         elif name in _PARTS and kept.get(_PARTS[name], row.version) != row.version:
-            entries.skip(name, Why.REPLACED)
+            entries.skip(name, SkipReason.REPLACED)
         else:
             if not by_pip:
                 name = (_RENAMED | _PARTS).get(name, name)
             if not row.version:
-                entries.skip(name, Why.UNPINNED)
+                entries.skip(name, SkipReason.UNPINNED)
             elif name in kept or not entries.version_of(name):
                 kept[name] = row.version
                 entries.pin(name, row.version, row.where)
     for row in native:
         if kept.get(canonicalize_name(row.name)) != row.version:  # else the metapackage of a pin
-            entries.leave_out(f"conda's {row.name.lower()}", Why.CONDA)
+            entries.leave_out(f"conda's {row.name.lower()}", SkipReason.CONDA)
 
 
 def _is_native(row: CondaRow) -> bool:

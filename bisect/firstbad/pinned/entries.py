@@ -37,7 +37,7 @@ class NothingPinned(InputError):
     """No use as an end, but right for the lock file of a project with no dependencies."""
 
 
-class Why(StrEnum):
+class SkipReason(StrEnum):
     EDITABLE = "is an editable install"
     LOCAL = "comes from a local path"
     CONDA_BUILD = "comes from a local path of conda's"
@@ -59,7 +59,7 @@ class Entries:
         self.requires_python: str | None = None
         self._pins: dict[str, tuple[Version, str]] = {}
         self._listed: set[str] = set()
-        self._skipped: dict[tuple[str, Why], None] = {}
+        self._skipped: dict[tuple[str, SkipReason], None] = {}
         self._verdicts: dict[str, bool] = {}
         self._local: dict[str, str] = {}
 
@@ -68,7 +68,7 @@ class Entries:
         try:
             parsed = Version(version)
         except ValueError:
-            self.skip(name, Why.VERSION)
+            self.skip(name, SkipReason.VERSION)
             return
         known, known_where = self._pins.setdefault(name, (parsed, where))
         if known != parsed:
@@ -90,12 +90,12 @@ class Entries:
     def forget(self, name: str) -> None:
         self._pins.pop(canonicalize_name(name), None)
 
-    def skip(self, name: str, why: Why) -> None:
+    def skip(self, name: str, why: SkipReason) -> None:
         self.leave_out(canonicalize_name(name, validate=True), why)
-        if why in (Why.EDITABLE, Why.LOCAL):
+        if why in (SkipReason.EDITABLE, SkipReason.LOCAL):
             self._local[canonicalize_name(name)] = ""
 
-    def leave_out(self, subject: str, why: Why) -> None:
+    def leave_out(self, subject: str, why: SkipReason) -> None:
         """For what has no package name."""
         self._skipped[subject, why] = None
 
@@ -114,12 +114,12 @@ class Entries:
 
     def finish(self, file: str) -> Pinned:
         versions = {name: str(version) for name, (version, _) in sorted(self._pins.items())}
-        listed = self._listed | {name for name, why in self._skipped if why is Why.UNPINNED}
+        listed = self._listed | {name for name, why in self._skipped if why is SkipReason.UNPINNED}
         pins = {name: version for name, version in versions.items() if name in listed}
         skipped = tuple(
             f"{subject} {why}, so it was left out."
             for subject, why in self._skipped
-            if not (why is Why.UNPINNED and subject in pins)
+            if not (why is SkipReason.UNPINNED and subject in pins)
         )
         if not pins:
             raise NothingPinned(

@@ -10,11 +10,11 @@ from packaging.requirements import Requirement
 
 from firstbad.errors import InputError
 from firstbad.pinned.conda import CondaRow, add_conda_rows
-from firstbad.pinned.entries import NAME, Entries, Why
+from firstbad.pinned.entries import NAME, Entries, SkipReason
 from firstbad.pinned.environments import conda_rows, is_report, read_report, split_conda_file
 from firstbad.pinned.pasted import without_noise
 from firstbad.pinned.pipenv import read_pipfile_lock
-from firstbad.pinned.source import Source
+from firstbad.pinned.source import PinnedFile
 
 MAX_FILES = 100
 MAX_ENTRY = 2000  # characters, without hashes; keeps the patterns' backtracking harmless
@@ -56,10 +56,10 @@ _BUILDLESS = re.compile(r"[\w.-]+=[\w.+!]+", re.A)
 
 
 @dataclass
-class _Reader:
+class _ListingReader:
     """Reads one file. Its includes get readers of their own, which share `entries` and `seen`."""
 
-    source: Source
+    source: PinnedFile
     entries: Entries
     seen: set[tuple[str, bool]]
     constraint: bool = False
@@ -134,10 +134,10 @@ class _Reader:
         if requirement.url:
             self.entries.skip(requirement.name, _why_not(requirement.url))
         elif not exact and not self.constraint:
-            self.entries.skip(requirement.name, Why.UNPINNED)
+            self.entries.skip(requirement.name, SkipReason.UNPINNED)
 
     def _location(self, line: str, number: int) -> None:
-        why = Why.EDITABLE if _EDITABLE.match(line) else _why_not(line)
+        why = SkipReason.EDITABLE if _EDITABLE.match(line) else _why_not(line)
         found = _EGG.search(line)
         name = next(filter(None, found.groups())) if found else self.editable
         self.editable = ""
@@ -154,7 +154,7 @@ class _Reader:
         if self.header.startswith("package") or paths:
             # `pip list -v` gives every package a location, and an editable one a second.
             if paths > ("installer" in self.header):
-                self.entries.skip(name, Why.EDITABLE)
+                self.entries.skip(name, SkipReason.EDITABLE)
             elif rest and len(self.header.split()) == 2:
                 raise ValueError("more cells than columns")
             else:
@@ -191,7 +191,7 @@ class _Reader:
             text = source.read()
         except InputError as error:
             raise InputError(f"{error.cause} It is included in {where}.", error.advice) from None
-        _Reader(source, self.entries, self.seen, constraint).read(text)
+        _ListingReader(source, self.entries, self.seen, constraint).read(text)
 
     def _json(self, text: str) -> None:
         try:
@@ -228,7 +228,7 @@ class _Reader:
             case {"metadata": dict(metadata)}:
                 self._json_row(metadata, where)
             case {"name": str(name), "editable_project_location": str()}:
-                self.entries.skip(name, Why.EDITABLE)
+                self.entries.skip(name, SkipReason.EDITABLE)
             case {"name": str(name), "version": str(version), "build_string": str(build)}:
                 self._conda(name, version, build, "", where)
             case {"name": str(name), "version": str(version)}:
@@ -237,13 +237,19 @@ class _Reader:
                 raise ValueError("not a package")
 
 
-def read_listing(text: str, source: Source, entries: Entries) -> None:
-    _Reader(source, entries, {(source.path, False)}).read(text)
+def read_listing(text: str, source: PinnedFile, entries: Entries) -> None:
+    _ListingReader(source, entries, {(source.path, False)}).read(text)
 
 
-def _why_not(location: str) -> Why:
+def _why_not(location: str) -> SkipReason:
     remote = re.match(r"(?!(\w+\+)?file:)([\w+.-]+://|git\+)", location, re.I)
-    return Why.URL if remote else Why.CONDA_BUILD if _CONDA_BUILD.search(location) else Why.LOCAL
+    return (
+        SkipReason.URL
+        if remote
+        else SkipReason.CONDA_BUILD
+        if _CONDA_BUILD.search(location)
+        else SkipReason.LOCAL
+    )
 
 
 def _logical_lines(text: str) -> Iterator[tuple[int, str]]:

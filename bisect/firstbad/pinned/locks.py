@@ -18,13 +18,20 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from firstbad.errors import InputError
-from firstbad.pinned.entries import Entries, Why
+from firstbad.pinned.entries import Entries, SkipReason
 
 Table = dict[str, Any]
 
-_UV_SOURCES = {"editable": Why.EDITABLE, "git": Why.URL, "url": Why.URL}
-_POETRY_SOURCES = {"directory": Why.LOCAL, "file": Why.LOCAL, "git": Why.URL, "url": Why.URL}
-_PDM_SOURCES = {"editable": Why.EDITABLE, "path": Why.LOCAL} | dict.fromkeys(("git", "hg", "url"), Why.URL)
+_UV_SOURCES = {"editable": SkipReason.EDITABLE, "git": SkipReason.URL, "url": SkipReason.URL}
+_POETRY_SOURCES = {
+    "directory": SkipReason.LOCAL,
+    "file": SkipReason.LOCAL,
+    "git": SkipReason.URL,
+    "url": SkipReason.URL,
+}
+_PDM_SOURCES = {"editable": SkipReason.EDITABLE, "path": SkipReason.LOCAL} | dict.fromkeys(
+    ("git", "hg", "url"), SkipReason.URL
+)
 
 
 @dataclass(frozen=True, order=True)
@@ -32,7 +39,7 @@ class _Locked:
     number: int  # its place in the file
     name: str
     version: str
-    why_not: Why | None
+    why_not: SkipReason | None
 
 
 def read_lock(text: str, file: str, entries: Entries) -> None:
@@ -107,7 +114,9 @@ def _widest(
             chosen.add(option)
         else:
             kind, name = re.findall(r"^(?:(extra|group|project)[-:](?:\d+-)?)?(.*)", option)[0]
-            entries.leave_out(f"The {kind or 'extra'} {canonicalize_name(name, validate=True)}", Why.CONFLICT)
+            entries.leave_out(
+                f"The {kind or 'extra'} {canonicalize_name(name, validate=True)}", SkipReason.CONFLICT
+            )
     return best
 
 
@@ -136,11 +145,11 @@ def _pylock_version(package: Package) -> str:
     return re.sub(r".*-|\.(tar\.gz|zip)$", "", package.sdist.filename) if package.sdist else ""
 
 
-def _pylock_why_not(package: Package) -> Why | None:
+def _pylock_why_not(package: Package) -> SkipReason | None:
     if package.directory:
-        return Why.EDITABLE if package.directory.editable else Why.LOCAL
+        return SkipReason.EDITABLE if package.directory.editable else SkipReason.LOCAL
     if direct := package.vcs or package.archive:
-        return Why.URL if direct.url and not direct.url.startswith("file:") else Why.LOCAL
+        return SkipReason.URL if direct.url and not direct.url.startswith("file:") else SkipReason.LOCAL
     return None
 
 
@@ -194,7 +203,7 @@ def _uv_walk(lock: Table, on: set[str], off: set[str], entries: Entries) -> Iter
                     edges += optional.get(extra, ()) if extra else package.get("dependencies", ())
             [kind, *_] = package["source"]
             if kind != "virtual":  # a project that is not a package has nothing to install
-                why_not = None if "registry" in package["source"] else _UV_SOURCES.get(kind, Why.LOCAL)
+                why_not = None if "registry" in package["source"] else _UV_SOURCES.get(kind, SkipReason.LOCAL)
                 yield _Locked(number, package["name"], "" if why_not else package["version"], why_not)
 
 
@@ -262,8 +271,8 @@ def _poetry(lock: Table, entries: Entries) -> set[_Locked]:
 
 def _poetry_locked(number: int, package: Table) -> _Locked:
     why_not = _POETRY_SOURCES.get(package.get("source", {}).get("type"))
-    if why_not is Why.LOCAL and package.get("develop"):
-        why_not = Why.EDITABLE
+    if why_not is SkipReason.LOCAL and package.get("develop"):
+        why_not = SkipReason.EDITABLE
     return _Locked(number, canonicalize_name(package["name"]), package["version"], why_not)
 
 
@@ -298,7 +307,7 @@ def _poetry_walk(packages: dict[_Locked, Table], entries: Entries) -> set[_Locke
         if name in wanted:
             chosen.add(max(versions, key=fit) if len(versions) > 1 else versions[0])
         else:
-            entries.skip(name, Why.ELSEWHERE)
+            entries.skip(name, SkipReason.ELSEWHERE)
     return chosen
 
 

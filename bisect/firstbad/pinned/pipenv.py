@@ -3,11 +3,13 @@
 from typing import Any
 
 from firstbad.errors import InputError
-from firstbad.pinned.entries import Entries, Why
+from firstbad.pinned.entries import Entries, SkipReason
 
-_SOURCES = {"editable": Why.EDITABLE, "path": Why.LOCAL, "file": Why.URL} | dict.fromkeys(
-    ("git", "hg", "svn", "bzr"), Why.URL
-)
+_SOURCES = {
+    "editable": SkipReason.EDITABLE,
+    "path": SkipReason.LOCAL,
+    "file": SkipReason.URL,
+} | dict.fromkeys(("git", "hg", "svn", "bzr"), SkipReason.URL)
 
 
 def read_pipfile_lock(lock: dict[str, Any], file: str, entries: Entries) -> None:
@@ -25,7 +27,7 @@ def read_pipfile_lock(lock: dict[str, Any], file: str, entries: Entries) -> None
                 elif (version := package.get("version", "")).startswith("==") and "*" not in version:
                     entries.pin(name, version.lstrip("="), f"{category} of {file}")
                 else:
-                    entries.skip(name, Why.UNPINNED)
+                    entries.skip(name, SkipReason.UNPINNED)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         detail = str(error).partition("\n")[0]
         raise InputError(

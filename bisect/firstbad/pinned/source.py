@@ -22,7 +22,7 @@ _REVISION_AND_PATH = re.compile(r"(?![./~]|[a-zA-Z]:\\)((?:[^:{]|\{[^}]*\})+):(.
 
 
 @dataclass(frozen=True)
-class Source:
+class PinnedFile:
     folder: Path
     path: str
     revision: str | None = None
@@ -30,12 +30,12 @@ class Source:
     def __str__(self) -> str:
         return f"{self.revision}:{self.path}" if self.revision else self.path
 
-    def beside(self, path: str) -> "Source":
+    def beside(self, path: str) -> "PinnedFile":
         """The file that this one includes as `path`."""
         joined = posixpath.normpath(posixpath.join(posixpath.dirname(self.path), path.replace("\\", "/")))
         if self.revision and self.path.startswith(("./", "../")) and not joined.startswith(("/", "../")):
             joined = f"./{joined}"  # without the dot, git starts from the repository's root
-        return Source(self.folder, joined, self.revision)
+        return PinnedFile(self.folder, joined, self.revision)
 
     def read(self) -> str:
         if re.search(r"[\0-\x1f\ud800-\udc7f\udd00-\udfff]", str(self)):
@@ -85,13 +85,13 @@ def is_pinned_file(end: str, folder: Path) -> bool:
     return _is_file(folder / end) or bool(_PLAINLY_A_PATH.search(end) or _REVISION_AND_PATH.fullmatch(end))
 
 
-def locate(end: str, folder: Path) -> Source:
+def locate(end: str, folder: Path) -> PinnedFile:
     if _URL.match(end):
         raise InputError("An end cannot be a URL.", "Download the file and give its path.")
     found = _REVISION_AND_PATH.fullmatch(end)
     if found and not _is_file(folder / end):
-        return Source(folder, found[2], found[1])
-    return Source(folder, end)
+        return PinnedFile(folder, found[2], found[1])
+    return PinnedFile(folder, end)
 
 
 def _is_file(path: Path) -> bool:

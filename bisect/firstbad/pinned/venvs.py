@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 from firstbad.cases.text import read_text
 from firstbad.errors import InputError
 from firstbad.pinned import Pinned
-from firstbad.pinned.entries import Why
+from firstbad.pinned.entries import SkipReason
 from firstbad.system.redact import without_login
 from firstbad.versions.pythons import OLDEST, minor
 
@@ -54,7 +54,7 @@ def read_environment(prefix: Path) -> Pinned:
             f"{prefix} has no lib/python3.X/site-packages.", "Give the folder of a CPython environment."
         )
     pins: dict[str, str] = {}
-    skipped: dict[str, Why] = {}
+    skipped: dict[str, SkipReason] = {}
     local: dict[str, str] = {}
     for distribution in importlib.metadata.distributions(path=list(map(str, sites))):
         try:
@@ -62,7 +62,7 @@ def read_environment(prefix: Path) -> Pinned:
             version = _pin(distribution)
         except (OSError, ValueError, LookupError, TypeError):
             continue  # what an interrupted install left behind
-        if isinstance(version, Why):
+        if isinstance(version, SkipReason):
             skipped.setdefault(name, version)
             local.setdefault(name, str(_path_of(_origin(distribution)["url"])))
         elif name not in skipped:
@@ -105,14 +105,14 @@ def _path_of(url: str) -> Path:
     return Path(unquote(urlsplit(url).path))
 
 
-def _pin(distribution: importlib.metadata.Distribution) -> str | Why:
+def _pin(distribution: importlib.metadata.Distribution) -> str | SkipReason:
     match _origin(distribution):
         case {"url": str(url), "vcs_info": {"vcs": "git", "commit_id": str(commit)}} as origin:
             within = f"#subdirectory={origin['subdirectory']}" if origin.get("subdirectory") else ""
             return f"@ git+{without_login(url) if url.startswith('http') else url}@{commit}{within}"
         case {"url": str(), "dir_info": {"editable": True}}:
-            return Why.EDITABLE
+            return SkipReason.EDITABLE
         # conda's packages name the folder that they were built in, which is on no user's machine.
         case {"url": str(url)} if url.startswith("file:") and _path_of(url).exists():
-            return Why.LOCAL
+            return SkipReason.LOCAL
     return str(distribution.metadata.get_all("Version", [])[0])

@@ -16,7 +16,7 @@ _NEVER = re.compile(r"\.(git|hg|nox|tox|venv|hypothesis|\w+_cache)|__pycache__|n
 _NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 
 
-class Entry(NamedTuple):
+class FileEntry(NamedTuple):
     """One of the user's files or folders, seen through any link."""
 
     path: Path
@@ -46,7 +46,9 @@ def _belongs(entry: os.DirEntry[str]) -> bool:
     return False
 
 
-def walk(path: Path, ignored: Collection[Path], above: tuple[tuple[int, int], ...] = ()) -> Iterator[Entry]:
+def walk(
+    path: Path, ignored: Collection[Path], above: tuple[tuple[int, int], ...] = ()
+) -> Iterator[FileEntry]:
     """The path, and then all that is in it."""
     try:
         status = path.stat()
@@ -54,14 +56,14 @@ def walk(path: Path, ignored: Collection[Path], above: tuple[tuple[int, int], ..
         return
     if (identity := (status.st_dev, status.st_ino)) in above:  # a link that leads round in a circle
         return
-    yield (entry := Entry(path, status.st_mode, status.st_size, status.st_mtime_ns))
+    yield (entry := FileEntry(path, status.st_mode, status.st_size, status.st_mtime_ns))
     for child in children(path, ignored) if entry.is_folder else ():
         yield from walk(child, ignored, (*above, identity))
 
 
-def within(path: Path, ignored: Collection[Path], size: int, count: int) -> list[Entry] | None:
+def within(path: Path, ignored: Collection[Path], size: int, count: int) -> list[FileEntry] | None:
     """All that is in a path, unless that is more than so many bytes or files."""
-    found: list[Entry] = []
+    found: list[FileEntry] = []
     for entry in walk(path, ignored):
         found.append(entry)
         size -= 0 if entry.is_folder else entry.size
@@ -70,7 +72,7 @@ def within(path: Path, ignored: Collection[Path], size: int, count: int) -> list
     return found
 
 
-def size_of(entries: Collection[Entry]) -> int:
+def size_of(entries: Collection[FileEntry]) -> int:
     return sum(entry.size for entry in entries if not entry.is_folder)
 
 
@@ -90,9 +92,11 @@ class Copy:
 
     def __init__(self, shelf: Path) -> None:
         self._shelf = shelf  # where it lies between runs
-        self._made: dict[str, tuple[Entry, tuple[int, ...]]] = {}  # by path below the top: from what, as what
+        self._made: dict[
+            str, tuple[FileEntry, tuple[int, ...]]
+        ] = {}  # by path below the top: from what, as what
 
-    def put(self, place: Path, entries: list[Entry]) -> None:
+    def put(self, place: Path, entries: list[FileEntry]) -> None:
         """Make `place` equal to the entries, which are those of one `walk`."""
         top = len(str(entries[0].path))
         wanted = {str(entry.path)[top:]: entry for entry in entries}
@@ -131,7 +135,7 @@ class Copy:
             self._made = kept
 
 
-def _same(old: Entry, new: Entry | None) -> bool:
+def _same(old: FileEntry, new: FileEntry | None) -> bool:
     return new is not None and (old == new or (old.is_folder and new.is_folder))
 
 

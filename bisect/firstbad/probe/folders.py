@@ -25,7 +25,7 @@ from firstbad.store.cache import Cache
 
 
 @dataclass(frozen=True)
-class Filled:
+class FilledFolder:
     workdir: Workdir
     folder: Path
     names: list[str]
@@ -49,7 +49,7 @@ class Folders:
     @contextlib.contextmanager
     def filled(
         self, workdir: Workdir, folder: Path, hidden: Collection[str], script: str | None
-    ) -> Iterator[Filled]:
+    ) -> Iterator[FilledFolder]:
         """Fill the folder for the length of the block. `hidden` modules would shadow the package."""
         names = unpack_small(workdir, folder, hidden, script)
         with self._lock:
@@ -61,10 +61,10 @@ class Folders:
             copied = {name for name in large if self._is_copied.get(workdir.large[name])}
         with contextlib.ExitStack() as lent:
             for name in copied:
-                lent.enter_context(self._lend(workdir, folder, name))
-            yield Filled(workdir, folder, names, [name for name in large if name not in copied])
+                lent.enter_context(self._borrow(workdir, folder, name))
+            yield FilledFolder(workdir, folder, names, [name for name in large if name not in copied])
 
-    def lacked(self, filled: Filled, complaint: str) -> bool:
+    def lacked(self, filled: FilledFolder, complaint: str) -> bool:
         """Whether a run reached for something that was not copied but now will be, so it must be repeated.
 
         `complaint` is what it printed, if it failed.
@@ -96,7 +96,7 @@ class Folders:
             self._spare.clear()
 
     @contextlib.contextmanager
-    def _lend(self, workdir: Workdir, folder: Path, name: str) -> Iterator[None]:
+    def _borrow(self, workdir: Workdir, folder: Path, name: str) -> Iterator[None]:
         with self._lock:
             spare = self._spare[workdir.large[name]]
             copy = spare.pop() if spare else self._new_copy(name, size_of(workdir.entries(name)))

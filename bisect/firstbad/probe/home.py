@@ -130,7 +130,7 @@ class Home:
         return paths
 
     @contextlib.contextmanager
-    def lived_in(self, source: str = "") -> Iterator[None]:
+    def in_use(self, source: str = "") -> Iterator[None]:
         """Set it up as it was last saved. What the script's `source` names of the user's caches is linked."""
         if self._saved.exists():
             shutil.copytree(self._saved, self._root, symlinks=True)
@@ -192,7 +192,7 @@ def call_in_new_home(
     """`processes.call` for a command that may run a package's build."""
     with new_home(cache, env) as home:
         for real_paths in (False, True):
-            with home.lived_in(" ".join(map(str, command))):
+            with home.in_use(" ".join(map(str, command))):
                 done = processes.call(
                     home.guarded(command, real_paths=real_paths), {**env, **home.variables}, cwd
                 )

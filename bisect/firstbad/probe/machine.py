@@ -13,7 +13,7 @@ from typing import Protocol
 
 from firstbad.envs.bytecode import Bytecode
 from firstbad.envs.installed import Contents, programs, read_contents
-from firstbad.envs.layers import Environment, Sharing, environment, repair
+from firstbad.envs.layers import Environment, Isolation, environment, repair
 from firstbad.envs.pythons import installed_pythons
 from firstbad.envs.recipe import Recipe, Untestable
 from firstbad.envs.resolve import resolve
@@ -28,7 +28,7 @@ from firstbad.probe.redacted import redacted
 from firstbad.probe.reported import with_report, witness_code
 from firstbad.probe.request import Probe, Run
 from firstbad.probe.supervised import Supervisors
-from firstbad.store.budget import Budget
+from firstbad.store.budget import DiskBudget
 from firstbad.store.cache import Cache, digest
 from firstbad.store.disk import FULL_DISK, full_disk
 from firstbad.system import processes
@@ -63,15 +63,15 @@ class Machine(Protocol):
 
     def describe(self) -> Description: ...
 
-    def resolve(self, recipe: Recipe, sharing: Sharing) -> Recipe:
+    def resolve(self, recipe: Recipe, sharing: Isolation) -> Recipe:
         """The exact recipe. A commit is built for it, since only its wheel says what it requires."""
 
-    def install(self, recipe: Recipe, sharing: Sharing) -> None:
+    def install(self, recipe: Recipe, sharing: Isolation) -> None:
         """Get an exact recipe's environment ready."""
 
-    def contents(self, recipe: Recipe, sharing: Sharing) -> Contents: ...
+    def contents(self, recipe: Recipe, sharing: Isolation) -> Contents: ...
 
-    def read(self, recipe: Recipe, sharing: Sharing, paths: Sequence[str]) -> dict[str, bytes]:
+    def read(self, recipe: Recipe, sharing: Isolation, paths: Sequence[str]) -> dict[str, bytes]:
         """Those of the package's installed files that exist."""
 
     def run(self, probe: Probe) -> Run: ...
@@ -85,7 +85,7 @@ class LocalMachine:
         self._bytecode = Bytecode(cache)
         self._supervisors = Supervisors(cache)
         self._folders = Folders(cache)
-        self._budget = Budget(cache)
+        self._budget = DiskBudget(cache)
 
     def describe(self) -> Description:
         variables = {
@@ -103,22 +103,22 @@ class LocalMachine:
             spare_core=(os.cpu_count() or 1) > slots,
         )
 
-    def resolve(self, recipe: Recipe, sharing: Sharing) -> Recipe:
+    def resolve(self, recipe: Recipe, sharing: Isolation) -> Recipe:
         with self._busy():
-            return resolve(recipe, self._uv(recipe), share=sharing != Sharing.FLAT)
+            return resolve(recipe, self._uv(recipe), share=sharing != Isolation.FLAT)
 
     def _uv(self, recipe: Recipe) -> Uv:
         return Uv(self.cache, recipe.indexes, partial(call_in_new_home, self.cache))
 
-    def install(self, recipe: Recipe, sharing: Sharing) -> None:
+    def install(self, recipe: Recipe, sharing: Isolation) -> None:
         with self.environment(recipe, sharing):
             pass
 
-    def contents(self, recipe: Recipe, sharing: Sharing) -> Contents:
+    def contents(self, recipe: Recipe, sharing: Isolation) -> Contents:
         with self.environment(recipe, sharing) as env:
             return read_contents(env.home, recipe.package or "", env.files)
 
-    def read(self, recipe: Recipe, sharing: Sharing, paths: Sequence[str]) -> dict[str, bytes]:
+    def read(self, recipe: Recipe, sharing: Isolation, paths: Sequence[str]) -> dict[str, bytes]:
         with self.environment(recipe, sharing) as env:
             own = {*env.files, *programs(env.home, recipe.package or "")}
             return {path: (env.home / path).read_bytes() for path in own.intersection(paths)}
@@ -136,7 +136,7 @@ class LocalMachine:
         if damaged:
             # This run or one beside it wrote into shared files, so neither can be trusted.
             repair(damaged, probe.recipe, self._uv(probe.recipe))
-            return replace(self.run(replace(probe, sharing=Sharing.PRIVATE)), private=True)
+            return replace(self.run(replace(probe, sharing=Isolation.PRIVATE)), private=True)
         return run
 
     def close(self) -> None:
@@ -146,7 +146,7 @@ class LocalMachine:
             self._bytecode.collect()
 
     @contextlib.contextmanager
-    def environment(self, recipe: Recipe, sharing: Sharing) -> Iterator[Environment]:
+    def environment(self, recipe: Recipe, sharing: Isolation) -> Iterator[Environment]:
         with contextlib.ExitStack() as held:
             with self._busy():
                 uv = self._uv(recipe)
@@ -212,7 +212,7 @@ class LocalMachine:
                 )
             source = probe.workdir.files.get(probe.script or "")
             source_text = source.decode(errors="replace") if isinstance(source, bytes) else ""
-            held.enter_context(supervisor.home.lived_in(" ".join([source_text, *probe.command])))
+            held.enter_context(supervisor.home.in_use(" ".join([source_text, *probe.command])))
             job = {
                 "command": command,
                 "env": variables | {k: v for k, v in supervisor.home.variables.items() if k not in chosen},

@@ -29,7 +29,7 @@ _OF_THE_MACHINE = re.compile(
 _OF_THE_MODEL = re.compile(r"loss(es)?|acc(uracy)?|score|error|norm|logits?|perplexity|ppl|result|value|sum")
 
 
-def tells_of_the_machine(label: str) -> bool:
+def is_time_or_memory(label: str) -> bool:
     """Tell whether a label, a key or a file's name is that of a time or of memory."""
     return any(map(_OF_THE_MACHINE.fullmatch, words_in_name(label)))
 
@@ -37,7 +37,7 @@ def tells_of_the_machine(label: str) -> bool:
 def margin_of_number(samples: Sequence[float], label: str, source: str) -> float | None:
     """Return the margin of a number that a script printed under this label, or None to ignore it."""
     spread, words = max(abs(sample - samples[0]) for sample in samples), words_in_name(label)
-    if not all(map(math.isfinite, samples)) or tells_of_the_machine(label):
+    if not all(map(math.isfinite, samples)) or is_time_or_memory(label):
         return None
     if spread > _TINY:
         may_be_a_timing = _READS_A_CLOCK.search(source) and not any(map(_OF_THE_MODEL.fullmatch, words))

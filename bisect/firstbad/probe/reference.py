@@ -11,10 +11,10 @@ from typing import Self
 import numpy as np
 
 from firstbad.errors import InputError
-from firstbad.probe.noise import margin_of_number, margins_of_array, tells_of_the_machine
+from firstbad.probe.noise import is_time_or_memory, margin_of_number, margins_of_array
 from firstbad.probe.outputs import NUMBER, Array, Words, label_at, lines_of, values_of, widened, words_of
 from firstbad.probe.request import Run
-from firstbad.probe.shown_versions import Versions
+from firstbad.probe.shown_versions import VersionFinder
 
 RTOL, ATOL = 1e-5, 1e-8  # as in `allclose`, and only for floats
 _LONGEST_SHOWN = 60
@@ -86,7 +86,7 @@ class _Text:
         varying = 1 if self.pattern is None else self.pattern.count(None)
         return len(self.pattern or (None,)) - varying, varying
 
-    def is_blurred(self, tolerance: Tolerance) -> bool:
+    def is_too_noisy(self, tolerance: Tolerance) -> bool:
         (rtol, atol), words = tolerance.bounds(whole=False), words_of(self.text) if self.margins else ()
         return any(margin > atol + rtol * abs(float(words[n])) for n, margin in self.margins.items())
 
@@ -102,7 +102,7 @@ class _Numbers:
         first, steady = arrays[0], np.ones(arrays[0].shape, bool)
         others = [other for other in arrays[1:] if other.tobytes() != first.tobytes()]
         margins: Array | float = 0.0
-        if others and widened(first).dtype.kind in "fc" and not tells_of_the_machine(label):
+        if others and widened(first).dtype.kind in "fc" and not is_time_or_memory(label):
             margins = margins_of_array(arrays)
             steady = np.isfinite(margins)
         else:
@@ -133,7 +133,7 @@ class _Numbers:
     def counts(self) -> tuple[int, int]:
         return int(self.steady.sum()), int((~self.steady).sum())
 
-    def is_blurred(self, tolerance: Tolerance) -> bool:
+    def is_too_noisy(self, tolerance: Tolerance) -> bool:
         if isinstance(self.margins, float):
             return False
         rtol, atol = tolerance.bounds(whole=False)
@@ -160,9 +160,9 @@ class Reference:
         counts = [part.counts() for part in self._parts()]
         return sum(n for n, _ in counts), sum(n for _, n in counts) + len(self.chatter) + len(self.unsteady)
 
-    def is_blurred(self) -> bool:
+    def is_too_noisy(self) -> bool:
         """Tell whether noise makes some number's margin wider than the tolerance. More runs narrow it."""
-        return any(part.is_blurred(self.tolerance) for part in self._parts())
+        return any(part.is_too_noisy(self.tolerance) for part in self._parts())
 
     def _parts(self) -> list[_Text | _Numbers]:
         return [*self.lines, *(value for values in self.files.values() for value in values.values())]
@@ -206,7 +206,7 @@ def learn(runs: Sequence[Run], tolerance: Tolerance, source: str, installed: Map
     printed = [[line for _, line in lines_of(run.printed)] for run in runs]
     chatter, known = _unsteady_lines(printed)
     steady = [[line for line in lines if _counts(line, chatter, known)] for lines in printed]
-    versions = Versions(source, installed)  # they would differ at every release
+    versions = VersionFinder(source, installed)  # they would differ at every release
     shown = zip(zip(*steady, strict=True), versions.in_lines(steady[0]), strict=True)
     lines = tuple(_Text.learn(texts, positions, source) for texts, positions in shown)
 

@@ -79,7 +79,7 @@ def with_report(run: Run, folder: Path, env: Environment, work: Path, probe: Pro
     for name, file in report["modules"]:
         if file.startswith(home) and file.removeprefix(home) in own:
             continue
-        if _stands_in(name, file, env, own):
+        if _is_shadowed(name, file, env, own):
             return replace(run, untestable=_wrong_copy(name, file, script))
         if file.startswith(elsewhere) and not name.startswith("_"):
             dependencies.append(name)
@@ -106,7 +106,7 @@ def _reports(folder: Path) -> list[dict[str, Any]]:
     return reports
 
 
-def _stands_in(name: str, file: str, env: Environment, own: set[str]) -> bool:
+def _is_shadowed(name: str, file: str, env: Environment, own: set[str]) -> bool:
     """Whether a module that the package provides came from somewhere else."""
     stem = name.replace(".", "/")
     provided = f"{stem}.py" in own or f"{stem}/__init__.py" in own

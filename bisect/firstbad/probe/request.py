@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from firstbad.envs.layers import Sharing
+from firstbad.envs.layers import Isolation
 from firstbad.envs.recipe import Recipe
 from firstbad.probe.printed import thread_error
 from firstbad.probe.workdir import Workdir
@@ -34,7 +34,7 @@ class Probe:
     env: tuple[str, ...] = ()
     timeout: float = 300
     watch: str | None = None  # lines that match are kept, however much is printed
-    sharing: Sharing = Sharing.LAYERED
+    sharing: Isolation = Isolation.LAYERED
     trace: bool = False
     preload: tuple[str, ...] = ()  # dependencies to import once, so that the probe can be a fork
     timed: bool = False  # nothing else may use the machine meanwhile

@@ -15,7 +15,7 @@ _LONG_VERSION = re.compile(r"v?\d+\.\d+\.\w")
 _PLACEHOLDER = re.compile(r"%[sr]|\{[^{}]*\}")
 
 
-class Versions:
+class VersionFinder:
     def __init__(self, source: str, installed: Mapping[str, str]) -> None:
         self._installed = {version.partition("+")[0] for version in installed.values()}
         # `scikit-learn 1.0` is labelled `learn`, and `my_lib 1.0` by the whole name.

@@ -53,7 +53,7 @@ class Supervisor:
         """Import those that it lacks, and say whether forks of it are safe and pay."""
         if wanted := [name for name in modules if name not in self._loaded]:
             try:
-                with self.home.lived_in():
+                with self.home.in_use():
                     answer = self.ask({"preload": wanted}, _LONGEST_PRELOAD)
                     self.home.save()
             except OutsideError:
@@ -104,7 +104,7 @@ class Supervisors:
 
     @contextlib.contextmanager
     def plain(self) -> Iterator[Supervisor]:
-        with self._lent(self._take(self._plain, {}, None), self._plain) as supervisor:
+        with self._borrowed(self._take(self._plain, {}, None), self._plain) as supervisor:
             yield supervisor
 
     def seeing_reads(self) -> contextlib.AbstractContextManager[Supervisor]:
@@ -126,7 +126,7 @@ class Supervisors:
         for other in others:
             if (held := held + sum(each.memory for each in other)) > _IDLE_MEMORY:
                 self._close(other)
-        with self._lent(self._take(idle, env, base), idle) as supervisor:
+        with self._borrowed(self._take(idle, env, base), idle) as supervisor:
             if supervisor.preload(modules):
                 yield supervisor
                 return
@@ -139,7 +139,7 @@ class Supervisors:
             self._close(idle)
 
     @contextlib.contextmanager
-    def _lent(self, supervisor: Supervisor, idle: list[Supervisor]) -> Iterator[Supervisor]:
+    def _borrowed(self, supervisor: Supervisor, idle: list[Supervisor]) -> Iterator[Supervisor]:
         try:
             yield supervisor
         except BaseException:

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from firstbad.cases.case import Case
 from firstbad.errors import InputError
-from firstbad.probe.copies import Copy, Entry, children, copy_file, size_of, walk, within
+from firstbad.probe.copies import Copy, FileEntry, children, copy_file, size_of, walk, within
 from firstbad.store.cache import digest
 
 # Beyond these, an entry of the folder is *large*: it is not read ahead, and its copy serves many runs.
@@ -38,7 +38,7 @@ class Workdir:
     named: tuple[str, ...]  # the top-level entries that the script mentions, or all if it lists folders
     asked: frozenset[str] = frozenset()  # the large entries that it mentions, or that `files` lists
     ignored: frozenset[Path] = frozenset()
-    _entries: dict[str, list[Entry]] = field(default_factory=dict, compare=False, repr=False)
+    _entries: dict[str, list[FileEntry]] = field(default_factory=dict, compare=False, repr=False)
     _whole_marks: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
 
     def unchanged(self, reads: dict[str, str]) -> bool:
@@ -52,7 +52,7 @@ class Workdir:
             self._whole_marks[top] = _mark_of([entry for entry in self.entries(top) if not entry.is_folder])
         return self._whole_marks[top]
 
-    def entries(self, name: str) -> list[Entry]:
+    def entries(self, name: str) -> list[FileEntry]:
         """All that is in a large entry. It is listed once, and only if a run needs it."""
         if name not in self._entries:
             self._entries[name] = list(walk(self.large[name], self.ignored))
@@ -271,7 +271,7 @@ def _top_level(case: Case, name: str) -> str:
     return parts[0]
 
 
-def _mark_of(entries: list[Entry]) -> str:
+def _mark_of(entries: list[FileEntry]) -> str:
     return digest([(str(entry.path), entry.size, entry.modified) for entry in entries])
 
 
@@ -283,7 +283,7 @@ def _marks_of_folders(names: Collection[str]) -> dict[str, str]:
     return {name: digest(found) for name, found in inside.items()}
 
 
-def _digest_of_file(entry: Entry) -> str:
+def _digest_of_file(entry: FileEntry) -> str:
     """What `digest` makes of the file's bytes, without holding them: MessagePack puts their length first."""
     marker, width = next((m, w) for m, w in ((0xC4, 1), (0xC5, 2), (0xC6, 4)) if entry.size < 256**w)
     start = hashlib.sha256(bytes([0x91, marker]) + entry.size.to_bytes(width))

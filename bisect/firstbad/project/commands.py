@@ -30,19 +30,19 @@ _SCRIPT_TABLES = (
 
 
 @dataclass(frozen=True)
-class Stated:
+class StatedCommands:
     lines: tuple[Words, ...]
     source: str = ""  # the file
     variables: dict[str, str] = field(default_factory=dict)
     folder: str = "."  # from the project's
 
 
-def stated_commands(files: Files, folder: str, arguments: Sequence[str] = ()) -> Stated | None:
+def stated_commands(files: Files, folder: str, arguments: Sequence[str] = ()) -> StatedCommands | None:
     """Return those of the first file that has any, and doctests that only another one runs.
 
     `folder` is the project's, and `arguments` take the place of tox's `{posargs}`.
     """
-    found: list[Stated] = []
+    found: list[StatedCommands] = []
     for read in (_tox, _task_runner, _makefile, _noxfile, _workflows, _cibuildwheel):
         with contextlib.suppress(InputError, AttributeError, TypeError):  # the tests may be run without it
             found += filter(None, (_test_commands(said, files, folder, arguments) for said in read(files)))
@@ -61,7 +61,7 @@ def _has_doctests(words: Words) -> bool:
 
 
 @dataclass(frozen=True)
-class _Said:
+class _CommandLines:
     source: str
     lines: list[str]  # as for a shell
     variables: list[str] = field(default_factory=list)  # NAME=VALUE
@@ -69,7 +69,9 @@ class _Said:
     only_first: bool = False  # the others may be for other jobs
 
 
-def _test_commands(said: _Said, files: Files, folder: str, arguments: Sequence[str]) -> Stated | None:
+def _test_commands(
+    said: _CommandLines, files: Files, folder: str, arguments: Sequence[str]
+) -> StatedCommands | None:
     def filled(text: str, root: str) -> str:
         text = re.sub(r"\{env:\w+:([^{}]*)\}", r"\1", text.replace("{/}", "/").replace("{:}", ":"))
         return re.sub(
@@ -93,14 +95,14 @@ def _test_commands(said: _Said, files: Files, folder: str, arguments: Sequence[s
     }
     if said.only_first:
         lines = [*lines[:1], *[words for words in lines if _has_doctests(words)][:1]]
-    return Stated(tuple(dict.fromkeys(lines)), said.source, known, start) if lines else None
+    return StatedCommands(tuple(dict.fromkeys(lines)), said.source, known, start) if lines else None
 
 
 def _exists(words: Words, files: Files, start: str) -> bool:
     return words[1] == "-m" or posixpath.normpath(posixpath.join(start, words[1])) in files.paths
 
 
-def _tox(files: Files) -> Iterator[_Said]:
+def _tox(files: Files) -> Iterator[_CommandLines]:
     table = at(files.toml("pyproject.toml"), "tool", "tox")
     legacy = Files({"tox.ini"}, lambda _: table.get("legacy_tox_ini", ""))
     configs = {
@@ -116,8 +118,8 @@ def _tox(files: Files) -> Iterator[_Said]:
             }
             commands, variables = settings.get("commands", []), list(_for_all(settings.get("setenv", [])))
             folder = next(_for_all(settings.get("changedir", [])), ".")
-            yield _Said(source, list(_for_all(commands)), variables, folder)
-            yield _Said(
+            yield _CommandLines(source, list(_for_all(commands)), variables, folder)
+            yield _CommandLines(
                 source,
                 [
                     _CONDITIONAL.sub(r"\2", line, 1) if _CONDITIONAL.fullmatch(line) else line
@@ -131,7 +133,7 @@ def _tox(files: Files) -> Iterator[_Said]:
         base = at(settings, "env_run_base")
         variables = [f"{name}={value}" for name, value in at(base, "set_env").items()]
         lines = [" ".join(map(_tox_word, words)) for words in base.get("commands", [])]
-        yield _Said(source, lines, variables, str(base.get("change_dir", ".")))
+        yield _CommandLines(source, lines, variables, str(base.get("change_dir", ".")))
 
 
 def _tox_lines(text: str, config: dict[str, dict[str, str]]) -> list[str]:
@@ -157,7 +159,7 @@ def _tox_word(word: str | Table) -> str:
     return "${}" if default is None else f"{{posargs:{' '.join(map(_tox_word, default))}}}"
 
 
-def _task_runner(files: Files) -> Iterator[_Said]:
+def _task_runner(files: Files) -> Iterator[_CommandLines]:
     for keys in _SCRIPT_TABLES:
         scripts = at(files.toml("pyproject.toml"), "tool", *keys)
         script = scripts.get("test") or scripts.get("tests") or ""
@@ -167,18 +169,18 @@ def _task_runner(files: Files) -> Iterator[_Said]:
             else []
         )
         script = (script.get("cmd") or script.get("shell") or "") if isinstance(script, dict) else script
-        yield _Said("pyproject.toml", [script] if isinstance(script, str) else script, variables)
+        yield _CommandLines("pyproject.toml", [script] if isinstance(script, str) else script, variables)
 
 
-def _makefile(files: Files) -> Iterator[_Said]:
+def _makefile(files: Files) -> Iterator[_CommandLines]:
     text = files.text("Makefile").replace("\r", "").replace("\\\n", " ")
     values = dict(re.findall(r"(?m)^(\w+)[ \t]*[:?]?=[ \t]*(.*)", text))
     for recipe in re.findall(r"(?m)^tests?:(?!=).*\n((?:\t.*\n?|\n)*)", text):
         filled = re.sub(r"\$[({](?!PYTHON\b)(\w+)[)}]", lambda found: values.get(found[1], found[0]), recipe)
-        yield _Said("Makefile", _here(filled.split("\n")))
+        yield _CommandLines("Makefile", _here(filled.split("\n")))
 
 
-def _noxfile(files: Files) -> Iterator[_Said]:
+def _noxfile(files: Files) -> Iterator[_CommandLines]:
     for node in (parse_source(files.text("noxfile.py")) or ast.Module([], [])).body:
         if isinstance(node, ast.FunctionDef) and node.name in ("test", "tests"):
             calls = (call for call in ast.walk(node) if isinstance(call, ast.Call))
@@ -191,24 +193,26 @@ def _noxfile(files: Files) -> Iterator[_Said]:
                 shlex.join(str(word.value) if isinstance(word, ast.Constant) else "${}" for word in words)
                 for words in runs
             ]
-            yield _Said("noxfile.py", lines, only_first=True)
+            yield _CommandLines("noxfile.py", lines, only_first=True)
 
 
-def _workflows(files: Files) -> Iterator[_Said]:
+def _workflows(files: Files) -> Iterator[_CommandLines]:
     paths = sorted(filter(_WORKFLOW.fullmatch, files.paths))
     for path in sorted(paths, key=lambda path: not re.search(r"/(tests?|ci|main|python\S*)\.", path)):
         text = files.text(path).replace("\r", "").replace("\\\n", " ")
         blocks = re.findall(r"(?m)^( *(?:- )?)run: *(.*)(?=((?:\n *$|\n +.*)*))", text)
         for margin, first, rest in blocks if "working-directory" not in text else ():
-            yield _Said(path, _here([first, *_indented(rest, len(margin))]))
+            yield _CommandLines(path, _here([first, *_indented(rest, len(margin))]))
 
 
-def _cibuildwheel(files: Files) -> Iterator[_Said]:
+def _cibuildwheel(files: Files) -> Iterator[_CommandLines]:
     stated = at(files.toml("pyproject.toml"), "tool", "cibuildwheel").get("test-command", [])
-    yield _Said("pyproject.toml", [stated] if isinstance(stated, str) else stated)
+    yield _CommandLines("pyproject.toml", [stated] if isinstance(stated, str) else stated)
     for path in sorted(filter(_WORKFLOW.fullmatch, files.paths)):
         lines = re.findall(r"CIBW_TEST_COMMAND: *(?:[>|]-?\s*)?(.*\S)", files.text(path))
-        yield _Said(path, [line[1:-1] if line[0] in "'\"" else line for line in lines], only_first=True)
+        yield _CommandLines(
+            path, [line[1:-1] if line[0] in "'\"" else line for line in lines], only_first=True
+        )
 
 
 def _indented(text: str, margin: int) -> Iterator[str]:

@@ -16,7 +16,7 @@ def folders_around(tree: WorkingTree) -> list[Path]:
     return [folder for folder in (tree.folder, *tree.folder.parents) if folder.is_relative_to(tree.root)]
 
 
-def environments_at_hand(tree: WorkingTree) -> Iterator[Path]:
+def local_environments(tree: WorkingTree) -> Iterator[Path]:
     """The active one, and then those in the repository."""
     active = (os.environ.get(variable) for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"))
     names = (os.environ.get("UV_PROJECT_ENVIRONMENT"), ".venv", "venv", "env")

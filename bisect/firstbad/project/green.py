@@ -15,7 +15,7 @@ SUFFIX = ".green.json"
 
 
 @dataclass(frozen=True)
-class Green:
+class GreenRecord:
     commit: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{40}\Z")]
     python: Annotated[str, msgspec.Meta(pattern=r"^3\.\d{1,2}\Z")]
     pins: dict[
@@ -29,15 +29,15 @@ class Green:
     ] = field(default_factory=dict)  # name -> its path from where the tests ran
 
 
-def read_green(path: Path) -> Green:
+def read_green(path: Path) -> GreenRecord:
     try:
-        return msgspec.json.decode(read_text(path), type=Green)
+        return msgspec.json.decode(read_text(path), type=GreenRecord)
     except msgspec.DecodeError as error:
         raise InputError(
             f"{path} is not the record of a green run: {error}.", "The next green run writes it again."
         ) from None
 
 
-def write_green(path: Path, green: Green) -> None:
+def write_green(path: Path, green: GreenRecord) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(msgspec.json.format(msgspec.json.encode(green)) + b"\n")

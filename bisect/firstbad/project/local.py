@@ -18,12 +18,12 @@ from firstbad.errors import FirstbadError, InputError
 from firstbad.git.repository import Repository, Tree
 from firstbad.pinned import Pinned, is_pinned_file, read_pinned
 from firstbad.pinned.venvs import environment_named, read_environment
-from firstbad.project.environment import environments_at_hand
+from firstbad.project.environment import local_environments
 from firstbad.project.files import Files
 from firstbad.project.green import SUFFIX, read_green
 from firstbad.project.lines import ARCHIVES
 from firstbad.project.needs import Chosen
-from firstbad.project.sources import Layout, Sources, read_sources
+from firstbad.project.sources import ProjectLayout, Sources, read_sources
 from firstbad.project.worktree import WorkingTree, commit_working_tree, is_ignored
 from firstbad.versions.requirements import Pins, name_of, without
 
@@ -42,7 +42,7 @@ class LocalPackages:
         """The `ends` may be environments or pinned files. Sources are `overridden` by --with."""
         self._tree, self._repository, self._overridden, self._chosen = tree, repository, overridden, chosen
         good, bad = map(_packages_in, ends)
-        at_hand = sorted(environments_at_hand(tree), key=lambda prefix: not prefix.is_relative_to(tree.root))
+        at_hand = sorted(local_environments(tree), key=lambda prefix: not prefix.is_relative_to(tree.root))
         installed = _packages_in(str(at_hand[0]) if at_hand else "").local
         installed |= {
             name: path or installed.get(name, "") for name, path in (good.local | bad.local).items()
@@ -137,7 +137,7 @@ class LocalPackages:
             problems=[text for text in sources.problems if text.split()[0] not in overridden],
         )
 
-    def _layout(self, sha: str) -> Layout:
+    def _layout(self, sha: str) -> ProjectLayout:
         blobs = self._repository.tree(sha)
         files = Files(blobs, lambda path: self._text(blobs[path], path))
 
@@ -147,7 +147,7 @@ class LocalPackages:
             place = self._tree.root / path
             return files_on_disk(place.parent if path.endswith(ARCHIVES) else place)
 
-        return Layout(str(self._tree.root), files, folder)
+        return ProjectLayout(str(self._tree.root), files, folder)
 
     def _on_disk(self, path: str, sha: str) -> bool:
         """Whether git has no say in it: it lies outside the repository, or is ignored."""

@@ -43,7 +43,7 @@ class Sources:
     problems: list[str] = field(default_factory=list)  # why that cannot be done
 
 
-class Layout:
+class ProjectLayout:
     """The folders around a project, at one commit."""
 
     def __init__(self, root: str, files: Files, folder: Callable[[str], Files]) -> None:
@@ -103,7 +103,7 @@ class Layout:
 
 
 def read_sources(
-    layout: Layout,
+    layout: ProjectLayout,
     project: str,
     python: str,
     known: Mapping[str, str | None],
@@ -115,7 +115,7 @@ def read_sources(
     `known` has the packages that are local on other evidence, each with its path if that is known too.
     The `wanted` among them are installed whether or not anything requires them.
     """
-    reader = _Reader(layout, python, known)
+    reader = _SourcesReader(layout, python, known)
     reader.locate(project)
     own = layout.declared(project)
     for name, path in known.items():
@@ -140,8 +140,8 @@ def read_sources(
 
 
 @dataclass
-class _Reader:
-    layout: Layout
+class _SourcesReader:
+    layout: ProjectLayout
     python: str
     known: Mapping[str, str | None]
     sources: Sources = field(default_factory=Sources)

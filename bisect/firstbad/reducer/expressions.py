@@ -6,14 +6,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from firstbad.reducer.models import sizes_in
-from firstbad.reducer.script import Cut, Edit, Script, Span, called_name, names_read
+from firstbad.reducer.script import Cut, ParsedScript, Span, TextEdit, called_name, names_read
 from firstbad.reducer.values import Ask, public_values
 
 _COMPUTED = (ast.Attribute, ast.Subscript, ast.Call, ast.BinOp, ast.JoinedStr, ast.ListComp, ast.DictComp)
 _LADDER = 21  # what must be larger than a million is no size, but a seed or a mask
 
 
-def arguments(script: Script) -> Iterator[Cut]:
+def arguments(script: ParsedScript) -> Iterator[Cut]:
     """An argument, an item of a list or dictionary, or one name of an import."""
     for node in reversed(script.nodes):
         # Without its sizes a model is not smaller, but has billions of parameters.
@@ -27,7 +27,7 @@ def arguments(script: Script) -> Iterator[Cut]:
                 yield [script.removed([*spans[:place], option, *spans[place + 2 :]], place)]
 
 
-def _items(script: Script, node: ast.AST) -> list[Span]:
+def _items(script: ParsedScript, node: ast.AST) -> list[Span]:
     match node:
         case ast.Call():
             return sorted([*map(script.span, node.args), *map(script.span, node.keywords)])
@@ -43,7 +43,7 @@ def _items(script: Script, node: ast.AST) -> list[Span]:
     return []
 
 
-def parameters(script: Script) -> Iterator[Cut]:
+def parameters(script: ParsedScript) -> Iterator[Cut]:
     """An unused parameter, along with what supplies it: arguments, or a decorator such as click's."""
     classes = [node for node in script.nodes if isinstance(node, ast.ClassDef)]
     owners = {method: owner.name for owner in classes for method in owner.body}
@@ -77,30 +77,30 @@ def parameters(script: Script) -> Iterator[Cut]:
                 yield [*cut, script.removed([script.decorator_span(each)], 0)]
 
 
-def parts(script: Script) -> Iterator[Cut]:
+def parts(script: ParsedScript) -> Iterator[Cut]:
     """An expression gives way to a part of it: `model.to(device)` to `model`."""
     for node in script.nodes:
         match node:
             case ast.Call(func=ast.Attribute(value=ast.Call() as receiver)):
-                yield [Edit(script.span(node), script.text(receiver))]
+                yield [TextEdit(script.span(node), script.text(receiver))]
             case ast.Call(func=ast.Attribute(value=ast.Name() as receiver, attr="to" | "cpu" | "copy")):
-                yield [Edit(script.span(node), script.text(receiver))]
+                yield [TextEdit(script.span(node), script.text(receiver))]
             case ast.IfExp(body=one, orelse=other) | ast.BinOp(left=one, right=other):
-                yield from ([Edit(script.span(node), script.text(each))] for each in (one, other))
+                yield from ([TextEdit(script.span(node), script.text(each))] for each in (one, other))
             case ast.Assign(value=ast.Call() as call) | ast.Return(value=ast.Call() as call):
-                yield [Edit(script.span(node), script.text(call))]
+                yield [TextEdit(script.span(node), script.text(call))]
 
 
-def computations(script: Script, ask: Ask) -> Iterator[Cut]:
+def computations(script: ParsedScript, ask: Ask) -> Iterator[Cut]:
     """`args.rank` or `len(data)` gives way to its value, which frees the code behind it."""
     return _by_value(script, _COMPUTED, ask)
 
 
-def variables(script: Script, ask: Ask) -> Iterator[Cut]:
+def variables(script: ParsedScript, ask: Ask) -> Iterator[Cut]:
     return _by_value(script, (ast.Name,), ask)
 
 
-def _by_value(script: Script, kinds: tuple[type[ast.expr], ...], ask: Ask) -> Iterator[Cut]:
+def _by_value(script: ParsedScript, kinds: tuple[type[ast.expr], ...], ask: Ask) -> Iterator[Cut]:
     # An assertion's verdict differs between the sides, and a statement's own value is not used.
     futile = {node.test for node in script.nodes if isinstance(node, ast.Assert)}
     futile |= {node.value for node in script.nodes if isinstance(node, ast.Expr)}
@@ -109,11 +109,11 @@ def _by_value(script: Script, kinds: tuple[type[ast.expr], ...], ask: Ask) -> It
     alike = defaultdict(list)
     for node, value in public_values(script, read, ask).items():
         if names_read(node) or len(value) < len(script.text(node)):  # `"w" * 40` is better as it is
-            alike[script.text(node), value].append(Edit(script.span(node), value))
+            alike[script.text(node), value].append(TextEdit(script.span(node), value))
     yield from alike.values()
 
 
-def numbers(script: Script) -> Iterator[Cut]:
+def numbers(script: ParsedScript) -> Iterator[Cut]:
     """Smaller sizes and counts. Equal ones often have to stay equal, so they move together first."""
     equal = defaultdict(list)
     for node in script.nodes:
@@ -122,4 +122,4 @@ def numbers(script: Script) -> Iterator[Cut]:
     for value, spans in equal.items():
         smaller = [2**power for power in range(max(value - 1, 0).bit_length())][:_LADDER]
         for group in [spans, *([span] for span in spans if len(spans) > 1)]:
-            yield from ([Edit(span, str(number)) for span in group] for number in smaller)
+            yield from ([TextEdit(span, str(number)) for span in group] for number in smaller)

@@ -7,14 +7,14 @@ import re
 import tokenize
 from collections.abc import Iterator
 
-from firstbad.reducer.script import Script, parsed
+from firstbad.reducer.script import ParsedScript, parsed
 
 _WIDTH = 100
 # A ruler, a cell marker, a notebook's magic, a shebang or an encoding.
 _NO_PROSE = re.compile(r"\s*#(\W*$|\s*[!%]|\s*[-=#*]{3}|.*\bcoding[:=])")
 
 
-def tidied(script: Script, original: str) -> str:
+def tidied(script: ParsedScript, original: str) -> str:
     """A comment stays with the statement below it, and a statement that was cut goes on one line."""
     lines, pieces, position = script.source.split("\n"), list[str](), 0
     untouched = _statements(original)

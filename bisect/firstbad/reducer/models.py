@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from firstbad.reducer.script import Cut, Edit, Script, called_name
+from firstbad.reducer.script import Cut, ParsedScript, TextEdit, called_name
 from firstbad.reducer.values import Ask, values_of
 
 _MARK = "architecture: "
@@ -49,7 +49,7 @@ _TOKENIZER_IMPORTS = (
 )
 
 
-def downloads(script: Script) -> list[tuple[ast.Call, str]]:
+def downloads(script: ParsedScript) -> list[tuple[ast.Call, str]]:
     """Each `from_pretrained`, with the name of the class that it is called on."""
     return [
         (node, script.text(node.func.value).rpartition(".")[2])
@@ -66,7 +66,7 @@ def sizes_in(node: ast.AST) -> list[ast.keyword]:
     return [each for each in node.keywords if any(size.fullmatch(each.arg or "") for size in _SIZES)]
 
 
-def tiny_models(script: Script, ask: Ask) -> Iterator[Cut]:
+def tiny_models(script: ParsedScript, ask: Ask) -> Iterator[Cut]:
     """For each download, a tiny stand-in; failing that, random weights at the full size."""
     for call, owner in downloads(script):
         if "Tokenizer" in owner:
@@ -76,7 +76,7 @@ def tiny_models(script: Script, ask: Ask) -> Iterator[Cut]:
             yield from _stand_ins(script, call, owner, *json.loads(said[1])) if said else ()
 
 
-def _model_name(script: Script, call: ast.Call, ask: Ask) -> str | None:
+def _model_name(script: ParsedScript, call: ast.Call, ask: Ask) -> str | None:
     """As Python."""
     named = (each.value for each in call.keywords if each.arg == "pretrained_model_name_or_path")
     given = next(iter([*call.args, *named]), None)
@@ -86,7 +86,7 @@ def _model_name(script: Script, call: ast.Call, ask: Ask) -> str | None:
 
 
 def _stand_ins(
-    script: Script, call: ast.Call, owner: str, kind: str, settings: dict[str, Any], unusual: list[str]
+    script: ParsedScript, call: ast.Call, owner: str, kind: str, settings: dict[str, Any], unusual: list[str]
 ) -> Iterator[Cut]:
     assert isinstance(call.func, ast.Attribute)
     given = {each.arg: script.text(each.value) for each in call.keywords if each.arg}
@@ -121,7 +121,7 @@ def _python(value: Any) -> str:
     return json.dumps(value) if isinstance(value, str) else repr(value)
 
 
-def _importing(script: Script, lines: Sequence[str]) -> Edit:
+def _importing(script: ParsedScript, lines: Sequence[str]) -> TextEdit:
     """After the imports at the top."""
     end = 0
     for node in script.tree.body:
@@ -129,4 +129,4 @@ def _importing(script: Script, lines: Sequence[str]) -> Edit:
             end = script.data.find(b"\n", script.span(node)[1]) + 1
         elif not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
             break
-    return Edit((end, end), "".join(f"{line}\n" for line in lines if f"{line}\n" not in script.source))
+    return TextEdit((end, end), "".join(f"{line}\n" for line in lines if f"{line}\n" not in script.source))

@@ -21,15 +21,15 @@ _SEPARATOR = re.compile(rb"\s*[,;][ \t]*")
 
 
 @dataclass(frozen=True)
-class Edit:
+class TextEdit:
     span: Span
     text: str = ""
 
 
-Cut = Sequence[Edit]  # one simplification, whose edits only make sense together
+Cut = Sequence[TextEdit]  # one simplification, whose edits only make sense together
 
 
-class Script:
+class ParsedScript:
     def __init__(self, source: str) -> None:
         """Raises `SyntaxError`, also for what only the compiler refuses, such as a stray `break`."""
         self.source, self.data = source, source.encode()
@@ -80,12 +80,12 @@ class Script:
         text = self.data[self.span(block[0])[0] : self.span(block[-1])[1]].decode()
         return re.sub(rf"\n{self.indent(block[0])}", "\n", text)
 
-    def replaced(self, node: Placed, text: str) -> Edit:
+    def replaced(self, node: Placed, text: str) -> TextEdit:
         """Further lines of `text` are indented like the node."""
         first, newline, rest = text.partition("\n")
-        return Edit(self.span(node), first + newline + textwrap.indent(rest, self.indent(node)))
+        return TextEdit(self.span(node), first + newline + textwrap.indent(rest, self.indent(node)))
 
-    def removed(self, spans: Sequence[Span], place: int) -> Edit:
+    def removed(self, spans: Sequence[Span], place: int) -> TextEdit:
         """One of a row of statements or items, with its separator, or with its lines and their comments."""
         start, end = spans[place]
         line = bisect.bisect(self._starts, start) - 1
@@ -94,15 +94,15 @@ class Script:
             floor = spans[place - 1][1] if place else 0
             while line and self._starts[line - 1] >= floor and self._line(line - 1).startswith(b"#"):
                 line -= 1
-            return Edit((self._starts[line], rest.end()))
+            return TextEdit((self._starts[line], rest.end()))
         if place + 1 < len(spans) or not place:
             separator = _SEPARATOR.match(self.data, end)
-            return Edit((start, separator.end() if separator else end))
-        return Edit((spans[place - 1][1], end))
+            return TextEdit((start, separator.end() if separator else end))
+        return TextEdit((spans[place - 1][1], end))
 
     def edited(self, cuts: Iterable[Cut]) -> str:
         """The text after these cuts, less any that overlaps an earlier one."""
-        taken: list[Edit] = []
+        taken: list[TextEdit] = []
         for cut in cuts:
             if not any(_overlaps(taken, edit.span) for edit in cut):
                 for edit in cut:
@@ -117,9 +117,9 @@ class Script:
         return self.data[self._starts[number] : self._starts[number + 1]].strip()
 
 
-def parsed(source: str) -> Script | None:
+def parsed(source: str) -> ParsedScript | None:
     try:
-        return Script(source)
+        return ParsedScript(source)
     except (SyntaxError, ValueError, RecursionError):
         return None
 
@@ -141,7 +141,7 @@ def called_name(call: ast.Call) -> str:
     return getattr(call.func, "id", None) or getattr(call.func, "attr", None) or ""
 
 
-def _overlaps(taken: Sequence[Edit], span: Span) -> bool:
+def _overlaps(taken: Sequence[TextEdit], span: Span) -> bool:
     place = bisect.bisect(taken, span, key=lambda each: each.span)
     neighbours = taken[max(place - 1, 0) : place + 1]
     return any(other.span[0] < span[1] and span[0] < other.span[1] for other in neighbours)

@@ -5,24 +5,24 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from firstbad.reducer.script import Cut, Edit, Script, blocks_in, called_name, names_read, parsed
+from firstbad.reducer.script import Cut, ParsedScript, TextEdit, blocks_in, called_name, names_read, parsed
 
 _LEAVES_ITS_PLACE = (ast.Return, ast.Yield, ast.YieldFrom, ast.Global, ast.Nonlocal)
 _SEEDS = re.compile(r"\w*seed\w*")
 _DRAWS = re.compile(r"rand\w*|shuffle|choices?|sample|uniform|normal|gauss")
 
 
-def unused(script: Script) -> Iterator[Cut]:
+def unused(script: ParsedScript) -> Iterator[Cut]:
     """All the imports, definitions and constants that nothing uses, as one cut."""
     swept = script
     while cuts := list(_unused(swept)):
         if not (smaller := parsed(swept.edited(cuts))):
             break
         swept = smaller
-    yield [Edit((0, len(script.data)), swept.source)]
+    yield [TextEdit((0, len(script.data)), swept.source)]
 
 
-def _unused(script: Script) -> Iterator[Cut]:
+def _unused(script: ParsedScript) -> Iterator[Cut]:
     read = set(names_read(script.tree))
     spans = [script.span(node) for node in script.tree.body]
     for place, node in enumerate(script.tree.body):
@@ -42,7 +42,7 @@ def _only_binds(node: ast.stmt) -> set[str]:
     return set()
 
 
-def statements(script: Script) -> Iterator[Cut]:
+def statements(script: ParsedScript) -> Iterator[Cut]:
     """Last first, so that what uses a name goes before what binds it; and a statement before its parts."""
     draws = _calls(script.tree, _DRAWS)
 
@@ -61,14 +61,14 @@ def statements(script: Script) -> Iterator[Cut]:
     return cuts(script.tree.body)
 
 
-def wrappers(script: Script) -> Iterator[Cut]:
+def wrappers(script: ParsedScript) -> Iterator[Cut]:
     """A loop, a condition, `with` or `try` gives way to one of its blocks, or loses its last clause."""
     for node in script.nodes:
         if isinstance(node, ast.If | ast.For | ast.While | ast.With | ast.Try | ast.Match):
             blocks = sorted(blocks_in(node), key=lambda block: script.span(block[0]))
             yield from ([script.replaced(node, script.dedented(block))] for block in blocks)
             if len(blocks) > 1:
-                yield [Edit((script.span(blocks[-2][-1])[1], script.span(node)[1]))]
+                yield [TextEdit((script.span(blocks[-2][-1])[1], script.span(node)[1]))]
         elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
             yield from ([script.removed([script.decorator_span(each)], 0)] for each in node.decorator_list)
 
@@ -77,7 +77,7 @@ def _calls(node: ast.AST, names: re.Pattern[str]) -> bool:
     return any(isinstance(each, ast.Call) and names.fullmatch(called_name(each)) for each in ast.walk(node))
 
 
-def assignments(script: Script) -> Iterator[Cut]:
+def assignments(script: ParsedScript) -> Iterator[Cut]:
     """A variable that is read once gives way to its expression.
 
     Never in an assertion or the last statement: a search tells set-up from the failing call by its line.
@@ -92,10 +92,13 @@ def assignments(script: Script) -> Iterator[Cut]:
         for place, node in enumerate(block):
             match node:
                 case ast.Assign(targets=[ast.Name(id=name)], value=value) if name in read:
-                    yield [script.removed(spans, place), Edit(script.span(read[name]), script.text(value))]
+                    yield [
+                        script.removed(spans, place),
+                        TextEdit(script.span(read[name]), script.text(value)),
+                    ]
 
 
-def functions(script: Script) -> Iterator[Cut]:
+def functions(script: ParsedScript) -> Iterator[Cut]:
     """A function that is called in one place gives way to its body."""
     uses = Counter(names_read(script.tree))
     spans = [script.span(node) for node in script.tree.body]
@@ -113,7 +116,9 @@ def functions(script: Script) -> Iterator[Cut]:
                 yield [script.removed(spans, place), script.replaced(statement, text)]
 
 
-def _inlined(script: Script, function: ast.FunctionDef, statement: ast.stmt, call: ast.Call) -> str | None:
+def _inlined(
+    script: ParsedScript, function: ast.FunctionDef, statement: ast.stmt, call: ast.Call
+) -> str | None:
     """The function's body, then the statement with the returned value in place of the call."""
     body, value = function.body, None
     if isinstance(last := body[-1], ast.Return):

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Callable, Sequence
 
-from firstbad.reducer.script import Script, parsed
+from firstbad.reducer.script import ParsedScript, parsed
 
 # Runs a script on the bad side, and returns what it printed.
 Ask = Callable[[str], str]
@@ -59,7 +59,7 @@ _firstbad_saw = _firstbad_reporter()
 """
 
 
-def public_values(script: Script, wanted: Sequence[ast.expr], ask: Ask) -> dict[ast.expr, str]:
+def public_values(script: ParsedScript, wanted: Sequence[ast.expr], ask: Ask) -> dict[ast.expr, str]:
     """Those values that may be written into a script that will be posted.
 
     A library or a child process can hand over a secret in any shape, so no text is ever new to the script.
@@ -78,12 +78,12 @@ def _texts(tree: ast.AST) -> set[str]:
 
 
 def values_of(
-    script: Script, wanted: Sequence[ast.expr], ask: Ask, kinds: str = "public|private"
+    script: ParsedScript, wanted: Sequence[ast.expr], ask: Ask, kinds: str = "public|private"
 ) -> dict[ast.expr, str]:
     """The first value of each expression as Python, where it was evaluated and gave a short literal."""
     if not wanted:
         return {}
-    copy, chosen = Script(script.source), set(wanted)
+    copy, chosen = ParsedScript(script.source), set(wanted)
     numbers = {twin: number for number, twin in enumerate(copy.nodes) if script.nodes[number] in chosen}
 
     class Reporting(ast.NodeTransformer):

@@ -10,7 +10,7 @@ from firstbad.result import Details, Result
 
 
 def comment(result: Result, details: Details, *, verbose: bool = False) -> str:
-    blocks = [_heading("###", say(words.headline(result), words.reserve(result.status)))]
+    blocks = [_heading("###", say(words.headline(result), words.caveat(result.status)))]
     changes = words.changes(result)
     notes = facts.of_notes(result.notes, result.status, verbose=verbose) if changes else []
     case = facts.of_case(result, verbose=verbose)

@@ -6,7 +6,7 @@ Without `verbose`, only those are given that say what broke, what to do, where, 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from firstbad.asides import is_aside
+from firstbad.minor_notes import is_minor_note
 from firstbad.outcome import Direction, Outcome, Status
 from firstbad.report import causes, links, values, words
 from firstbad.report.phrase import Phrase, code, count, join, link, say, shorten
@@ -87,7 +87,9 @@ def of_search(result: Result, *, verbose: bool = True) -> list[Fact]:
 def of_notes(notes: Sequence[str], status: Status, *, verbose: bool) -> list[Fact]:
     """Return the notes to show. Where the answer is not exact, any of them may be the reason."""
     is_exact = status in (Status.FOUND, Status.UNFIXED)
-    return _present(_fact("Notes", (note for note in notes if verbose or not (is_exact and is_aside(note)))))
+    return _present(
+        _fact("Notes", (note for note in notes if verbose or not (is_exact and is_minor_note(note))))
+    )
 
 
 def own_line(change: Change) -> Phrase:

@@ -24,7 +24,7 @@ from firstbad.cases.case import Case
 from firstbad.errors import FirstbadError, InputError, OutsideError
 from firstbad.groups import Suite
 from firstbad.report import table
-from firstbad.report.places import Place, free_name, place_of
+from firstbad.report.places import ResultSlot, free_name, place_of
 from firstbad.result import FORMAT, Cell, Result, Step
 from firstbad.system.files import own_path, write_own, write_whole
 from firstbad.system.redact import redact_json, redactor
@@ -38,7 +38,7 @@ _WRONG_PATH = {errno.EACCES, errno.EPERM, errno.EROFS, errno.EEXIST, errno.EISDI
 _WRONG_PATH |= {errno.ENOENT, errno.ENAMETOOLONG, errno.ELOOP}
 
 
-class _DamagedError(InputError):
+class _DamagedResultError(InputError):
     """A result that cannot be read."""
 
     def __init__(self, path: Path, reason: object) -> None:
@@ -98,7 +98,7 @@ def save_for(folder: Path, case: Case, result: Result) -> Result:
     return result
 
 
-def _place_of(folder: Path, case: Case) -> Place:
+def _place_of(folder: Path, case: Case) -> ResultSlot:
     with _explained("read", folder):
         return place_of(case, folder, functools.partial(load, folder))
 
@@ -199,7 +199,7 @@ def _read(path: Path) -> Result | None:
         data = json.loads(content)
     except (ValueError, RecursionError) as error:
         if _START.match(content):
-            raise _DamagedError(path, error) from None
+            raise _DamagedResultError(path, error) from None
         return None
     if not (isinstance(data, dict) and {"format", "case", "status", "changes"} <= data.keys()):
         return None
@@ -209,7 +209,7 @@ def _read(path: Path) -> Result | None:
     try:
         return msgspec.convert(data, Result)
     except (msgspec.ValidationError, UnicodeError) as error:
-        raise _DamagedError(path, error) from None
+        raise _DamagedResultError(path, error) from None
 
 
 def _layout(value: Any, key: str, indent: str) -> str:

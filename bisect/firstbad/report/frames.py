@@ -31,7 +31,7 @@ def render(form: Format, header: Sequence[str], rows: Sequence[Sequence[str]]) -
 
 
 @contextlib.contextmanager
-def imported_aside() -> Iterator[None]:
+def render_in_background() -> Iterator[None]:
     """Have another process import pandas meanwhile, and render. A thread would hold up the search.
 
     A program that searches again is better off with pandas of its own.

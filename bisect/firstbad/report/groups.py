@@ -130,7 +130,7 @@ def _what_broke(suite: Suite, found: Break) -> Phrase:
         what = say("broken by changes that are not committed")
     elif group.kind == Kind.LOCK and (own := group.changes[0]).commit:
         what = say(what, ", which commit ", words.commit_after(own, own.commit), " brought in")
-    return say(what, words.reserve(group.status))
+    return say(what, words.caveat(group.status))
 
 
 def _title(suite: Suite) -> Phrase:

@@ -14,14 +14,14 @@ from firstbad.store.cache import digest
 
 
 @dataclass(frozen=True)
-class Place:
+class ResultSlot:
     name: str
     source: str  # as in `Result`
     stored: Result | None  # what is there now
     note: str = ""
 
 
-def place_of(case: Case, folder: Path, load: Callable[[str], Result | None]) -> Place:
+def place_of(case: Case, folder: Path, load: Callable[[str], Result | None]) -> ResultSlot:
     """The case's own name, unless another file has that. `load` reads the folder's result of a name."""
     project, path = folder.resolve().parent, case.folder.resolve() / (case.script or "")
     relative = os.path.relpath(path, project)
@@ -29,8 +29,10 @@ def place_of(case: Case, folder: Path, load: Callable[[str], Result | None]) -> 
     inside = case.script and path.is_relative_to(project) and relative.isprintable()
     source = f"./{relative}" if inside else digest(relative, case.command)[:12]
 
-    def other(name: str, stored: Result | None) -> Place:
-        return Place(name, source, stored, f"Stored as {name}, since the name {case.name}.json is taken.")
+    def other(name: str, stored: Result | None) -> ResultSlot:
+        return ResultSlot(
+            name, source, stored, f"Stored as {name}, since the name {case.name}.json is taken."
+        )
 
     def is_this_case(name: str) -> bool:
         with suppress(FirstbadError):
@@ -47,13 +49,13 @@ def place_of(case: Case, folder: Path, load: Callable[[str], Result | None]) -> 
     if stored is None and os.path.lexists(folder / f"{case.name}.json"):
         return other(spare, None)
     if stored is None or stored.source in (source, ""):  # older results do not say whose they are
-        return Place(case.name, source, stored)
+        return ResultSlot(case.name, source, stored)
     if stored.source.startswith("./") and not os.path.lexists(project / stored.source):
         if not inside and str(path).endswith(
             stored.source[1:]
         ):  # the results were copied out of their project
-            return Place(case.name, stored.source, stored)
-        return Place(
+            return ResultSlot(case.name, stored.source, stored)
+        return ResultSlot(
             case.name, source, stored, f"This replaces the result of {stored.source}, which is gone."
         )
     return other(spare, None)

@@ -29,7 +29,7 @@ class Tile:
 
 
 @dataclass(frozen=True)
-class Probe:
+class ProbeRow:
     number: int
     step: Step
     name: str
@@ -64,7 +64,7 @@ def sweep_strip(sweep: Sweep) -> list[Tile]:
     ]
 
 
-def path(result: Result, details: Details) -> list[Probe]:
+def path(result: Result, details: Details) -> list[ProbeRow]:
     """Every probe, in the order of the search."""
     return [_probe(number, step, result, details) for number, step in enumerate(result.steps, 1)]
 
@@ -84,7 +84,7 @@ def _version_order(candidate: str) -> tuple[bool, Version, str]:
         return True, Version("0"), candidate
 
 
-def _probe(number: int, step: Step, result: Result, details: Details) -> Probe:
+def _probe(number: int, step: Step, result: Result, details: Details) -> ProbeRow:
     repository = next((c.repository for c in result.changes if c.package == step.package), None)
     info = details.commits.get(step.candidate)
     # The package under search is the candidate, whatever the bad end held.
@@ -92,7 +92,7 @@ def _probe(number: int, step: Step, result: Result, details: Details) -> Probe:
     log = details.logs.get(step.log, "")
     if len(log) > _LOG_LENGTH:
         log = f"[{len(log) - _LOG_LENGTH:,} earlier characters left out]\n{log[-_LOG_LENGTH:]}"
-    return Probe(
+    return ProbeRow(
         number=number,
         step=step,
         name=words.tried(step),

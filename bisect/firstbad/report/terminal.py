@@ -20,7 +20,7 @@ _GRID_WORDS = {
 def summary(result: Result, details: Details, *, verbose: bool = False) -> str:
     """Return the answer of a search: what broke, what to do, and then each change."""
     lead = facts.of_case(result, verbose=verbose) + facts.to_do(result)
-    blocks = [[to_plain(words.headline(result)) + words.reserve(result.status), *labelled(lead)]]
+    blocks = [[to_plain(words.headline(result)) + words.caveat(result.status), *labelled(lead)]]
     changes = words.changes(result)
     for change in changes:
         heading = [to_plain(words.what_happened(change))] if len(changes) > 1 else []

@@ -80,7 +80,7 @@ def state(result: Result) -> str:
     return f"proxy: {words}" if result.proxy else words
 
 
-def reserve(status: Status) -> str:
+def caveat(status: Status) -> str:
     """Return what follows a heading whose search did not get to a proven answer."""
     return " (not settled)" * (status is Status.NARROWED)
 

@@ -59,7 +59,7 @@ class Evidence:
             first = next((node for node in news if node >= 0), 0)
             olds = [node for node in olds if node < first]
         cleared = self._clear(set(olds))
-        inherited = self._heirs([node for node in news if node < 0 or node in cleared], cleared)
+        inherited = self._descendants([node for node in news if node < 0 or node in cleared], cleared)
         stop = cleared | inherited if inherited else cleared
         top = next((node for node in news if node not in stop), None)
         if top is None:
@@ -74,7 +74,7 @@ class Evidence:
         self._cleared |= self.graph.ancestors(olds, self._cleared)
         return self._cleared
 
-    def _heirs(self, origins: list[int], cleared: set[int]) -> set[int]:
+    def _descendants(self, origins: list[int], cleared: set[int]) -> set[int]:
         """`origins` and what grows from them alone, such as a branch begun while an earlier bug lasted."""
         heirs = set(origins)
         if heirs:

@@ -93,7 +93,7 @@ class FlakyBelief:
             return Answer(Status.NOT_REPRODUCED)
         if 1 - self._level() < self.settings.confidence:
             return Answer(Status.INCONCLUSIVE)
-        return self._naming(self._credible())
+        return self._answer_for(self._credible())
 
     def _verdict(self) -> Answer | None:
         """The answer, once more runs are of no use."""
@@ -102,16 +102,16 @@ class FlakyBelief:
         posterior = self._posterior
         best = posterior.best
         if best.chance >= self._enough and not best.one_sided and self._exhausted(best):
-            return self._naming(best.nodes)
+            return self._answer_for(best.nodes)
         hidden = sum(block.chance for block in posterior.blocks if block.one_sided and self._exhausted(block))
         if 1 - posterior.no_boundary - hidden <= self._doubt * NO_BOUNDARY_DOUBT:
             return self._no_boundary(posterior.no_boundary + hidden)
         best_chance = max(posterior.chances)
         if best_chance >= self._enough and not best.one_sided and not self._skips.keys() & best.nodes:
-            return self._naming([posterior.chances.index(best_chance)])
+            return self._answer_for([posterior.chances.index(best_chance)])
         return None
 
-    def _naming(self, nodes: list[int]) -> Answer:
+    def _answer_for(self, nodes: list[int]) -> Answer:
         names, direction = self.graph.names, Direction.FIXED if self.fix else Direction.BROKE
         confidence = sum(self._posterior.chances[node] for node in nodes)
         nodes = sorted({*nodes, *(p for node in nodes for p in self.graph.parents[node] if p in self._skips)})
@@ -261,7 +261,7 @@ class FlakyBelief:
         self._long_shots.update(node for node, gap in chosen if gap.allowance < inf)
         return [node for node, _ in chosen]
 
-    def _lessons(self) -> tuple[list[float], list[float]]:
+    def _information_gains(self) -> tuple[list[float], list[float]]:
         """What a run of each node would teach, and its chance of lying on the new side.
 
         Hope finds a leader in few runs. Those that it saves are spent on trying to refute the leader.
@@ -280,7 +280,7 @@ class FlakyBelief:
     def _repeat(self, count: int, running: Sequence[int], cost: Callable[[int], float]) -> list[int]:
         """The probes whose outcomes tell most about the boundary, for their cost."""
         posterior = self._posterior
-        bits, shares = self._lessons()
+        bits, shares = self._information_gains()
         barred = {
             n for b in posterior.blocks if self._stretches(b) for n in b.nodes if n not in self._tallies
         }

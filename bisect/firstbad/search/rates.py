@@ -45,7 +45,7 @@ class Tally(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Fit:
+class RateFit:
     """How well a hypothesis explains the runs, and the rates that it then expects."""
 
     log_likelihood: float
@@ -65,17 +65,17 @@ class Prior:
         self._by_high = lru_cache(maxsize=4096)(lambda good: _sums(self._columns, good))
         self._by_low = lru_cache(maxsize=4096)(lambda bad: _sums(self._rows, bad))
 
-    def apart(self, good: Tally, bad: Tally) -> Fit:
+    def apart(self, good: Tally, bad: Tally) -> RateFit:
         """The hypothesis that the bad side fails more often than the good."""
         (good_scale, good_likelihoods), (bad_scale, bad_likelihoods) = _likelihoods(good), _likelihoods(bad)
         lows = list(map(mul, good_likelihoods, self._by_low(bad)))
         highs = list(map(mul, bad_likelihoods, self._by_high(good)))
         total = min(sum(lows), sum(highs))  # the same, but for underflow
         if not total:
-            return Fit(-inf, 0.0, 1.0)
-        return Fit(good_scale + bad_scale + log(total), _mean(lows), _mean(highs))
+            return RateFit(-inf, 0.0, 1.0)
+        return RateFit(good_scale + bad_scale + log(total), _mean(lows), _mean(highs))
 
-    def equal(self, runs: Tally) -> Fit:
+    def equal(self, runs: Tally) -> RateFit:
         """The hypothesis that every candidate fails equally often."""
         scale, likelihoods = _likelihoods(runs)
         weights = [
@@ -83,8 +83,8 @@ class Prior:
             for likelihood, weight, rate in zip(likelihoods, HIGH_PRIOR, RATES, strict=True)
         ]
         if not sum(weights):
-            return Fit(-inf, 0.0, 0.0)
-        return Fit(scale + log(sum(weights) / sum(HIGH_PRIOR)), _mean(weights), _mean(weights))
+            return RateFit(-inf, 0.0, 0.0)
+        return RateFit(scale + log(sum(weights) / sum(HIGH_PRIOR)), _mean(weights), _mean(weights))
 
 
 def _joint_weights() -> list[list[float]]:
@@ -122,7 +122,7 @@ def chance_apart(good: Tally, bad: Tally) -> float:
     return _share(WARY.apart(good, bad), WARY.equal(good.plus(bad)))
 
 
-def _share(one: Fit, other: Fit) -> float:
+def _share(one: RateFit, other: RateFit) -> float:
     scale = max(one.log_likelihood, other.log_likelihood)
     weight = exp(one.log_likelihood - scale)
     return weight / (weight + exp(other.log_likelihood - scale))

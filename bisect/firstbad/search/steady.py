@@ -36,8 +36,8 @@ class SteadyBelief:
         long_shots = sum(
             (node in seen or node in running) and self._matters(node) for node in self._long_shots
         )
-        chosen = choose(self._hunt(), count, running, cost, long_shots)
-        if not chosen and not (self._hunting() and running):
+        chosen = choose(self._look_for_pass(), count, running, cost, long_shots)
+        if not chosen and not (self._lacks_good_end() and running):
             chosen = choose(self._gaps(alone=count + len(running) == 1), count, running, cost, long_shots)
         self._asked.update(node for node, _ in chosen)
         self._long_shots.update(node for node, gap in chosen if gap.allowance < inf)
@@ -49,10 +49,10 @@ class SteadyBelief:
     def remaining(self) -> int:
         if self._bracket:
             return len(self._bracket.suspects)
-        return len(self.graph) - 1 - self._failures()[-1] if self._hunting() else 0
+        return len(self.graph) - 1 - self._failures()[-1] if self._lacks_good_end() else 0
 
     def probes_left(self) -> int:
-        open_gaps = self._hunt() + self._gaps(alone=False)
+        open_gaps = self._look_for_pass() + self._gaps(alone=False)
         sure = sum(len(gap.shares).bit_length() for gap in open_gaps if gap.allowance == inf)
         return sure or int(any(gap.shares and len(self._long_shots) < gap.allowance for gap in open_gaps))
 
@@ -88,7 +88,7 @@ class SteadyBelief:
         outside = self.fix and any(seen.outcome is Outcome.FAILURE for seen in self.evidence.outside.values())
         return [-1, *inside] if outside else inside
 
-    def _hunting(self) -> bool:
+    def _lacks_good_end(self) -> bool:
         """Whether there is no good end, so that a pass has yet to be found."""
         if self.evidence.anywhere(Outcome.PASS) or not self._failures():
             return False
@@ -97,7 +97,7 @@ class SteadyBelief:
         return self.graph.is_line and not self.graph.has_outside and not self._old_end_fails_another_way()
 
     def _matters(self, node: int) -> bool:
-        if self._hunting():
+        if self._lacks_good_end():
             return node > self._failures()[-1] if self.fix else node < self._failures()[0]
         suspects = self._bracket.suspects if self._bracket else ()
         at = bisect_left(suspects, node)
@@ -107,8 +107,8 @@ class SteadyBelief:
         """Candidates known to be untestable without a probe. They say nothing of their neighbours."""
         return set(self.evidence.showing(Outcome.UNTESTABLE)) - self._asked
 
-    def _hunt(self) -> list[Gap]:
-        if not self._hunting():
+    def _look_for_pass(self) -> list[Gap]:
+        if not self._lacks_good_end():
             return []
         failures, holes = self._failures(), self._holes()
         path = range(failures[0], len(self.graph)) if self.fix else range(failures[-1], -1, -1)

@@ -59,7 +59,7 @@ class _Ledger:
     measured: float = field(default_factory=time.time)
 
 
-class Budget:
+class DiskBudget:
     def __init__(self, cache: Cache, size: int | None = None) -> None:
         self._cache = cache
         named = os.environ.get(VARIABLE)
@@ -189,7 +189,7 @@ def _evict(cache: Cache, items: list[Item], excess: int, spared: set[Item]) -> s
 def _delete(item: Item, cache: Cache, trash: Path) -> bool:
     if item.kind in (*ENTRIES, "scratch"):
         return delete_unused(item.path)
-    if item.kind == "pythons" and _at_work(cache, trash):
+    if item.kind == "pythons" and _is_busy(cache, trash):
         return False
     try:
         # In one step: uv would install half an archive without complaint.
@@ -205,7 +205,7 @@ def _delete(item: Item, cache: Cache, trash: Path) -> bool:
     return True
 
 
-def _at_work(cache: Cache, trash: Path) -> bool:
+def _is_busy(cache: Cache, trash: Path) -> bool:
     """Whether anything is being resolved, built or installed, perhaps with an interpreter just found."""
     making = (path for kind in ENTRIES for path in (cache.root / kind).glob("*/data"))
     return any(not (data.parent / "ready").exists() for data in making) or any(

@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from firstbad.errors import InputError
-from firstbad.project.commands import Stated, stated_commands
+from firstbad.project.commands import StatedCommands, stated_commands
 from firstbad.project.files import Files
 from firstbad.project.words import PYTEST, plain_command
 from firstbad.suite.testfiles import TestFiles, folders_of
@@ -118,10 +118,14 @@ def _given(text: str, arguments: tuple[str, ...], folder: str) -> Command:
 
 
 def _fitting(
-    files: Files, tests: TestFiles, subdirectory: str, arguments: tuple[str, ...], stated: Stated | None
-) -> Stated:
+    files: Files,
+    tests: TestFiles,
+    subdirectory: str,
+    arguments: tuple[str, ...],
+    stated: StatedCommands | None,
+) -> StatedCommands:
     """Return what suits the project's files, if it states no command or just pytest."""
-    plain = replace(stated, lines=(PYTEST,)) if stated else Stated((PYTEST,))
+    plain = replace(stated, lines=(PYTEST,)) if stated else StatedCommands((PYTEST,))
     prefix = f"{subdirectory}/" if subdirectory else ""
     modules = sorted(path.removeprefix(prefix) for path in tests.modules if path.startswith(prefix))
     if stated or _is_set_up_for_pytest(files):
@@ -130,10 +134,14 @@ def _fitting(
         re.search(r"(?m)^((import|from) pytest|def test)", files.text(path)) for path in modules
     )
     if not is_written_for_pytest and (own := next(_own_runners(files, modules), None)):
-        return Stated(((*own, *arguments),))
+        return StatedCommands(((*own, *arguments),))
     names = (posixpath.basename(path) for path in modules if "unittest" in files.text(path))
     missed = sorted({name for name in names if not any(map(Path(name).match, _COLLECTED))})
-    return Stated(((*PYTEST, "-o", f"python_files={' '.join([*_COLLECTED, *missed])}"),)) if missed else plain
+    return (
+        StatedCommands(((*PYTEST, "-o", f"python_files={' '.join([*_COLLECTED, *missed])}"),))
+        if missed
+        else plain
+    )
 
 
 def _is_set_up_for_pytest(files: Files) -> bool:

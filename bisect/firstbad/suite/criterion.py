@@ -16,7 +16,7 @@ from firstbad.result import Place
 from firstbad.search import Judgement
 from firstbad.suite.agent.plan import CHANGES, COPY, EVENTS
 from firstbad.suite.command import Command
-from firstbad.suite.junit import State, Tested, holders_of
+from firstbad.suite.junit import ReportedTest, State, holders_of
 from firstbad.suite.recorded import died as died
 from firstbad.suite.recorded import own_error
 from firstbad.suite.recorded import report_of as report_of
@@ -100,7 +100,7 @@ class FailingTest(Criterion):
     def error_key(self) -> object:
         return self.signature and self.signature.key
 
-    def _entry(self, run: Run) -> tuple[str, Tested | None]:
+    def _entry(self, run: Run) -> tuple[str, ReportedTest | None]:
         """The test's own, or else that of what kept it from being collected."""
         report = report_of(run, self.paths)
         # A conftest.py that stops pytest is alone in its report.
@@ -111,7 +111,7 @@ class FailingTest(Criterion):
             (entry for entry in found if entry[0] == self.test or entry[1].state != State.PASSED), ("", None)
         )
 
-    def _signature(self, holder: str, tested: Tested) -> Signature:
+    def _signature(self, holder: str, tested: ReportedTest) -> Signature:
         text = denoise(tested.error)
         return Signature(
             text,

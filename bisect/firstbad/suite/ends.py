@@ -14,8 +14,8 @@ from firstbad.index.releases import as_version, find_release, release_up_to
 from firstbad.observe.observation import Candidate
 from firstbad.pinned import Pinned
 from firstbad.pinned.venvs import distributions_named, environment_named, is_ordinary, read_environment
-from firstbad.project.environment import environments_at_hand, folders_around
-from firstbad.project.green import SUFFIX, Green, read_green
+from firstbad.project.environment import folders_around, local_environments
+from firstbad.project.green import SUFFIX, GreenRecord, read_green
 from firstbad.project.lines import ARCHIVES
 from firstbad.project.local import RUNNING, files_on_disk
 from firstbad.project.needs import stated_python
@@ -104,7 +104,7 @@ def _installed_in(history: History, prefix: Path) -> Snapshot:
     )
 
 
-def _as_recorded(history: History, green: Green) -> Snapshot:
+def _as_recorded(history: History, green: GreenRecord) -> Snapshot:
     """Its nightly builds are gone, so the release before each stands in. A run tells if that will do."""
     session, pins = history.session, dict(green.pins)
     for name in _unpublished(history, pins):
@@ -131,7 +131,7 @@ def _default_python(history: History) -> str:
     session, tree = history.session, history.tree
     # Git often ignores .python-version.
     stated = [stated_python(files_on_disk(folder)) for folder in folders_around(tree)]
-    own = (prefix for prefix in environments_at_hand(tree) if prefix.is_relative_to(tree.root))
+    own = (prefix for prefix in local_environments(tree) if prefix.is_relative_to(tree.root))
     stated += (read_environment(prefix).python for prefix in own if is_ordinary(prefix))
     for python in filter(None, stated):
         if history.can_use(python):

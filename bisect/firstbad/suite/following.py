@@ -108,7 +108,7 @@ class Follower:
             observed = [seen for seen, _ in session.prober.observed]
             self._real[red.selection] += (seen for seen in observed if seen.shortcuts <= FRESH)
             evidence = [*tried, *(side for finding in known.walk() for side in finding.evidence)]
-            alike = [red, *(each for each in others if _fares_alike(each, red, group, evidence))]
+            alike = [red, *(each for each in others if _has_same_outcomes(each, red, group, evidence))]
             tests = tuple(each.criterion.test for each in alike)
             settled = set(tests)
             waiting = [other for other in others if other.criterion.test not in settled]
@@ -148,12 +148,12 @@ class Follower:
                 group = group_so_far(session, self.history, test, stop)
                 evidence = [side for finding in stop.known.walk() for side in finding.evidence]
                 self._answer(
-                    group, [red, *(each for each in others if _fares_alike(each, red, group, evidence))]
+                    group, [red, *(each for each in others if _has_same_outcomes(each, red, group, evidence))]
                 )
 
         try:
             with keeping(keep):
-                known = session.until_not_misled(search)
+                known = session.with_restarts(search)
             with keeping(lambda stop: keep(Stopped(known, at_limit=stop.at_limit))):
                 group = conclude_group(session, self.history, test, known)
         finally:
@@ -208,7 +208,7 @@ def _by_file(tests: list[Red]) -> list[list[Red]]:
     return list(by_file.values())
 
 
-def _fares_alike(other: Red, red: Red, group: Group, evidence: list[Observation]) -> bool:
+def _has_same_outcomes(other: Red, red: Red, group: Group, evidence: list[Observation]) -> bool:
     if other.selection != red.selection or not _can_be_shared(group):
         return False
     runs = (each.runs for side in evidence for each in side.evidence)

@@ -5,11 +5,11 @@ from firstbad.groups import Green
 from firstbad.project.declared import read_declared
 from firstbad.suite.ends import sha_of
 from firstbad.suite.history import History
-from firstbad.suite.pinning import Pinned
+from firstbad.suite.pinning import PinnedRun
 from firstbad.versions.requirements import exact_version, name_of, pin, upgraded
 
 
-def describe_green(history: History, bad: Recipe, pinned: Pinned, passing: Recipe | None) -> Green:
+def describe_green(history: History, bad: Recipe, pinned: PinnedRun, passing: Recipe | None) -> Green:
     """`passing` is an earlier state in which the tests passed."""
     sha, bounds, now = sha_of(bad), pinned.exclusions.bounds, pinned.recipe.pins
     declared = list(filter(None, read_declared(history.files(sha)).dependencies))

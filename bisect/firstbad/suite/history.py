@@ -26,7 +26,7 @@ from firstbad.pinned.entries import NothingPinned
 from firstbad.pinned.venvs import environment_named, read_environment
 from firstbad.project.chosen import check_chosen, implied
 from firstbad.project.declared import read_declared
-from firstbad.project.environment import ANOTHERS, environments_at_hand, why_unused
+from firstbad.project.environment import ANOTHERS, local_environments, why_unused
 from firstbad.project.files import Files
 from firstbad.project.local import RUNNING, LocalPackages, files_in
 from firstbad.project.needs import (
@@ -191,7 +191,7 @@ class History:
             return None, ""
         good = settings.good and environment_named(settings.good, Path.cwd())
         needed = [*runtime_requirements(today, self.declared, RUNNING), *["pytest"] * listed.has_pytest]
-        for prefix in environments_at_hand(self.tree):
+        for prefix in local_environments(self.tree):
             if good and prefix.samefile(good):
                 continue
             why = why_unused(prefix, self.tree, self.name if self.declared.packaged else None, needed)

@@ -3,9 +3,9 @@
 import re
 from dataclasses import replace
 
-from firstbad.asides import Aside
 from firstbad.envs.recipe import Reason, Recipe, Untestable
 from firstbad.errors import InputError
+from firstbad.minor_notes import MinorNote
 from firstbad.observe.observation import Candidate
 from firstbad.suite.ends import bad_end
 from firstbad.suite.history import History, Setup
@@ -65,7 +65,9 @@ def _with_less(history: History, recipe: Recipe, failure: Untestable) -> Setup |
         if history.declared.backend:
             if not history.declared.by_setup_py or any(p.endswith(_COMPILED) for p in history.tree.paths):
                 return None
-            journal.note(Aside.NOT_INSTALLED.format(project=history.name, reason=failure.reason.rstrip(".")))
+            journal.note(
+                MinorNote.NOT_INSTALLED.format(project=history.name, reason=failure.reason.rstrip("."))
+            )
         return replace(setup, built=False)
     if history.environment:
         return None

@@ -23,14 +23,14 @@ class State(IntEnum):
 
 
 @dataclass(frozen=True)
-class Tested:
+class ReportedTest:
     state: State
     error: str = ""  # as in `KeyError: 'name'`
     line: int | None = None  # the outermost of its traceback that lies in the project's folder
     place: Place | None = None  # the innermost in the project's code, or else in its tests
 
 
-Report = dict[str, Tested]  # by id; a file or class that could not be collected has an id too
+Report = dict[str, ReportedTest]  # by id; a file or class that could not be collected has an id too
 
 _WRAPPED = re.compile(r'failed on (?:setup|teardown) with "(.*)"', re.DOTALL)
 _EXPLANATION = re.compile(r"^E {3}(.+)(?:\nE\b.*)*", re.MULTILINE)
@@ -62,11 +62,11 @@ def read_junit(xml: bytes | str, name: str, paths: Iterable[str]) -> Report:
     return report
 
 
-def failure(message: str, traceback: str, paths: frozenset[str]) -> Tested:
+def failure(message: str, traceback: str, paths: frozenset[str]) -> ReportedTest:
     """Return a failure as pytest words it. `paths` are the project's files."""
     line = _PLACE.search(traceback)
     error = redact(_error(message, traceback))
-    return Tested(State.FAILED, error, line and int(line[1]), innermost_place(traceback, paths))
+    return ReportedTest(State.FAILED, error, line and int(line[1]), innermost_place(traceback, paths))
 
 
 def failed(report: Report) -> tuple[str, ...]:
@@ -114,11 +114,11 @@ def _id(case: ElementTree.Element, files: Mapping[str, str]) -> str:
     )
 
 
-def _tested(case: ElementTree.Element, paths: frozenset[str]) -> Tested:
+def _tested(case: ElementTree.Element, paths: frozenset[str]) -> ReportedTest:
     for child in case:
         if child.tag in ("failure", "error"):
             return failure(child.get("message", ""), child.text or "", paths)
-    return Tested(State.PASSED if case.find("skipped") is None else State.SKIPPED)
+    return ReportedTest(State.PASSED if case.find("skipped") is None else State.SKIPPED)
 
 
 def _error(message: str, text: str) -> str:

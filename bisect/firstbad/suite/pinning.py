@@ -25,7 +25,7 @@ _FROM_SETUPTOOLS = re.compile(r"No module named '(pkg_resources|setuptools|distu
 
 
 @dataclass(frozen=True)
-class Pinned:
+class PinnedRun:
     """A run of the whole suite under some exclusions."""
 
     exclusions: Exclusions
@@ -48,7 +48,7 @@ class Pinned:
         )
         return "setuptools" not in self.recipe.pins and any(map(_FROM_SETUPTOOLS.search, errors))
 
-    def is_as_good_as(self, other: "Pinned") -> bool:
+    def is_as_good_as(self, other: "PinnedRun") -> bool:
         return self.passed >= other.passed and set(self.red) <= set(other.red)
 
 
@@ -60,9 +60,9 @@ class Pinning:
         if "setuptools" in recipe.requirements and recipe.pins.get("setuptools") == BUNDLED_SETUPTOOLS:
             pins = mixed(recipe.pins, {}, ["setuptools"])
             self._base = replace(recipe, requirements=without(recipe.requirements, ["setuptools"]), pins=pins)
-        self._runs: dict[str, Pinned] = {}
+        self._runs: dict[str, PinnedRun] = {}
 
-    def run(self, exclusions: Exclusions) -> Pinned | None:
+    def run(self, exclusions: Exclusions) -> PinnedRun | None:
         """Run the whole suite on the newest Python that can install the exclusions. None if none can."""
         session, bad = self._session, self._bad.candidate.recipe
         older = [self._release(name, bound.last_good) for name, bound in exclusions.bounds.items()]
@@ -77,7 +77,7 @@ class Pinning:
                     return replace(known, exclusions=exclusions)
         return None
 
-    def fewest(self, pinned: Pinned, proven: Collection[str]) -> Pinned:
+    def fewest(self, pinned: PinnedRun, proven: Collection[str]) -> PinnedRun:
         """Drop each exclusion that the suite can do without. The `proven` ones were seen to be needed."""
         for name in [*pinned.exclusions.bounds, *[PYTHON] * bool(pinned.exclusions.python)]:
             fewer = pinned.exclusions.without(name)
@@ -89,14 +89,14 @@ class Pinning:
                 pinned = without_it
         return pinned
 
-    def loosest(self, pinned: Pinned) -> Pinned:
+    def loosest(self, pinned: PinnedRun) -> PinnedRun:
         """Where a release after the bad end's mends a break, rule out only those before it."""
         for name, bound in pinned.exclusions.bounds.items():
-            if bound.first_bad and (mended := self._mended(pinned, name, bound)):
+            if bound.first_bad and (mended := self._with_fixed_release(pinned, name, bound)):
                 pinned = mended
         return pinned
 
-    def _mended(self, pinned: Pinned, name: str, bound: Bound) -> Pinned | None:
+    def _with_fixed_release(self, pinned: PinnedRun, name: str, bound: Bound) -> PinnedRun | None:
         releases = candidates_among(self._session.world.catalog.releases(name), pre=False)
         broken = find_release(releases, self._bad.candidate.recipe.pins.get(name, ""))
         first_bad = find_release(releases, bound.first_bad or "")
@@ -148,7 +148,7 @@ class Pinning:
         found = runner.resolved(apart)
         return found and replace(request, pins=found.pins, required_by=found.required_by, exact=True)
 
-    def _whole_suite(self, exclusions: Exclusions, recipe: Recipe) -> Pinned | None:
+    def _whole_suite(self, exclusions: Exclusions, recipe: Recipe) -> PinnedRun | None:
         label = " ".join(exclusions.requirements) or "no exclusion"
         self._session.journal.stage(f"Trying the whole suite with {label}, on Python {recipe.python}")
         end = replace(self._bad, candidate=self._bad.candidate.using(recipe))
@@ -161,7 +161,7 @@ class Pinning:
         program = end.program(Selection(without=tuple(crashes)))
         run = replace(self._session.prober, program=program).run(recipe, REAL, program.timeout)[1]
         passed = (test for test, tested in report_of(run, end.paths).items() if tested.state == State.PASSED)
-        return Pinned(exclusions, end, failing, frozenset(test for test in passed if "::" in test))
+        return PinnedRun(exclusions, end, failing, frozenset(test for test in passed if "::" in test))
 
 
 def id_of(failing: Red | Group) -> str:

@@ -10,7 +10,7 @@ from firstbad.envs.recipe import Commit
 from firstbad.observe.observation import Candidate
 from firstbad.probe.workdir import snapshot, snapshot_of_copy, with_script
 from firstbad.store.cache import digest
-from firstbad.suite.agent.plan import AGENT, COPY, HOOKS, Plan
+from firstbad.suite.agent.plan import AGENT, COPY, HOOKS, LaunchPlan
 from firstbad.suite.code import installed_code
 from firstbad.suite.command import SETTINGS, Command, choose_command
 from firstbad.suite.criterion import Pytest
@@ -51,12 +51,12 @@ def prepare_runs(history: History, bad: Candidate, arguments: Sequence[str]) -> 
 
 def make_plan(
     today: Today, command: Command, selection: Selection, variables: Sequence[str], seconds: float
-) -> Plan:
+) -> LaunchPlan:
     """Return the plan of a run. The user's `variables` win over the project's."""
     given, tests = {line.partition("=")[0] for line in variables}, today.tests
     command = command.reaching(selection.only, today.tree.subdirectory, tests.files.paths)
     in_code = filter(tests.is_code, (*tests.folders, *tests.files.paths))
-    return Plan(
+    return LaunchPlan(
         original=str(today.tree.root),
         project=today.tree.subdirectory,
         start=command.folder,
@@ -79,7 +79,7 @@ def agent_files() -> dict[str, str]:
     return {f"{HOOKS}/": "", f"{HOOKS}/{AGENT}/": "", **sources}
 
 
-def script(trees: Trees, plan: Plan) -> str:
+def script(trees: Trees, plan: LaunchPlan) -> str:
     tests = trees.today.tests
     rest = digest(
         agent_files(), trees.today.links, *map(sorted, (tests.modules, tests.folders, trees.from_wheel))

@@ -21,7 +21,7 @@ _POLL_SECONDS, _SECONDS_BETWEEN_COUNTS = 0.2, 5.0
 @contextlib.contextmanager
 def report_progress(journal: Journal, folder: Path, *, first_run: bool = False) -> Iterator[None]:
     """Report the counts of a long run. The `first_run` also gives its size and its first error at once."""
-    reader, ended = _Reader(journal, folder / EVENTS, first_run=first_run), threading.Event()
+    reader, ended = _ProgressReader(journal, folder / EVENTS, first_run=first_run), threading.Event()
 
     def poll() -> None:
         while not ended.wait(_POLL_SECONDS):
@@ -39,7 +39,7 @@ def report_progress(journal: Journal, folder: Path, *, first_run: bool = False) 
         reader.report_counts()
 
 
-class _Reader:
+class _ProgressReader:
     def __init__(self, journal: Journal, path: Path, *, first_run: bool) -> None:
         self._journal, self._path, self._first_run = journal, path, first_run
         self._offset, self._counts = 0, Counter[str]()

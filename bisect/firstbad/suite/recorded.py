@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from firstbad.probe.request import Run
 from firstbad.probe.signature import signature_of
 from firstbad.suite.agent.plan import AGENT, EVENTS, SESSION
-from firstbad.suite.junit import Report, State, Tested, failure
+from firstbad.suite.junit import Report, ReportedTest, State, failure
 from firstbad.suite.places import innermost_place
 
 NO_TESTS = 5  # the exit code of pytest and of unittest
@@ -45,7 +45,7 @@ def report_of(run: Run, paths: frozenset[str]) -> Report:
     if died(run):
         return {said.running or SESSION: _as_a_whole(run, said, paths)}
     if not said.has_runner:
-        return {SESSION: Tested(State.PASSED)}
+        return {SESSION: ReportedTest(State.PASSED)}
     is_explained = any(tested.state == State.FAILED for tested in said.report.values())
     if run.passed or is_explained or (run.code == NO_TESTS and not said.collected):
         return said.report
@@ -63,9 +63,9 @@ def own_error(run: Run) -> str:
     return signature_of(run, "").text if is_ours and run.code > 0 else ""
 
 
-def _as_a_whole(run: Run, said: Recorded, paths: frozenset[str]) -> Tested:
+def _as_a_whole(run: Run, said: Recorded, paths: frozenset[str]) -> ReportedTest:
     error = said.stopped or signature_of(run, "").text
-    return Tested(State.FAILED, error, place=innermost_place(run.output, paths) if run.raised else None)
+    return ReportedTest(State.FAILED, error, place=innermost_place(run.output, paths) if run.raised else None)
 
 
 @functools.lru_cache(maxsize=128)
@@ -82,12 +82,14 @@ def _parsed(lines: bytes, paths: frozenset[str]) -> Recorded:
         if test := event.get("test"):
             state = State[event["state"].upper()]
             tested = (
-                failure(event["message"], event["text"], paths) if state == State.FAILED else Tested(state)
+                failure(event["message"], event["text"], paths)
+                if state == State.FAILED
+                else ReportedTest(state)
             )
             # A suite may run a test twice, and skip it once.
             said.report[test] = max(said.report.get(test, tested), tested, key=_weight)
     return said
 
 
-def _weight(tested: Tested) -> tuple[bool, bool]:
+def _weight(tested: ReportedTest) -> tuple[bool, bool]:
     return tested.state == State.FAILED, tested.state == State.PASSED

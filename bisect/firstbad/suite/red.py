@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from firstbad.asides import Aside
 from firstbad.driver.session import Session
 from firstbad.groups import Group, Kind
+from firstbad.minor_notes import MinorNote
 from firstbad.observe.observation import Candidate
 from firstbad.observe.shortcuts import REAL
 from firstbad.outcome import Outcome, Status
@@ -49,11 +49,11 @@ class BadEnd:
         earlier = Counter[str]()
         reported = reported and tuple(stable_id(test, earlier) for test in reported)
         self.session.journal.stage(f"Running the tests{' that failed in the report' * bool(reported)}")
-        failing, selection = self._survive(Selection(reported or ()), first_run=True)
+        failing, selection = self._without_crashes(Selection(reported or ()), first_run=True)
         run = self._run(selection, 0)
         if environment := self.environments.get(self.candidate.recipe.key):
             environment += f": {self._what_ran(run, selection)}"
-            self.session.journal.note(Aside.TESTS_RAN.format(environment=environment))
+            self.session.journal.note(MinorNote.TESTS_RAN.format(environment=environment))
         doubts = [*doubts_about(run)]
         if not (reported or failing or selection.without):
             check_green(run, self.command)
@@ -63,21 +63,21 @@ class BadEnd:
         yield from (self._steady(crash, Selection((crash,))) for crash in selection.without)
         yield from (Red(FailingTest(test, self.paths).learnt(run), selection) for test in failing)
         for test in _missing(reported or (), failing, selection):
-            yield self._in_company(test, Selection(without=selection.without), failed_here=False)
+            yield self._with_more_tests(test, Selection(without=selection.without), failed_here=False)
 
     def repeated(self, few: Sequence[Red]) -> Iterator[Red | Group]:
         """Run some tests of the first run again, by themselves, and yield those that are steady as such."""
         tests, first = tuple(red.criterion.test for red in few), few[0].selection
         self.session.journal.stage(f"Running {len(tests):,} of the failing tests again")
-        together = self._survive(Selection(tests))[1]
-        run, company = self._run(together, 0), replace(first, without=(*first.without, *together.without))
+        together = self._without_crashes(Selection(tests))[1]
+        run, wider = self._run(together, 0), replace(first, without=(*first.without, *together.without))
         for test, red in zip(tests, few, strict=True):
             if test in together.without:
                 yield self._steady(test, Selection((test,)))
             elif red.criterion.judge([run]).outcome == Outcome.FAILURE:
                 yield self._steady(test, together)
             else:
-                yield self._in_company(test, company, failed_here=True)
+                yield self._with_more_tests(test, wider, failed_here=True)
 
     def _what_ran(self, run: Run, selection: Selection) -> str:
         command = f"{self.command} (from {self.command.source})" if self.command.source else str(self.command)
@@ -88,7 +88,9 @@ class BadEnd:
             return command
         return f"{command} collected {count:,}{' that failed in the report' * bool(selection.only)}"
 
-    def _survive(self, selection: Selection, *, first_run: bool = False) -> tuple[list[str], Selection]:
+    def _without_crashes(
+        self, selection: Selection, *, first_run: bool = False
+    ) -> tuple[list[str], Selection]:
         """The tests that fail, and the selection, both without those that take pytest down with them."""
         while True:
             run = self._run(selection, 0, first_run=first_run)
@@ -111,7 +113,7 @@ class BadEnd:
             return Red(criterion, selection, note, steady=True)
         return flaky(test, criterion.error)
 
-    def _in_company(self, test: str, whole: Selection, *, failed_here: bool) -> Red | Group:
+    def _with_more_tests(self, test: str, whole: Selection, *, failed_here: bool) -> Red | Group:
         """It passed, or failed in another way, in a run of fewer tests."""
         criterion = FailingTest(test, self.paths)
         judged = criterion.judge([self._run(whole, int(failed_here))])

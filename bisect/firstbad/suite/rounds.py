@@ -13,7 +13,7 @@ from firstbad.suite.following import Follower
 from firstbad.suite.green import describe_green
 from firstbad.suite.history import History
 from firstbad.suite.junit import holders_of
-from firstbad.suite.pinning import Pinned, Pinning, id_of
+from firstbad.suite.pinning import PinnedRun, Pinning, id_of
 from firstbad.suite.red import BadEnd, Red
 
 _MOST_ROUNDS = 6
@@ -32,7 +32,7 @@ class Rounds:
         self._pinning = Pinning(bad)
         self._rounds: list[_Round] = []
         self._passes: list[Candidate] = []
-        self._best: Pinned | None = None
+        self._best: PinnedRun | None = None
 
     def search(self, failing: Iterable[Red | Group]) -> None:
         """Find every culprit and the exclusions first, and only then the dependencies' commits and lines."""
@@ -91,7 +91,7 @@ class Rounds:
         culprits = group.changes[1:] if group.kind == Kind.LOCK else group.changes
         return bool(culprits) and all(map(can_be_avoided, culprits))
 
-    def _offer(self, pinned: Pinned) -> None:
+    def _offer(self, pinned: PinnedRun) -> None:
         if self._best is None or len(pinned.passed) >= len(self._best.passed):
             self._best = pinned
 

@@ -31,7 +31,7 @@ def screened(
     history: History, end: BadEnd, good: Candidate | None, failing: Iterable[Red | Group], report: Report
 ) -> Iterator[Red | Group]:
     """Yield the failing tests, with a group in place of each that is not worth a search."""
-    lacking, said = _Lacking(history, end, good), dict[str, str | None]()
+    lacking, said = _MissingSetup(history, end, good), dict[str, str | None]()
     for found in failing:
         if isinstance(found, Group):
             yield found
@@ -59,7 +59,7 @@ def same_error(reported: str, seen: str) -> bool:
     return not names_an_error or all(is_assertion) or Signature(reported).same(Signature(seen))
 
 
-class _Lacking:
+class _MissingSetup:
     def __init__(self, history: History, end: BadEnd, good: Candidate | None) -> None:
         self._history, self._end, self._good = history, end, good
         self._files = files_in(history.tree)

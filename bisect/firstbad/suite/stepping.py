@@ -31,13 +31,13 @@ _OLDER_PYTHONS = 2
 
 def step_back(session: Session, history: History, bad: Recipe) -> Iterator[Observation]:
     """The caller stops at the first pass. Every test takes the same steps, so it pays only for new ones."""
-    past = _Past(session, bad.python)
+    past = _OldStates(session, bad.python)
     yield from _commits(past, history, bad)
     yield from _surroundings(past, history, bad)
 
 
 @dataclass
-class _Past:
+class _OldStates:
     """Runs old states. One that fails in a new way on an older Python gets a try on the bad end's."""
 
     session: Session
@@ -67,7 +67,7 @@ def _kind(seen: Observation) -> str:
     return seen.error.partition(":")[0]
 
 
-def _commits(past: _Past, history: History, bad: Recipe) -> Iterator[Observation]:
+def _commits(past: _OldStates, history: History, bad: Recipe) -> Iterator[Observation]:
     """In growing strides, each commit with the dependencies that it had when it was made."""
     session = past.session
     line = [sha for sha in history.repository.first_parents(sha_of(bad)) if sha != history.uncommitted]
@@ -101,7 +101,7 @@ def _between_errors(line: list[str], errors: dict[str, str]) -> str | None:
     return None
 
 
-def _surroundings(past: _Past, history: History, bad: Recipe) -> Iterator[Observation]:
+def _surroundings(past: _OldStates, history: History, bad: Recipe) -> Iterator[Observation]:
     """The bad end's own code: with recent dependencies, on older Pythons, and then as years ago."""
     session = past.session
     start, sha = bad.as_of or session.world.now(), sha_of(bad)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from firstbad.envs.installed import is_compiled
 from firstbad.git.repository import SUBMODULE, Repository
-from firstbad.probe.copies import Entry, copy_file, size_of, walk, within
+from firstbad.probe.copies import FileEntry, copy_file, size_of, walk, within
 from firstbad.project.files import Files
 from firstbad.project.worktree import MAX_BYTES, WorkingTree
 from firstbad.suite.testfiles import TestFiles, find_tests, folders_of
@@ -120,7 +120,7 @@ def _copy(root: Path, path: str, target: Path) -> None:
             copy_file(entry.path, copy)
 
 
-def _entries(path: Path) -> Iterable[Entry]:
+def _entries(path: Path) -> Iterable[FileEntry]:
     leads_up = path.is_symlink() and path.parent.resolve().is_relative_to(path.resolve())
     return () if leads_up else walk(path, ())
 

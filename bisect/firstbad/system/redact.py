@@ -47,7 +47,7 @@ def redactor() -> Redact:
     folder = ""
     with suppress(OSError):  # it was deleted
         folder = str(Path.cwd())
-    return _index(_at_hand(folder, frozenset(os.environ.items())).union(_remembered)).redact
+    return _index(_readable_secrets(folder, frozenset(os.environ.items())).union(_remembered)).redact
 
 
 def redact_json(value: object, redact: Redact) -> object:
@@ -134,7 +134,7 @@ _index = functools.lru_cache(maxsize=1)(_Index)
 
 
 @functools.lru_cache(maxsize=1)
-def _at_hand(folder: str, variables: frozenset[tuple[str, str]]) -> frozenset[str]:
+def _readable_secrets(folder: str, variables: frozenset[tuple[str, str]]) -> frozenset[str]:
     """The secrets that any program started here could read."""
     nearby = credentials.near(Path(folder)) if folder else ()
     return frozenset([*credentials.in_environment(dict(variables)), *nearby])

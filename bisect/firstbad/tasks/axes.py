@@ -14,7 +14,7 @@ from firstbad.driver.session import Session
 from firstbad.envs.pythons import downloadable_pythons
 from firstbad.envs.recipe import Recipe, Release
 from firstbad.errors import InputError
-from firstbad.index.releases import Fit, Published, candidates_among, find_release, last_moment
+from firstbad.index.releases import Availability, Published, candidates_among, find_release, last_moment
 from firstbad.observe.observation import Candidate
 from firstbad.tasks.holding import Held
 from firstbad.versions.moments import shifted
@@ -139,7 +139,7 @@ def _with_wheels(session: Session, recipe: Recipe, python: str) -> dict[str, str
     """The pins that another Python can keep. The rest would have to be compiled, so they may move."""
     pages = session.world.catalog.read_all(from_index(recipe.pins))
     found = {name: find_release(pages[name], recipe.pins[name]) for name in pages}
-    lost = {name for name, release in found.items() if release and release.fit(python) != Fit.WHEEL}
+    lost = {name for name, release in found.items() if release and release.fit(python) != Availability.WHEEL}
     return {name: version for name, version in recipe.pins.items() if name not in lost}
 
 

@@ -31,7 +31,7 @@ def baseline_of(stored: Result, package: str, newest: Version) -> Baseline:
     steps = (
         step for step in steps if stored.status != Status.NOT_REPRODUCED or step.purpose != "confirmation"
     )
-    known = [_of_step(stored, step) for step in steps if _speaks_for(step, package)]
+    known = [_of_step(stored, step) for step in steps if _is_representative(step, package)]
     if last := stored.newest:
         same = [each for each in known if (each.name, each.outcome) == (last.version, last.outcome)]
         known.append(same[-1] if same else Baseline(last.version, last.outcome))
@@ -41,7 +41,7 @@ def baseline_of(stored: Result, package: str, newest: Version) -> Baseline:
     return _implied(stored, package)
 
 
-def _speaks_for(step: Step, package: str) -> bool:
+def _is_representative(step: Step, package: str) -> bool:
     """A swap mixes environments on purpose."""
     return (step.package, step.level) == (package, "release") and step.purpose != "swap" and not step.repaired
 

@@ -49,7 +49,7 @@ class Cells:
         )
 
     def confirm(self, session: Session) -> None:
-        """Check forked and stored runs against a fresh process, for each way they ended. Raises `Misled`.
+        """Check each outcome of forked and stored runs against a fresh process. Raises `ShortcutFailed`.
 
         What the script reads may have changed since a run was stored. That moves the first or last of a kind.
         """

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from firstbad.asides import is_aside
 from firstbad.driver.conclusion import UNFIXED, is_exact
 from firstbad.driver.ends.faults import TYPOS, script_fault
 from firstbad.driver.ends.outputs import comparing_with
@@ -19,6 +18,7 @@ from firstbad.driver.subject import Subject
 from firstbad.envs.recipe import Recipe
 from firstbad.errors import FirstbadError, InputError, UnreachableError
 from firstbad.index.releases import candidates_among
+from firstbad.minor_notes import is_minor_note
 from firstbad.observe.criterion import Failure
 from firstbad.observe.observation import Candidate, Observation
 from firstbad.outcome import Direction, Outcome, Status
@@ -48,7 +48,7 @@ def check_case(session: Session, stored: Result) -> Checked:
     """Where to search follows from `stored`; the case's own ends play no part."""
     settings, journal, name = session.settings, session.journal, session.case.name
     if not settings.compare:
-        session = _looking_for(session, Signature(stored.error) if stored.error else None)
+        session = _with_signature(session, Signature(stored.error) if stored.error else None)
     elif sides := steps_beside(stored):
         session = comparing_with(session, side_at(session, stored, sides[1]).candidate)
     else:
@@ -96,18 +96,20 @@ def _compared(session: Session, stored: Result, latest: Latest) -> Checked:
     newest = Newest(after.name, after.outcome, after.error, latest.moved, latest.kept)
     result = replace(stored, newest=newest, steps=tuple(steps))
     if not changed:
-        return Checked(name, "blind" if newest.blind else "unchanged", _told(after, newest), result)
+        return Checked(name, "blind" if newest.blind else "unchanged", _summary(after, newest), result)
     was = "passed" if baseline.outcome == Outcome.PASS else "failed"
     other = " another way" * (Outcome.PASS not in (baseline.outcome, after.outcome))
     before = f"Before, {subject.name} {baseline.name or ''}".rstrip() + f" {was}{other}."
     added = tuple(replace(change, noticed=session.world.now()[:10]) for change in changes)
     result = replace(result, runs=stored.runs + session.runner.runs)
-    result = _with_news(result, added, after, journal.notes, partial=any(known.doubts for known in found))
-    notes = (note for note in journal.notes if not is_aside(note))
-    return Checked(name, "changed", " ".join([_told(after, newest), before, *notes]), result, added)
+    result = _with_new_changes(
+        result, added, after, journal.notes, partial=any(known.doubts for known in found)
+    )
+    notes = (note for note in journal.notes if not is_minor_note(note))
+    return Checked(name, "changed", " ".join([_summary(after, newest), before, *notes]), result, added)
 
 
-def _told(after: Observation, newest: Newest) -> str:
+def _summary(after: Observation, newest: Newest) -> str:
     sentences = [f"{after}."]
     if newest.moved:
         sentences.append(f"The case's pins rule it out, so it ran with {', '.join(pinned(newest.moved))}.")
@@ -127,7 +129,7 @@ def _package(session: Session, stored: Result) -> str | None:
     return next(filter(None, named), None) or next(free, None)
 
 
-def _looking_for(session: Session, signature: Signature | None) -> Session:
+def _with_signature(session: Session, signature: Signature | None) -> Session:
     return session.judging(Failure(session.case.source, session.settings.match, signature))
 
 
@@ -136,14 +138,14 @@ def _look_into(
 ) -> tuple[Observation, list[Finding], bool]:
     """The newest run as it is finally judged, what was found on the way to it, and whether it is news."""
     try:
-        before = session.certainty.decide(session.prober, _as_it_was(subject, baseline), "end")
+        before = session.certainty.decide(session.prober, _baseline_candidate(subject, baseline), "end")
     except (UnreachableError, InputError) as failure:
         session.journal.note(f"It was not bisected. {failure.cause}")
         return after, [], True
     failed = before.outcome in (Outcome.FAILURE, Outcome.ANOTHER) and not script_fault(before, TYPOS)
     if baseline.outcome == Outcome.FAILURE and failed and not session.settings.compare:
         # A stored error is only text. A run also gives its statement, and so tells noise from news.
-        session = _looking_for(session, signature_of(before.run, session.case.source))
+        session = _with_signature(session, signature_of(before.run, session.case.source))
         before, after = (each.judged_by(session.prober.criterion) for each in (before, after))
         if after.outcome == Outcome.FAILURE:
             return after, [], False
@@ -155,7 +157,7 @@ def _look_into(
 
     def bisect() -> list[Finding]:
         """From one failure to another, the script may have passed in between: a fix, then a break."""
-        start = session.prober.confirm(before.candidate, None) if session.shortcuts.misled else before
+        start = session.prober.confirm(before.candidate, None) if session.shortcuts.contradicted else before
         fix = _search(session, subject, start, after) if start.outcome != Outcome.PASS else None
         passing = next(iter(fix.working), None) if fix else start
         broke = (
@@ -163,10 +165,10 @@ def _look_into(
         )
         return list(filter(None, (fix, broke)))
 
-    return after, session.until_not_misled(bisect), True
+    return after, session.with_restarts(bisect), True
 
 
-def _as_it_was(subject: Subject, baseline: Baseline) -> Candidate:
+def _baseline_candidate(subject: Subject, baseline: Baseline) -> Candidate:
     if baseline.name is None:
         raise InputError("The stored result names no version to start from.")
     name = read_end(subject.project, baseline.name).name
@@ -215,7 +217,7 @@ def _question(session: Session, subject: Subject, pair: Pair) -> Finding:
     )
 
 
-def _with_news(
+def _with_new_changes(
     result: Result, added: Sequence[Change], after: Observation, notes: Sequence[str], *, partial: bool
 ) -> Result:
     changes = (

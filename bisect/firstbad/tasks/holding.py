@@ -37,9 +37,13 @@ def hold(session: Session, project: Project | None, stand_in: str | None = None)
         attempts = list(snapshot_attempts(session, whole, good, requirements or tuple(whole.pins)))
         stated = bool(settings.good or settings.bad)
     else:
-        end = _within_reach(subject.project, settings.bad or subject.project.pinned, needed=not stand_in)
+        end = _read_end_if_reachable(
+            subject.project, settings.bad or subject.project.pinned, needed=not stand_in
+        )
         anchor = end or read_end(subject.project, stand_in or default_bad(subject.project))
-        attempts = attempts_at(subject, anchor, _within_reach(subject.project, settings.good, needed=False))
+        attempts = attempts_at(
+            subject, anchor, _read_end_if_reachable(subject.project, settings.good, needed=False)
+        )
         stated = bool(end)
     criterion, bad = _settled(session, attempts, run=stated and not settings.compare)
     session.journal.held = bad.recipe
@@ -53,7 +57,7 @@ def hold(session: Session, project: Project | None, stand_in: str | None = None)
     return Held(bad, subject, criterion)
 
 
-def _within_reach(project: Project, text: str | None, *, needed: bool) -> End | None:
+def _read_end_if_reachable(project: Project, text: str | None, *, needed: bool) -> End | None:
     try:
         return read_end(project, text) if text else None
     except UnreachableError as failure:
@@ -67,7 +71,7 @@ def _settled(session: Session, attempts: list[Candidate], *, run: bool) -> tuple
     """The attempt that shows the failure, else the first that resolves."""
     if run:
         try:
-            criterion, ends = session.until_not_misled(lambda: settle(session, Plan(attempts)))
+            criterion, ends = session.with_restarts(lambda: settle(session, Plan(attempts)))
             return criterion, ends.pair.failing.candidate
         except Undecided as why:
             session.journal.note(str(why))

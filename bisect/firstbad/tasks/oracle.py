@@ -13,7 +13,7 @@ from firstbad.observe.shortcuts import REAL, Shortcut, Shortcuts
 from firstbad.outcome import Outcome
 from firstbad.probe.request import Change, Changes, Run
 from firstbad.probe.signature import TIMEOUT, Signature, signature_of
-from firstbad.reducer.reduce import Draft
+from firstbad.reducer.reduce import ScriptDraft
 from firstbad.search import Judgement
 from firstbad.tasks.sides import StoredSide
 from firstbad.versions.requirements import name_of, with_version
@@ -46,7 +46,7 @@ def _kind(signature: Signature) -> str:
 
 
 @dataclass
-class Oracle:
+class ScriptOracle:
     session: Session
     sides: Sequence[StoredSide]  # the failing one first, since most cuts lose the failure
     requirements: tuple[str, ...]  # those that the sides were installed with
@@ -57,7 +57,7 @@ class Oracle:
     _seconds: float = 0
     _changes: tuple[Change, ...] | None = None  # to files, by the script as it came; a cut may make no others
 
-    def learn(self, draft: Draft) -> bool:
+    def learn(self, draft: ScriptDraft) -> bool:
         """Take the failure from the script as it came, and say whether the sides are what they were."""
         session, changes = self._asking(draft.source), set[Change]()
         # A pass shows how long to wait for a hang.
@@ -85,10 +85,10 @@ class Oracle:
         varying |= set(filter(_TIMESTAMP.search, created))
         return {*again.changes, *(("create", f"{posixpath.dirname(name)}/*") for name in varying)}
 
-    def holds(self, draft: Draft) -> bool:
+    def holds(self, draft: ScriptDraft) -> bool:
         return self._holds(draft, self._allowed, self._timeout(_PATIENCE), 0)
 
-    def confirm(self, draft: Draft) -> bool:
+    def confirm(self, draft: ScriptDraft) -> bool:
         """In fresh processes, and twice: a cut may have let chance in."""
         self.reads.clear()
         return all(self._holds(draft, REAL, self._timeout(2 * _PATIENCE), None) for _ in range(2))
@@ -104,7 +104,7 @@ class Oracle:
     def _timeout(self, times: float) -> float:
         return min(self.session.prober.program.timeout, times * max(self._seconds, 1))
 
-    def _holds(self, draft: Draft, allowed: Shortcuts, timeout: float, sample: int | None) -> bool:
+    def _holds(self, draft: ScriptDraft, allowed: Shortcuts, timeout: float, sample: int | None) -> bool:
         session = self._asking(draft.source)
         prober = session.prober
         for side in self.sides:
@@ -123,7 +123,7 @@ class Oracle:
                 return False
         return True
 
-    def _recipe(self, side: StoredSide, draft: Draft) -> Recipe | None:
+    def _recipe(self, side: StoredSide, draft: ScriptDraft) -> Recipe | None:
         """The side without the requirements that the draft has dropped, if it may drop them."""
         recipe = side.candidate.recipe
         if not (dropped := [line for line in self.requirements if line not in draft.requirements]):

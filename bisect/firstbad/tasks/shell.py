@@ -28,7 +28,7 @@ from firstbad.versions.moments import parse_moment
 
 
 @dataclass(frozen=True)
-class Workplace:
+class ShellSetup:
     folder: Path
     variables: dict[str, str]
     home: Home
@@ -36,7 +36,9 @@ class Workplace:
 
 
 @contextlib.contextmanager
-def workplace(case: Case, end: str, program: str | None, listener: Listener | None) -> Iterator[Workplace]:
+def prepare_shell(
+    case: Case, end: str, program: str | None, listener: Listener | None
+) -> Iterator[ShellSetup]:
     """All of it is deleted afterwards. `program` is what will be run there, unless that is a shell."""
     with real_session(_for_shell(case, end), None, listener) as opened, contextlib.ExitStack() as held:
         session = prepared(opened, case)
@@ -56,14 +58,14 @@ def workplace(case: Case, end: str, program: str | None, listener: Listener | No
             folder = held.enter_context(machine.cache.scratch()) / "work"
             unpack(session.world.workdir, folder, env.modules, case.script)
             home = held.enter_context(new_home(machine.cache, processes.inherited()))
-            held.enter_context(home.lived_in(" ".join([case.source, *case.command])))
+            held.enter_context(home.in_use(" ".join([case.source, *case.command])))
             own = [f"{name}={value}" for name, value in home.variables.items()]
             variables = script_variables(env, (*own, *case.settings.env), folder) | processes.mark()
             if program:
                 check_command(program, folder, variables["PATH"], env)
         except Untestable as failure:
             raise InputError(f"{seen.candidate.label} cannot be used: {failure.reason}") from None
-        yield Workplace(folder, variables, home, seen)
+        yield ShellSetup(folder, variables, home, seen)
 
 
 def _for_shell(case: Case, end: str) -> Case:

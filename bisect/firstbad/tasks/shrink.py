@@ -16,12 +16,12 @@ from firstbad.outcome import Status
 from firstbad.probe.signature import TIMEOUT
 from firstbad.reducer.layout import tidied
 from firstbad.reducer.models import downloads
-from firstbad.reducer.reduce import Draft, reduce
-from firstbad.reducer.script import Script
+from firstbad.reducer.reduce import ScriptDraft, reduce
+from firstbad.reducer.script import ParsedScript
 from firstbad.result import Result
 from firstbad.system.files import write_whole
 from firstbad.tasks.casefile import case_between, header_of
-from firstbad.tasks.oracle import Oracle
+from firstbad.tasks.oracle import ScriptOracle
 from firstbad.tasks.sides import cured_side, side_at, steps_beside
 from firstbad.versions.requirements import exact_version, name_of
 
@@ -57,7 +57,7 @@ def check_shrinkable(case: Case, output: Path) -> None:
             "Make the script fail instead, with an assert.",
         )
     try:
-        Script(case.source)
+        ParsedScript(case.source)
     except (SyntaxError, ValueError, RecursionError) as error:
         raise InputError(
             f"Cannot read {script.name} as Python: {error}.",
@@ -113,8 +113,10 @@ def shrink_case(session: Session, result: Result, output: Path) -> Shrunk | None
     bad, good = (side.candidate.label for side in sides[:2])
     case = case_between(session, result, *sides[:2])
     whole = without_header(case.source)
-    start = Draft(tidied(Script(whole), whole), case.dependencies)
-    oracle = Oracle(session, sides, case.dependencies, TIMEOUT if result.error == TIMEOUT.text else None)
+    start = ScriptDraft(tidied(ParsedScript(whole), whole), case.dependencies)
+    oracle = ScriptOracle(
+        session, sides, case.dependencies, TIMEOUT if result.error == TIMEOUT.text else None
+    )
     session.journal.stage(f"Running {bad} and {good}")
     if not oracle.learn(start):
         return None
@@ -123,9 +125,11 @@ def shrink_case(session: Session, result: Result, output: Path) -> Shrunk | None
         oracle.sides = [*sides, cured]
     session.journal.stage(f"Shrinking while {bad} fails and {good} passes")
 
-    def write(draft: Draft) -> str:
+    def write(draft: ScriptDraft) -> str:
         # In a case, the docstring's first line is the title. Elsewhere it tells what was cut away.
-        titled = whole != case.source and case.title and not ast.get_docstring(Script(draft.source).tree)
+        titled = (
+            whole != case.source and case.title and not ast.get_docstring(ParsedScript(draft.source).tree)
+        )
         title = ['"""{}"""'.format(case.title.replace("\\", "\\\\").replace('"', r"\""))] if titled else []
         text = "\n".join([header_of(case, draft.requirements, output.parent), *title, draft.source])
         write_whole(output, text)
@@ -151,7 +155,7 @@ def shrink_case(session: Session, result: Result, output: Path) -> Shrunk | None
     )
 
 
-def _smallest(oracle: Oracle, start: Draft, keep: Callable[[Draft], object]) -> Draft:
+def _smallest(oracle: ScriptOracle, start: ScriptDraft, keep: Callable[[ScriptDraft], object]) -> ScriptDraft:
     """Shortcuts propose. If real runs disagree, go back to a draft that they accept, and on without any."""
     journal, drafts = oracle.session.journal, [start]
     for last_try in (False, True):
@@ -172,9 +176,9 @@ def _smallest(oracle: Oracle, start: Draft, keep: Callable[[Draft], object]) -> 
     return drafts[-1]
 
 
-def _needs(draft: Draft, files: set[str]) -> Iterator[str]:
+def _needs(draft: ScriptDraft, files: set[str]) -> Iterator[str]:
     """What keeps the script from running anywhere, on its own."""
-    script = Script(draft.source)
+    script = ParsedScript(draft.source)
     for call, _ in downloads(script):
         yield f"It still loads {' '.join(script.text(call).split())}: nothing smaller showed the same bug."
     if read := sorted(name for name in files if not name.endswith("/")):

@@ -47,7 +47,7 @@ def sweep_case(session: Session) -> Result:
     cells = Cells(sharing_a_base(session, axes, candidates))
     session.journal.stage("Sweeping " + " x ".join(f"{len(a.versions)} versions of {a.name}" for a in axes))
     try:
-        session = session.until_not_misled(lambda: _observe_all(session, axes, cells))
+        session = session.with_restarts(lambda: _observe_all(session, axes, cells))
     except KeyboardInterrupt:
         session.journal.note(f"Interrupted after {len(cells.seen)} of {len(candidates)} cells.")
         session = _with_failure_learnt(session, cells.seen.values())

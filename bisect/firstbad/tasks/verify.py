@@ -9,9 +9,11 @@ def disagreements(stored: Result, fresh: Result) -> list[str]:
 
     What `check` has added may lie beyond the case's ends, so a fresh search need not find it.
     """
-    found = [f"Only the new result has: {_told(new)}." for new in fresh.changes if not _among(new, stored)]
+    found = [
+        f"Only the new result has: {_describe(new)}." for new in fresh.changes if not _among(new, stored)
+    ]
     found += (
-        f"Only the stored result has: {_told(old)}."
+        f"Only the stored result has: {_describe(old)}."
         for old in stored.changes
         if not old.noticed and not _among(old, fresh)
     )
@@ -35,7 +37,7 @@ def _among(change: Change, result: Result) -> bool:
     return any(map(same, result.changes))
 
 
-def _told(change: Change) -> str:
+def _describe(change: Change) -> str:
     def between(boundary: Boundary) -> str:
         after = boundary.after or f"one of {len(boundary.candidates)}"
         return f"from {boundary.before or 'the start'} to {after}"

@@ -71,7 +71,7 @@ class Recording:
 
 
 @dataclass(frozen=True)
-class Difference:
+class CallDifference:
     """How a call ends on the failing side, against the passing side."""
 
     index: int  # of the call in its recording
@@ -87,12 +87,14 @@ class Difference:
 
 @dataclass(frozen=True)
 class Replay:
-    differences: tuple[Difference, ...] = ()
+    differences: tuple[CallDifference, ...] = ()
 
 
-def by_operator(differences: Iterable[Difference], calls: Sequence[Call]) -> dict[str, list[Difference]]:
+def by_operator(
+    differences: Iterable[CallDifference], calls: Sequence[Call]
+) -> dict[str, list[CallDifference]]:
     """Group the differences by the name of their call: the largest first, and of equals the earliest."""
-    grouped: dict[str, list[Difference]] = {}
+    grouped: dict[str, list[CallDifference]] = {}
     for difference in sorted(differences, key=lambda difference: (-difference.size, difference.index)):
         grouped.setdefault(calls[difference.index].name, []).append(difference)
     return grouped

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 
-from firstbad.values.calls import Buffer, Call, Difference, Layout, Written
+from firstbad.values.calls import Buffer, Call, CallDifference, Layout, Written
 
 _MOST_LITERALS, _MOST_LINES = 24, 7  # numbers in a tensor; lines that make tensors
 _FORMATS = {
@@ -28,7 +28,7 @@ _UNPACK = (
 )
 
 
-def script(call: Call, difference: Difference, data: bytes) -> str:
+def script(call: Call, difference: CallDifference, data: bytes) -> str:
     """Return a script that fails where the call ends as on the failing side."""
     tensors = [line for buffer in call.inputs.buffers for line in _statements(buffer, data)]
     if len(tensors) > _MOST_LINES:
@@ -43,7 +43,7 @@ def script(call: Call, difference: Difference, data: bytes) -> str:
     )
 
 
-def _checked(made: str, call: Call, difference: Difference, data: bytes) -> list[str]:
+def _checked(made: str, call: Call, difference: CallDifference, data: bytes) -> list[str]:
     place, passing = difference.place, difference.passing
     if difference.kind in ("error", "crash") or not passing:
         return [made]

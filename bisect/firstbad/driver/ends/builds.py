@@ -6,20 +6,20 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from firstbad.asides import Aside
 from firstbad.driver.ends.plan import Plan, plan_case
 from firstbad.driver.session import Session
 from firstbad.envs.recipe import Reason
 from firstbad.envs.resolve import without_gpu_libraries
 from firstbad.errors import InputError, OutsideError
 from firstbad.index.cpu_builds import GPU_LIBRARY, cpu_releases
-from firstbad.index.releases import Fit, as_version
+from firstbad.index.releases import Availability, as_version
+from firstbad.minor_notes import MinorNote
 from firstbad.observe.observation import Candidate, Undecided
 from firstbad.outcome import Status
 from firstbad.result import Result
 
-ON_THE_CPU_BUILD = Aside.CPU_BUILDS.format()
-ON_THE_DEFAULT_BUILD = Aside.DEFAULT_BUILDS.format()
+ON_THE_CPU_BUILD = MinorNote.CPU_BUILDS.format()
+ON_THE_DEFAULT_BUILD = MinorNote.DEFAULT_BUILDS.format()
 _OF_THE_GPU = re.compile(r"(?i)cuda|cudnn|nccl|nvidia|triton")
 
 
@@ -36,7 +36,7 @@ def with_lightest_build(session: Session, search: Callable[[Session, Plan], Resu
         light = replace(session, world=replace(world, indexes=indexes))
         journal.note(ON_THE_CPU_BUILD)
         with contextlib.suppress(Undecided, InputError, OutsideError):
-            if _stands(result := search(light, plan_case(light))):
+            if _is_conclusive(result := search(light, plan_case(light))):
                 return result
         journal.notes[:] = [*notes, ON_THE_DEFAULT_BUILD]
         journal.notice("torch's CPU builds give no answer. Searching again with its default builds.")
@@ -52,10 +52,12 @@ def _has_cpu_build(session: Session, bad: Candidate) -> bool:
         if any(map(GPU_LIBRARY.fullmatch, without_gpu_libraries(recipe).pins)):
             return False
         releases = cpu_releases(session.world.indexes, session.world.records)
-    return any(release.number == wanted and release.fit(recipe.python) == Fit.WHEEL for release in releases)
+    return any(
+        release.number == wanted and release.fit(recipe.python) == Availability.WHEEL for release in releases
+    )
 
 
-def _stands(result: Result) -> bool:
+def _is_conclusive(result: Result) -> bool:
     """Tell whether this is an answer, and neither its error nor its gaps may be the build's own doing."""
     if _OF_THE_GPU.search(result.error) or not (result.changes or result.status == Status.UNFIXED):
         return False

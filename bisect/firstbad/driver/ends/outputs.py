@@ -52,6 +52,6 @@ def taking_as_right(session: Session, seen: Observation) -> Difference:
                     label = seen.candidate.label
                     raise Undecided(f"{label} passes only in some runs, so its output is unknown.")
         criterion = criterion.like(runs, seen.recipe.versions)
-        if not (criterion.reference and criterion.reference.is_blurred()):
+        if not (criterion.reference and criterion.reference.is_too_noisy()):
             break
     return criterion

@@ -99,7 +99,7 @@ def _plan_package(session: Session, package: str) -> Plan:
     settings, project = session.settings, open_project(session, package)
     bad = read_end(project, settings.bad or default_bad(project))
     good = read_end(project, settings.good) if settings.good else None
-    if good and good.name == bad.name and not settings.bad and project.is_at_hand:
+    if good and good.name == bad.name and not settings.bad and project.is_local:
         bad = read_end(project, "HEAD")  # the newest release works, so the question is about what came since
     if good and good.name == bad.name:
         raise InputError(

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from firstbad.asides import Aside
 from firstbad.driver.from_git import git_pins_as_of
 from firstbad.driver.interpreter import choose_pythons, earliest_moment
 from firstbad.driver.session import Session
 from firstbad.envs.recipe import Recipe
 from firstbad.errors import InputError
 from firstbad.index.releases import Published, find_release
+from firstbad.minor_notes import MinorNote
 from firstbad.observe.observation import Candidate
 from firstbad.pinned import Pinned, is_pinned_file, read_pinned
 from firstbad.pinned.venvs import environment_named, interpreter_named, read_environment
@@ -134,6 +134,6 @@ def snapshot_candidate(
         )
     recipe = replace(recipe, requirements=rest + pinned(end.pins), pins=held | dict(end.file.constraints))
     if not session.runner.resolved(recipe):
-        session.journal.note(Aside.CONFLICTING_PINS.format(file=end.name))
+        session.journal.note(MinorNote.CONFLICTING_PINS.format(file=end.name))
         recipe = replace(recipe, pins=end.pins, exact=True)
     return Candidate(end.name, "packages", recipe)

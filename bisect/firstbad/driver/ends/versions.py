@@ -34,7 +34,7 @@ def read_end(project: Project, text: str) -> End:
         raise InputError(f"{project.name} had no release on {text}.", "Give a later date.")
     if release := find_release(project.releases, text):
         return End(release.version)
-    if re.fullmatch(r"\d{4}-\d\d?-\d\d?", text) and not project.is_at_hand:
+    if re.fullmatch(r"\d{4}-\d\d?-\d\d?", text) and not project.is_local:
         raise InputError(f"{text} is not a date.", "Write it as 2024-06-01.")
     if any(
         text == getattr(settings, end) and names_an_environment(project.session, end)
@@ -46,7 +46,7 @@ def read_end(project: Project, text: str) -> End:
         )
     like_a_version = as_version(text) is not None and ("." in text or len(text) < 7)
     repository = project.repository
-    if repository is None and (project.is_at_hand or not like_a_version):
+    if repository is None and (project.is_local or not like_a_version):
         try:
             repository = project.open(project.repos()[0])
         except UnreachableError:

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from firstbad.asides import Aside
 from firstbad.driver.bisection import Bisection, Unexpected
 from firstbad.driver.findings import Pair
 from firstbad.driver.levels.sides import NoCommit, PlacedSide
@@ -19,9 +18,10 @@ from firstbad.driver.values import leads
 from firstbad.envs.installed import NATIVE_SUFFIXES
 from firstbad.envs.recipe import Commit, Overlay, Reason
 from firstbad.git.addresses import is_remote
-from firstbad.git.guess import Clues, undoing, weigh, with_candidates
+from firstbad.git.guess import BoundaryClues, undoing, weigh, with_candidates
 from firstbad.git.native import touching
 from firstbad.git.repository import Parents
+from firstbad.minor_notes import MinorNote
 from firstbad.observe.observation import Candidate, Observation
 from firstbad.observe.shortcuts import Shortcut
 from firstbad.outcome import Outcome
@@ -42,7 +42,7 @@ def search_commits(
     session: Session, subject: Subject, sides: Sequence[PlacedSide], *, fix: bool
 ) -> tuple[Pair, Origin | None]:
     """The old side comes first. With none, step back from the new one."""
-    _mind_the_build(session, subject, sides[-1])
+    _check_build_cost(session, subject, sides[-1])
     search = _CommitSearch(session, subject, sides, fix)
     tip, start = sides[-1].sha, search.merge_bases()
     while True:
@@ -88,14 +88,14 @@ class _CommitSearch:
                 self.unbuilt.learn(source, side.sha, side.installed)
 
     def candidate(self, sha: str) -> Candidate:
-        self._mind_failed_builds()
+        self._check_failed_builds()
         candidate = self.subject.candidate(sha)
         if self.subject.edited:  # that does not show in files laid over another install
             return candidate
         assert isinstance(candidate.recipe.source, Commit)
         return replace(candidate, laid=functools.partial(self.unbuilt.recipe, candidate.recipe.source))
 
-    def _mind_failed_builds(self) -> None:
+    def _check_failed_builds(self) -> None:
         """Builds that fail alike may be a stretch. If the two sides do not build either, none will."""
         errors = {seen.name: seen.error for seen, _ in self.prober.observed[self._first_run :]}
         failed = Counter(error for error in errors.values() if Reason.of(error) == Reason.NO_BUILD)
@@ -129,7 +129,7 @@ class _CommitSearch:
         if self.old and start.outcome == Outcome.FAILURE:
             end, reason = self.old.observation.candidate.label, "it was fixed on that branch only"
             self.session.journal.note(
-                Aside.OLDER_THAN_BRANCH.format(commit=start.name[:10], end=end, reason=reason)
+                MinorNote.OLDER_THAN_BRANCH.format(commit=start.name[:10], end=end, reason=reason)
             )
         ancestors = self.repository.first_parents(starts[0])
         strides = [2**n for n in range(len(ancestors).bit_length())]
@@ -146,7 +146,7 @@ class _CommitSearch:
             fix=self.fix,
             weights=self._weights(tip, floor, len(graph)) if guessing else {},
             later_candidates=functools.cache(functools.partial(self._undoing, graph)),
-            unbuilt=functools.cache(self.unbuilt.whole) if self._trees_will_do() else None,
+            unbuilt=functools.cache(self.unbuilt.whole) if self._can_skip_builds() else None,
             looks_behind=self.subject.looks_behind,
             levels=2 if any(side.sha != side.observation.name for side in self.sides) else 1,
         )
@@ -166,7 +166,7 @@ class _CommitSearch:
         self.session.journal.commits |= self.repository.describe(sha for sha in named if sha)
         return pair, origin
 
-    def _trees_will_do(self) -> bool:
+    def _can_skip_builds(self) -> bool:
         subject, session = self.subject, self.session
         plain = not (subject.edited or (session.settings.build and subject.project.own))
         return plain and Shortcut.LAID in session.shortcuts and bool(self.unbuilt.releases)
@@ -202,9 +202,9 @@ class _CommitSearch:
             weights = with_candidates(weights, touching(self.repository, tip, floor, known))
         return weights
 
-    def _clues(self, observations: Sequence[Observation]) -> Clues:
+    def _clues(self, observations: Sequence[Observation]) -> BoundaryClues:
         failing = [each for each in observations if each.outcome != Outcome.PASS]
-        return Clues(
+        return BoundaryClues(
             old=(self.old and observations[0].trace) or {},
             new=observations[-1].trace or {},
             imported=frozenset(path for each in observations for path in each.run.imported)
@@ -218,7 +218,7 @@ class _CommitSearch:
         return [sha for sha in later if sha in graph]
 
 
-def mind_the_clone(session: Session, subject: Subject, new: Observation) -> None:
+def check_clone_cost(session: Session, subject: Subject, new: Observation) -> None:
     """Leave a package whose commits will not be built uncloned. Its wheel's size already tells."""
     project = subject.project
     if project.repository or subject.stop_at == "commit" or session.settings.build:
@@ -234,7 +234,7 @@ def is_huge(project: Project, side: Observation) -> bool:
     return any(path.endswith(NATIVE_SUFFIXES) and file.size > _HUGE_LIBRARY for path, file in opaque.items())
 
 
-def _mind_the_build(session: Session, subject: Subject, new: PlacedSide) -> None:
+def _check_build_cost(session: Session, subject: Subject, new: PlacedSide) -> None:
     """Say what a long build will cost, and leave a very long one for the user to ask for."""
     if not any(path.endswith(NATIVE_SUFFIXES) for path in new.installed):
         return

@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 from firstbad.cause.commits import commit_that_brought
 from firstbad.cause.find import Finder, Found, TracedInstall
 from firstbad.cause.hunks import carried_to
-from firstbad.cause.mixtures import Budget, Mixture, Tried
+from firstbad.cause.mixtures import Mixture, RunBudget, Tried
 from firstbad.driver.findings import Pair
 from firstbad.driver.session import Session
 from firstbad.driver.subject import Subject
@@ -60,7 +60,7 @@ class CauseSearch:
     def finder(self) -> Finder:
         session, insists = self._session, self._subject.stop_at == "cause"
         failing, passing = (self._side(each) for each in self._sides)
-        budget = Budget() if insists else Budget(LEAST_RUNS, SECONDS)
+        budget = RunBudget() if insists else RunBudget(LEAST_RUNS, SECONDS)
         return Finder(
             failing, passing, self._sides[0].error, session.case.source, budget, session.scheduler.jobs()
         )
@@ -89,8 +89,8 @@ class CauseSearch:
         if is_in_an_operator(self._session, self._pair):
             return Found(Cause("compiled"))
         found = self.finder.cause()
-        self.was_contradicted |= found.misled
-        if found.misled and self._allowed:
+        self.was_contradicted |= found.contradicted
+        if found.contradicted and self._allowed:
             self._allowed = REAL
             del self.finder
             return self.found

@@ -4,18 +4,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from firstbad import events
-from firstbad.asides import Aside
 from firstbad.driver.bisection import confirmed
 from firstbad.driver.findings import Between, Finding, Pair
-from firstbad.driver.levels.ancestry import mind_the_clone, search_commits
+from firstbad.driver.levels.ancestry import check_clone_cost, search_commits
 from firstbad.driver.levels.cause import runs_to_come
-from firstbad.driver.levels.held import cleared
+from firstbad.driver.levels.held import dependencies_to_blame
 from firstbad.driver.levels.requirements import swap
 from firstbad.driver.levels.sides import NoCommit, place_sides
 from firstbad.driver.session import Session
 from firstbad.driver.subject import Subject
 from firstbad.driver.workaround import last_working
 from firstbad.errors import UnreachableError
+from firstbad.minor_notes import MinorNote
 from firstbad.observe.observation import Undecided
 from firstbad.outcome import Direction, Outcome
 from firstbad.result import Boundary, Change
@@ -44,18 +44,18 @@ def _commit(session: Session, finding: Finding) -> Finding:
     releases, subject = finding.pair, finding.subject
     assert subject
     if subject.stop_at == "release":
-        raise NoCommit(Aside.STOPPED_AT_RELEASE.format())
+        raise NoCommit(MinorNote.STOPPED_AT_RELEASE.format())
     if releases.other is None and releases.of_releases:
         raise NoCommit("No older release works; to search the commits before them, give --good REF.")
     if (change := finding.of_releases) and not subject.undos:
         session.journal.emit(events.Confirmed(change, last_working(session, replace(finding, change=change))))
-    mind_the_clone(session, subject, releases.sides[-1])
+    check_clone_cost(session, subject, releases.sides[-1])
     sides = place_sides(subject.project, releases.sides)
     pair, origin = search_commits(session, subject, sides, fix=releases.fix)
     session = session.following(pair.failing) if pair.has_other_error else session
     _check_culprit(session, pair, releases)
     is_unchecked = pair.passing and not (pair.fix or pair.has_other_error or releases.of_releases)
-    if is_unchecked and (dependency := cleared(session, subject, pair.failing)):
+    if is_unchecked and (dependency := dependencies_to_blame(session, subject, pair.failing)):
         return dependency
     pair, change = confirmed(session, pair, subject.name, runs_to_come(session, subject))
     confidence = change.confidence and change.confidence * (releases.confidence or 1)
@@ -103,11 +103,11 @@ def _answer(session: Session, subject: Subject, pair: Pair, change: Change, rele
     if releases.of_releases:
         yanked = tuple(side.name for side in releases.sides if side.candidate.yanked)
         change = replace(change, release=releases.boundary, yanked=yanked)
-    _tell_other_errors(session, change)
+    _note_other_errors(session, change)
     return Finding(pair, None if subject.edited else Between.FILES, subject, change=change)
 
 
-def _tell_other_errors(session: Session, change: Change) -> None:
+def _note_other_errors(session: Session, change: Change) -> None:
     """What hides the boundary of a narrowed answer."""
     boundary = change.commit or change.release
     hiding = set(boundary.candidates if boundary else ())

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from firstbad.driver.ends.faults import TYPOS, script_fault
 from firstbad.driver.findings import Between, Finding, Pair
-from firstbad.driver.levels.held import cleared, uncapped
+from firstbad.driver.levels.held import dependencies_to_blame, uncapped
 from firstbad.driver.levels.releases import searches
 from firstbad.driver.session import Session
 from firstbad.observe.observation import Observation, Undecided
@@ -18,7 +18,7 @@ def narrow(session: Session, ends: Finding) -> Iterator[Finding]:
         if lifted := uncapped(session, subject, bad):
             good = session.prober.observe(lifted.candidate(good.name), "end")
             subject, ends = lifted, replace(ends, subject=lifted, pair=replace(ends.pair, other=good))
-        if on_its_day := cleared(session, subject, good):
+        if on_its_day := dependencies_to_blame(session, subject, good):
             yield ends.then(Between.STATES, pair=Pair(bad, on_its_day.pair.other), prove=True)
             return
     if good:

@@ -13,7 +13,7 @@ from firstbad.driver.levels.ancestry import is_huge
 from firstbad.driver.levels.cause import CauseSearch, runs_to_come, wants_cause
 from firstbad.driver.levels.lines import with_revert
 from firstbad.driver.levels.sides import NoCommit, place_sides, stamp_of
-from firstbad.driver.levels.states import crossed
+from firstbad.driver.levels.states import with_other_dependencies
 from firstbad.driver.project import Project
 from firstbad.driver.session import Session
 from firstbad.envs.recipe import Untestable
@@ -103,7 +103,7 @@ def _with_same_dependencies(session: Session, pair: Pair) -> Pair:
     may_fail = pair.passing and (pair.passing.of_own_day or not pair.neighbours)
     if not (pair.passing and may_fail and session.certainty.steady):
         return pair
-    seen = crossed(session, pair.failing, pair.failing.recipe.pins | pair.passing.recipe.pins)
+    seen = with_other_dependencies(session, pair.failing, pair.failing.recipe.pins | pair.passing.recipe.pins)
     return replace(pair, failing=seen) if seen.outcome == Outcome.FAILURE else pair
 
 

@@ -13,7 +13,9 @@ from firstbad.versions.moments import end_of_day
 from firstbad.versions.requirements import mixed, upgraded
 
 
-def when_new(session: Session, subject: Subject, failing: Observation) -> Observation | None:
+def with_release_day_dependencies(
+    session: Session, subject: Subject, failing: Observation
+) -> Observation | None:
     """A failing candidate with the dependencies that it came out with; itself, if those are the same.
 
     None if that cannot be had.
@@ -35,9 +37,13 @@ def when_new(session: Session, subject: Subject, failing: Observation) -> Observ
     return None if seen.unclear else seen
 
 
-def cleared(session: Session, subject: Subject, failing: Observation) -> Finding | None:
+def dependencies_to_blame(session: Session, subject: Subject, failing: Observation) -> Finding | None:
     """Return a search of its dependencies if it worked when it came out: then one of them broke it later."""
-    then = when_new(session, subject, failing) if failing.outcome == Outcome.FAILURE else None
+    then = (
+        with_release_day_dependencies(session, subject, failing)
+        if failing.outcome == Outcome.FAILURE
+        else None
+    )
     passed = then and then.outcome == Outcome.PASS
     return Finding(Pair(failing, then), Between.PACKAGES, subject) if passed else None
 

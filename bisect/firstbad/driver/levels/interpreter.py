@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from firstbad.asides import Aside
 from firstbad.driver.bisection import Bisection, confirmed
 from firstbad.driver.findings import Finding, Pair
 from firstbad.driver.proof import undoing
 from firstbad.driver.session import Session
 from firstbad.driver.space import Space, line
 from firstbad.driver.undo import OtherPython
+from firstbad.minor_notes import MinorNote
 from firstbad.observe.observation import Candidate, Observation, Undecided
 from firstbad.outcome import Direction, Outcome
 from firstbad.versions.pythons import PYTHON, minor
@@ -69,7 +69,7 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
     assert found and found.boundary
     found, change = confirmed(session, found, PYTHON)
     passes, fails = (side.recipe.python for side in (found.passing or pair.other, found.failing))
-    session.journal.note(Aside.INTERPRETER.format(passes=passes, fails=fails))
+    session.journal.note(MinorNote.INTERPRETER.format(passes=passes, fails=fails))
     direction = Direction.FIXED if fix else Direction.BROKE
     change = replace(change, release=found.boundary, direction=direction)
     yield undoing(session, finding.then(None, change=change), OtherPython(passes))

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from firstbad.cause.commits import install_at
 from firstbad.cause.comparison import Install
-from firstbad.cause.cure import Cure, Edit
+from firstbad.cause.cure import Cure, FileEdit
 from firstbad.cause.hunks import Fate, Hunk, carry, fate_of, hunks_of, is_reverted_alone, rebased
 from firstbad.driver.findings import Finding
 from firstbad.driver.levels.cause import CauseSearch
@@ -88,7 +88,7 @@ def _whole_change(subject: Subject, finding: Finding) -> Cure:
         return Cure(())
     passing.load(paths)
     failing.load(paths)
-    return Cure(tuple(Edit(path, failing.get(path), passing.get(path)) for path in paths))
+    return Cure(tuple(FileEdit(path, failing.get(path), passing.get(path)) for path in paths))
 
 
 def _reverted(

@@ -6,7 +6,7 @@ from dataclasses import replace
 from firstbad.driver.calendar import far_apart
 from firstbad.driver.findings import Between, Finding
 from firstbad.driver.levels.members import explain_members
-from firstbad.driver.mentions import Mention, likeliest, mention
+from firstbad.driver.mentions import Mentioned, likeliest, mention
 from firstbad.driver.mixer import Mixer
 from firstbad.driver.session import Session
 from firstbad.observe.observation import Contradiction, Observation, Undecided
@@ -34,7 +34,7 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
         session.journal.stage(f"Searching {len(changed)} changed packages")
     mixer = Mixer(session.prober, passing, whole)
     guess = frozenset([likeliest(changed, whole)])
-    is_right = len(changed) > 2 and mention(min(guess), whole) > Mention.NOWHERE and mixer.fails(guess)
+    is_right = len(changed) > 2 and mention(min(guess), whole) > Mentioned.NOWHERE and mixer.fails(guess)
     failing = mixer.observe(guess if is_right else frozenset(smallest_set(changed, mixer.fails)))
     # Constraints may have brought others along. A member is one without which the failure goes.
     asked, without = mixer.asked(failing), dict[str, Observation]()
@@ -48,7 +48,11 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
             without[name] = mixer.undo(failing, name)
             if without[name].outcome == Outcome.FAILURE:
                 failing = without.pop(name)
-    if len(changed) > 2 and failing is not whole and not (failing.shortcuts or session.shortcuts.misled):
+    if (
+        len(changed) > 2
+        and failing is not whole
+        and not (failing.shortcuts or session.shortcuts.contradicted)
+    ):
         failing = replace(failing, confirmed=True)  # a real run, which bears out the failing side's
     without = {name: mixer.undo(failing, name) for name in sorted(without)}
     if not (members := [name for name, undone in without.items() if undone.outcome == Outcome.PASS]):

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from firstbad.asides import Aside
 from firstbad.driver.bisection import NEARLY_REAL, Bisection
 from firstbad.driver.findings import Between, Finding, Pair
 from firstbad.driver.levels.alike import fails_alike
-from firstbad.driver.levels.held import cleared, uncapped, when_new
+from firstbad.driver.levels.held import dependencies_to_blame, uncapped, with_release_day_dependencies
 from firstbad.driver.session import Session
 from firstbad.driver.space import EXPENSIVE, Space, line
 from firstbad.driver.subject import Subject
+from firstbad.minor_notes import MinorNote
 from firstbad.observe.observation import Observation
 from firstbad.outcome import Direction, Outcome
 from firstbad.result import Boundary, Check
@@ -65,10 +65,10 @@ def _dependency_at_fault(
     subject, first, bad = finding.subject, pair.failing, finding.pair.failing
     assert subject
     if pair.has_other_error:  # one run may save undoing every error of the old releases
-        return cleared(session, subject, bad), ()
+        return dependencies_to_blame(session, subject, bad), ()
     if pair.fix or (pair.passing and not pair.of_releases):
         return None, ()
-    then, label = when_new(session, subject, first), first.candidate.label
+    then, label = with_release_day_dependencies(session, subject, first), first.candidate.label
     held = Check("dependencies", "held", f"{label} fails with the dependencies that it came out with too.")
     checks = (held,) if then is not first else ()
     if then and then.outcome == Outcome.FAILURE and pair.passing:
@@ -79,7 +79,9 @@ def _dependency_at_fault(
     if then and then.outcome == Outcome.PASS:
         return Finding(Pair(first, then), Between.PACKAGES, subject), ()
     reason = f"{label} could not be run with the dependencies that it came out with."
-    return cleared(session, subject, bad), checks if then else (Check("dependencies", "not-made", reason),)
+    return dependencies_to_blame(session, subject, bad), checks if then else (
+        Check("dependencies", "not-made", reason),
+    )
 
 
 def first_bad(
@@ -109,7 +111,7 @@ def first_bad(
     if unfit := [name for name in names if subject.unfit(name)]:
         listed = ", ".join(unfit) if len(unfit) <= 4 else f"{unfit[0]} to {unfit[-1]} ({len(unfit)} releases)"
         session.journal.note(
-            Aside.NO_FILE.format(python=subject.held.python, releases=f"{subject.name} {listed}")
+            MinorNote.NO_FILE.format(python=subject.held.python, releases=f"{subject.name} {listed}")
         )
     for name in unfit:
         bisection.assume(name, Judgement(Outcome.UNTESTABLE, error="no file"))

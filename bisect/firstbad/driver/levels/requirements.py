@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from firstbad.driver.findings import Between, Finding, Pair
-from firstbad.driver.levels.states import crossed
+from firstbad.driver.levels.states import with_other_dependencies
 from firstbad.driver.proof import undoing
 from firstbad.driver.session import Session
 from firstbad.driver.subject import Subject
@@ -85,7 +85,7 @@ def _only_held_back(session: Session, old: Observation, new: Observation) -> boo
     forward = upgraded(was, now)
     if not forward or forward == differing(was, now):
         return not forward
-    return crossed(session, new, mixed(was, now, forward)).outcome == old.outcome
+    return with_other_dependencies(session, new, mixed(was, now, forward)).outcome == old.outcome
 
 
 def swap(session: Session, before: Observation, after: Observation) -> tuple[bool | None, Pair | None]:
@@ -103,7 +103,7 @@ def swap(session: Session, before: Observation, after: Observation) -> tuple[boo
     def beside(package: Observation, dependencies: Observation) -> Observation:
         pins = {name: v for name, v in dependencies.recipe.pins.items() if name not in together}
         pins |= {name: v for name, v in package.recipe.pins.items() if name in together}
-        return crossed(session, package, pins)
+        return with_other_dependencies(session, package, pins)
 
     session.journal.stage(f"Swapping {listed} between the two sides")
     only_added = old.keys().isdisjoint(moved)  # then the new side could not even import without them

@@ -4,12 +4,12 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from firstbad.asides import Aside
 from firstbad.driver.project import Project
 from firstbad.errors import UnreachableError
 from firstbad.git.placing import made_from, place
 from firstbad.git.repository import Repository, Tree
 from firstbad.git.stamps import stamp_files, stamped_commit
+from firstbad.minor_notes import MinorNote
 from firstbad.observe.observation import Observation
 
 
@@ -76,5 +76,7 @@ def _placed(
         raise NoCommit(f"The repository has no tag for {label}, and no commit with its files.")
     if placed.tag is None:
         tag = f"does not match its tag {placed.wrong_tag}" if placed.wrong_tag else "has no tag"
-        project.session.journal.note(Aside.UNTAGGED.format(release=label, tag=tag, commit=placed.sha[:10]))
+        project.session.journal.note(
+            MinorNote.UNTAGGED.format(release=label, tag=tag, commit=placed.sha[:10])
+        )
     return PlacedSide(observation, placed.sha, installed)

@@ -41,7 +41,7 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
         yield finding.then(Between.PACKAGES, pair=pair)
 
 
-def crossed(session: Session, package: Observation, pins: Pins) -> Observation:
+def with_other_dependencies(session: Session, package: Observation, pins: Pins) -> Observation:
     """Run one side's version of the package beside other dependencies."""
     if pins == package.recipe.pins:
         return package
@@ -73,8 +73,8 @@ def _package_or_dependencies(
     """Cross the package of each side with the dependencies of the other. A failure may need both."""
     if good.recipe.pins != bad.recipe.pins:
         session.journal.stage("Swapping the dependencies between the two sides")
-    good_code = crossed(session, good, bad.recipe.pins)
-    bad_code = crossed(session, bad, bad.recipe.pins | good.recipe.pins)
+    good_code = with_other_dependencies(session, good, bad.recipe.pins)
+    bad_code = with_other_dependencies(session, bad, bad.recipe.pins | good.recipe.pins)
     if bad_code.outcome == Outcome.PASS:
         yield finding.then(Between.PACKAGES, pair=Pair(bad, bad_code))
         if good_code.outcome != Outcome.PASS:

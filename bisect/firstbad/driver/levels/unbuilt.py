@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from firstbad.driver.project import Project
 from firstbad.envs.installed import NATIVE_SUFFIXES
 from firstbad.envs.recipe import Commit, Overlay, Recipe, Release, Untestable
-from firstbad.git.layout import PACKAGING, Layout, learn_layout, native_sources
+from firstbad.git.layout import PACKAGING, InstallLayout, learn_layout, native_sources
 
 
 @dataclass(frozen=True)
 class _Template:
     source: Release | Commit
-    layout: Layout
+    layout: InstallLayout
 
 
 class Unbuilt:

@@ -55,7 +55,7 @@ class _Inspected(Program):
 
 
 @dataclass(frozen=True)
-class Answer:
+class AgentReply:
     run: Run  # without the agent's files
     files: dict[str, bytes]
 
@@ -75,13 +75,13 @@ class Answer:
 class Inspector:
     session: Session
 
-    def watching(self, side: Observation, name: str, data: bytes = b"", **task: Any) -> Answer:
+    def watching(self, side: Observation, name: str, data: bytes = b"", **task: Any) -> AgentReply:
         """Run the user's program, with a task that watches it."""
         return self._ask(self.session.prober.program, side, {"name": name, **task}, data)
 
     def alone(
         self, side: Observation, name: str, data: bytes, env: tuple[str, ...] = (), **task: Any
-    ) -> Answer:
+    ) -> AgentReply:
         """Do a task that needs only torch."""
         return self._ask(self._program("import torch\n", env), side, {"name": name, **task}, data)
 
@@ -89,18 +89,18 @@ class Inspector:
         """Run another script, as plain `python SCRIPT`."""
         return self._run(self._program(source), side)
 
-    def ends_alike(self, answer: Answer, side: Observation) -> bool:
+    def ends_alike(self, answer: AgentReply, side: Observation) -> bool:
         """Tell whether being watched left the script's outcome as it was. It may take another path then."""
         judge = self.session.prober.criterion.judge
         return judge([answer.run]).outcome == judge(side.runs).outcome
 
-    def _ask(self, plain: Program, side: Observation, task: dict[str, Any], data: bytes) -> Answer:
+    def _ask(self, plain: Program, side: Observation, task: dict[str, Any], data: bytes) -> AgentReply:
         files = {f"{TASK}.json": msgspec.json.encode(task), f"{TASK}.bin": data}
         run = self._run(_Inspected(plain.case, plain.workdir, plain=plain, task=files), side)
         own = {name: content for name, content in run.kept.items() if name in _ANSWERS}
         kept = {name: content for name, content in run.kept.items() if name not in own}
         too_large = tuple(name for name in run.too_large if name not in _ANSWERS)
-        return Answer(replace(run, kept=kept, too_large=too_large), own)
+        return AgentReply(replace(run, kept=kept, too_large=too_large), own)
 
     def _program(self, source: str, env: tuple[str, ...] = ()) -> Program:
         case = self.session.case

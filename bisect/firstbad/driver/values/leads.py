@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from firstbad.driver.findings import Pair
 from firstbad.driver.session import Session
 from firstbad.driver.values.operator import source_between
-from firstbad.git.guess import telling_words
+from firstbad.git.guess import error_keywords
 from firstbad.git.native import Leads
 from firstbad.observe.observation import Observation
 from firstbad.outcome import Outcome
@@ -46,4 +46,4 @@ def _in_runs(script: str, sides: Sequence[Observation]) -> Leads:
     called |= dict.fromkeys(_CALLED.findall(script), _OUTER)
     called |= dict.fromkeys(_CALLED.findall("\n".join(raising)), 1.0)
     errors = (side.error for side in failing if not side.error.startswith("AssertionError"))
-    return Leads(called, words=telling_words(next(errors, "").partition(": ")[2]))
+    return Leads(called, words=error_keywords(next(errors, "").partition(": ")[2]))

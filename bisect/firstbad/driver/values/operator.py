@@ -17,7 +17,7 @@ from firstbad.probe.request import Run
 from firstbad.result import Operator, Source, Values
 from firstbad.search.smallest import smallest_set
 from firstbad.values import repro
-from firstbad.values.calls import TOLERANCES, Call, Difference, Recording, Replay, by_operator
+from firstbad.values.calls import TOLERANCES, Call, CallDifference, Recording, Replay, by_operator
 from firstbad.values.source import CPP_FRAMES, TABLE, Located, dispatch_key, kernel_in, source_of
 
 LEVELS = ("operator", "function")  # at which calls are seen: the dispatcher's, and Python's
@@ -39,7 +39,7 @@ class Shown:
 class _Differing:
     recording: Recording
     data: bytes
-    by_name: dict[str, list[Difference]]
+    by_name: dict[str, list[CallDifference]]
 
 
 class OperatorSearch:
@@ -80,7 +80,9 @@ class OperatorSearch:
         answer = self._inspector.watching(self._failing, "catch", level=level)
         for call in answer.read(Recording).calls:
             if self._inspector.ends_alike(answer, self._failing) and _ends_with(answer.run, call.error):
-                return self._shown(call, Difference(0, "error", None, Values(text=call.error)), answer.data)
+                return self._shown(
+                    call, CallDifference(0, "error", None, Values(text=call.error)), answer.data
+                )
         return None
 
     def _differing(self, level: str) -> Shown | None:
@@ -128,13 +130,13 @@ class OperatorSearch:
             self.doubts.append(f"All {len(calls):,} calls of operators that were replayed agree{more}.")
         return _Differing(recording, answer.data, by_operator(differences, calls))
 
-    def _differences(self, side: Observation, calls: Sequence[Call], data: bytes) -> list[Difference]:
+    def _differences(self, side: Observation, calls: Sequence[Call], data: bytes) -> list[CallDifference]:
         answer = self._inspector.alone(
             side, "replay", data, calls=calls, tolerances=TOLERANCES, progress=PROGRESS
         )
         if answer.run.code < 0 and not answer.run.timed_out and (index := answer.files.get(PROGRESS)):
             return [
-                Difference(int(index), "crash", None, Values(text=f"killed by signal {-answer.run.code}"))
+                CallDifference(int(index), "crash", None, Values(text=f"killed by signal {-answer.run.code}"))
             ]
         return list(answer.read(Replay).differences)
 
@@ -145,7 +147,7 @@ class OperatorSearch:
         answer = self._inspector.watching(self._failing, "substitute", found.data, level=level, calls=calls)
         return self._session.prober.criterion.judge([answer.run]).outcome == Outcome.PASS
 
-    def _shown(self, call: Call, difference: Difference, data: bytes) -> Shown | None:
+    def _shown(self, call: Call, difference: CallDifference, data: bytes) -> Shown | None:
         source = repro.script(call, difference, data)
         if not _shows(self._inspector.run(self._failing, source), difference):
             self.doubts.append(f"{call.name} fails in the script, but not alone with the same inputs.")
@@ -184,7 +186,7 @@ def source_between(session: Session, pair: Pair) -> Source | None:
     return search.source(shown) if shown else None
 
 
-def _shows(run: Run, difference: Difference) -> bool:
+def _shows(run: Run, difference: CallDifference) -> bool:
     if difference.kind == "crash":
         return run.code < 0 and not run.timed_out
     if difference.kind == "error":

@@ -68,7 +68,7 @@ class Guard:
         self._crowded: set[str] = set()
         self._limits: limits.Limits | None = None
 
-    def answer(self, call: seccomp.Call) -> None:
+    def answer(self, call: seccomp.Syscall) -> None:
         if not self._is_within_limits(call):
             return call.fail(errno.EACCES)
         try:
@@ -105,7 +105,7 @@ class Guard:
                 self._replace_entries(found)
         return call.make(paths) if is_moved else call.proceed()
 
-    def _is_within_limits(self, call: seccomp.Call) -> bool:
+    def _is_within_limits(self, call: seccomp.Syscall) -> bool:
         file = _target(f"{os.path.dirname(self._log)}/limits")
         if not file:
             return True
@@ -113,7 +113,7 @@ class Guard:
             self._limits = limits.Limits(file)
         return self._limits.permit(call)
 
-    def _change_copy(self, call: seccomp.Call, path: str) -> None:
+    def _change_copy(self, call: seccomp.Syscall, path: str) -> None:
         copy = self._redirect(path, _Use(call, "W"))
         if self.sees_reads and copy.startswith(f"{os.path.dirname(self._own)}/"):
             return call.make_on(copy)
@@ -137,7 +137,7 @@ class Guard:
                 path = self._resolve(self._own + path[len(self._real) :], use)
         return path
 
-    def _refuse(self, call: seccomp.Call, path: str) -> None:
+    def _refuse(self, call: seccomp.Syscall, path: str) -> None:
         with open(self._log, "ab") as log:
             log.write(os.fsencode(path) + b"\0")
         call.fail(errno.EROFS)
@@ -211,7 +211,7 @@ class Guard:
 class _Use:
     """What a call does with one of its paths."""
 
-    def __init__(self, call: seccomp.Call, letter: str) -> None:
+    def __init__(self, call: seccomp.Syscall, letter: str) -> None:
         opening, flags = call.flags("o"), call.flags("f")
         self.writes = bool(opening & seccomp.WRITING) if "o" in call.letters else letter in "Ww"
         self.empties = bool(opening & os.O_TRUNC) and not opening & os.O_EXCL
@@ -306,7 +306,7 @@ def main(guard: Guard, command: list[str]) -> None:
     listening.wait()
     while True:
         try:
-            call = seccomp.Call(listeners[0])
+            call = seccomp.Syscall(listeners[0])
             try:
                 guard.answer(call)
             except OSError as error:

@@ -14,7 +14,7 @@ import zlib
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from firstbad.probe.agent.seccomp import Call
+    from firstbad.probe.agent.seccomp import Syscall
 
 # By how a call's name starts: what it does to each of its paths.
 _VERBS = {
@@ -45,7 +45,7 @@ class Limits:
         self._changed: set[str] = set()
         self._overwritten: set[str] = set()
 
-    def permit(self, call: Call) -> bool:
+    def permit(self, call: Syscall) -> bool:
         try:
             return all(self._permit(verb, *self._place(path)) for verb, path in _effects(call))
         except PermissionError:  # its memory is closed to us
@@ -127,7 +127,7 @@ def content(path: str) -> str:
     return f"checksum {checksum}"
 
 
-def _effects(call: Call) -> list[tuple[str, str]]:
+def _effects(call: Syscall) -> list[tuple[str, str]]:
     """What a call would do, and to which real paths."""
     verbs = next((verbs for start, verbs in _VERBS.items() if re.match(start, call.name)), ())
     if "o" in call.letters and not call.flags("o") & os.O_DIRECTORY:  # nor O_TMPFILE, which has no name

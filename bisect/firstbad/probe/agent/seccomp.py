@@ -119,7 +119,7 @@ def _verdict(letters: str, reads: bool) -> list[tuple[int, int, int, int]]:
     return [allow]
 
 
-class Call:
+class Syscall:
     """The next paused call. It must get one answer: `proceed`, `fail` or `make`."""
 
     def __init__(self, listener: int) -> None:

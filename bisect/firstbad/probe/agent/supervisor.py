@@ -63,7 +63,7 @@ class Rank:
         self.pipes = [os.pipe() for _ in range(2 if job["keep_printed"] else 1)]  # stderr, then stdout
         self.pid = os.fork()
         if self.pid == 0:
-            become({**job, "env": {**job["env"], **variables}}, self.pipes[-1][1], self.pipes[0][1])
+            run_job({**job, "env": {**job["env"], **variables}}, self.pipes[-1][1], self.pipes[0][1])
         for _, writing in self.pipes:
             os.close(writing)
         self.open = [reading for reading, _ in self.pipes]
@@ -132,7 +132,7 @@ def supervise(job: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def become(job: dict[str, Any], stdout: int, stderr: int) -> None:
+def run_job(job: dict[str, Any], stdout: int, stderr: int) -> None:
     """In the child: turn into the job. Never returns."""
     code = 127
     try:
@@ -146,7 +146,7 @@ def become(job: dict[str, Any], stdout: int, stderr: int) -> None:
         os.chdir(job["folder"])
         os.environ.clear()
         os.environ.update(job["env"])
-        volunteer_for_oom_kill()
+        raise_oom_score()
         if job["fork"]:
             code = run_here(job["command"], **job["fork"])
         else:
@@ -273,7 +273,7 @@ def adopt_orphans() -> None:
         ctypes.CDLL(None).prctl(set_child_subreaper, 1, 0, 0, 0)
 
 
-def volunteer_for_oom_kill() -> None:
+def raise_oom_score() -> None:
     try:
         with open("/proc/self/oom_score_adj", "w") as file:
             file.write("1000")

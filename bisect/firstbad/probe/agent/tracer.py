@@ -50,7 +50,7 @@ class Log:
         self._recent: dict[str, None] = {}  # labels, the latest call last
 
     def call(self, code: "CodeType") -> Code:
-        known = self.known.get(id(code)) or self._meet(code)
+        known = self.known.get(id(code)) or self._register(code)
         self._recent[known.label] = self._recent.pop(known.label, None)
         if not (known.is_used or IMPORTS):
             known.is_used = True
@@ -85,7 +85,7 @@ class Log:
                 name = code.co_name
         return name
 
-    def _meet(self, code: "CodeType") -> Code:
+    def _register(self, code: "CodeType") -> Code:
         name = getattr(code, "co_qualname", None) or self._names.get(id(code), code.co_name)
         known = self.known[id(code)] = Code(code, f"{self._name(code.co_filename)}\t{name}\t")
         # Before Python 3.11 code lacks its qualified name, but whatever encloses it has run first.

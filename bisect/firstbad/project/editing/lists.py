@@ -39,7 +39,7 @@ def purpose_of(name: str) -> Purpose:
 
 
 @dataclass(frozen=True)
-class Exclusion:
+class ExcludedVersions:
     name: str  # canonical
     spelling: str
     versions: str
@@ -67,7 +67,7 @@ class RequirementList(Protocol):
     def entries(self) -> Sequence[Entry]:
         """Return the lines as they are now. Editing one outdates those after it."""
 
-    def add(self, exclusion: Exclusion) -> None:
+    def add(self, exclusion: ExcludedVersions) -> None:
         """Add a line, or raise `InputError` if that cannot be done safely."""
 
 

@@ -6,7 +6,14 @@ from dataclasses import dataclass
 
 from firstbad.errors import InputError
 from firstbad.project.editing.documents import ADVICE, Document, Documents
-from firstbad.project.editing.lists import Entry, Exclusion, Purpose, RequirementList, entry_at, purpose_of
+from firstbad.project.editing.lists import (
+    Entry,
+    ExcludedVersions,
+    Purpose,
+    RequirementList,
+    entry_at,
+    purpose_of,
+)
 from firstbad.project.files import Files
 
 _LINE = re.compile(r"(?m)^[ \t]*([^\s#](?:\\\n|.)*?)(?:[ \t]+(?:#|--hash|--config-settings).*)?[ \t]*$")
@@ -43,7 +50,7 @@ class RequirementsFile:
         entries = (entry_at(self.document, line.start(1), line[1].replace("\\\n", " ")) for line in lines)
         return list(filter(None, entries))
 
-    def add(self, exclusion: Exclusion) -> None:
+    def add(self, exclusion: ExcludedVersions) -> None:
         lines = self.document.text.rstrip()
         if lines.endswith("\\"):
             raise InputError(f"The last line of {self.document.path} is unfinished.", "Correct the file.")
@@ -93,7 +100,7 @@ class IniList:
             entries.append(entry_at(self.document, start + skip, line[skip:], conditional=skip > 0))
         return list(filter(None, entries))
 
-    def add(self, exclusion: Exclusion) -> None:
+    def add(self, exclusion: ExcludedVersions) -> None:
         option = self._option()
         value, end = option["value"], option.end()
         if self._semicolons(value):

@@ -14,7 +14,7 @@ from tomlkit.exceptions import TOMLKitError
 from firstbad.errors import InputError
 from firstbad.project.editing.bounds import CLAUSE
 from firstbad.project.editing.documents import ADVICE, Document, Documents, Fix
-from firstbad.project.editing.lists import Entry, Exclusion, Purpose, RequirementList, purpose_of
+from firstbad.project.editing.lists import Entry, ExcludedVersions, Purpose, RequirementList, purpose_of
 from firstbad.project.editing.plain import (
     Locked,
     RequirementsFile,
@@ -75,7 +75,7 @@ def plan_fix(
     return Fix(project.documents.changed(), tuple(dict.fromkeys(map(redact, notes))))
 
 
-def _exclusion(text: str) -> Exclusion:
+def _exclusion(text: str) -> ExcludedVersions:
     try:
         requirement = Requirement(text)
     except InvalidRequirement:
@@ -83,7 +83,7 @@ def _exclusion(text: str) -> Exclusion:
     if requirement.url or requirement.marker or requirement.extras:
         raise InputError(f"{text} says more than which versions to use, so it cannot be merged.", ADVICE)
     versions = ",".join(re.findall(CLAUSE, text.replace(" ", "")))
-    return Exclusion(canonicalize_name(requirement.name), requirement.name, versions)
+    return ExcludedVersions(canonicalize_name(requirement.name), requirement.name, versions)
 
 
 class _Project:
@@ -100,7 +100,7 @@ class _Project:
             *self._lists_in({"tox.toml": tox_toml_lists, "tox.ini": tox_ini_lists}),
         ]
 
-    def exclude(self, exclusion: Exclusion, *, for_tests: bool) -> None:
+    def exclude(self, exclusion: ExcludedVersions, *, for_tests: bool) -> None:
         """Narrow every line that names the package, and add one unless they decide what is installed."""
         narrowed = [(listed, entry) for listed in self._lists for entry in self._narrow(listed, exclusion)]
         deciding = [listed for listed, entry in narrowed if self._decides(listed, entry)]
@@ -124,7 +124,7 @@ class _Project:
             elif locked.source is None and locked.purpose != Purpose.UNRELATED:
                 yield f"{locked.document.path} was not edited. Generate it again with the tool that wrote it."
 
-    def _narrow(self, listed: RequirementList, exclusion: Exclusion) -> Iterator[Entry]:
+    def _narrow(self, listed: RequirementList, exclusion: ExcludedVersions) -> Iterator[Entry]:
         """Edit a list's lines for one package, and yield those that now keep to the exclusion."""
         for entry in reversed(listed.entries()):
             if entry.name != exclusion.name:

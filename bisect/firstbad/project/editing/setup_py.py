@@ -9,14 +9,21 @@ from dataclasses import dataclass
 from firstbad.cases.case import parse_source
 from firstbad.errors import InputError
 from firstbad.project.editing.documents import ADVICE, Document
-from firstbad.project.editing.lists import Entry, Exclusion, Purpose, RequirementList, entry_at, purpose_of
+from firstbad.project.editing.lists import (
+    Entry,
+    ExcludedVersions,
+    Purpose,
+    RequirementList,
+    entry_at,
+    purpose_of,
+)
 from firstbad.project.editing.plain import RequirementsFiles
 
 Literal = ast.List | ast.Tuple
 _CUTS_VERSIONS = re.compile(r"""(split|partition|sub|match|search|compile)\('[^']*[<>=]""")
 
 
-class SetupPy:
+class EditableSetupPy:
     def __init__(self, document: Document) -> None:
         self.document = document
         # Bytes that are not UTF-8 can only be in comments and strings, where any character will do.
@@ -189,7 +196,7 @@ class PythonList:
     index: int  # among the file's `arguments`
 
     def entries(self) -> list[Entry]:
-        setup = SetupPy(self.document)
+        setup = EditableSetupPy(self.document)
         entries = []
         for string in setup.strings(setup.arguments()[self.index][1]):
             opening = re.compile(r"""\w*["']+""").match(self.document.text, setup.start(string))
@@ -197,8 +204,8 @@ class PythonList:
             entries.append(entry_at(self.document, opening.end(), str(string.value)))
         return list(filter(None, entries))
 
-    def add(self, exclusion: Exclusion) -> None:
-        setup, text = SetupPy(self.document), self.document.text
+    def add(self, exclusion: ExcludedVersions) -> None:
+        setup, text = EditableSetupPy(self.document), self.document.text
         literal = setup.literal(setup.arguments()[self.index][1])
         if literal is None or text[setup.start(literal)] not in "[(":
             raise computed(self.document)
@@ -225,7 +232,7 @@ def computed(document: Document) -> InputError:
 
 
 def setup_py_lists(document: Document, files: RequirementsFiles) -> Iterator[RequirementList]:
-    setup = SetupPy(document)
+    setup = EditableSetupPy(document)
     for index, (purpose, value) in enumerate(setup.arguments()):
         if setup.is_written_out(value):
             yield PythonList(document, purpose, index)
@@ -236,13 +243,13 @@ def setup_py_lists(document: Document, files: RequirementsFiles) -> Iterator[Req
 
 def computes_requirements(document: Document, files: RequirementsFiles) -> bool:
     """Tell whether only running a setup.py would show what the project needs at run time."""
-    setup = SetupPy(document)
+    setup = EditableSetupPy(document)
     values = [value for purpose, value in setup.arguments() if purpose == Purpose.RUN]
     readable = (setup.is_written_out(value) or _files_read(setup, value, files) for value in values)
     return setup.hides_requirements() or not all(readable)
 
 
-def _files_read(setup: SetupPy, value: ast.expr, files: RequirementsFiles) -> list[Document]:
+def _files_read(setup: EditableSetupPy, value: ast.expr, files: RequirementsFiles) -> list[Document]:
     """Return the one file that a list is read from, if it is just one."""
     found = list(dict.fromkeys(filter(None, map(files.documents.get, setup.files_read(value)))))
     return found if len(found) == 1 else []

@@ -14,7 +14,14 @@ from tomlkit.items import Table as TomlTable
 from firstbad.errors import InputError
 from firstbad.project.editing.bounds import narrowed, narrowed_for_poetry, read_poetry_line
 from firstbad.project.editing.documents import ADVICE, Document
-from firstbad.project.editing.lists import Entry, Exclusion, Purpose, RequirementList, purpose_of, read_entry
+from firstbad.project.editing.lists import (
+    Entry,
+    ExcludedVersions,
+    Purpose,
+    RequirementList,
+    purpose_of,
+    read_entry,
+)
 from firstbad.project.editing.plain import RequirementsFiles
 from firstbad.project.files import Files, Table, at
 
@@ -60,7 +67,7 @@ class TomlArray(_InToml):
         )
         return list(filter(None, entries))
 
-    def add(self, exclusion: Exclusion) -> None:
+    def add(self, exclusion: ExcludedVersions) -> None:
         whole, array = self._parse()
         if isinstance(array, list):
             array.append(_quoted_like(array, str(exclusion)))
@@ -91,7 +98,7 @@ class NameTable(_InToml):
                 entries.append(entry)
         return entries
 
-    def add(self, exclusion: Exclusion) -> None:
+    def add(self, exclusion: ExcludedVersions) -> None:
         whole, table = self._parse()
         if any(canonicalize_name(name) == exclusion.name for name in table):
             raise InputError(f"{self.document.path} has {exclusion.name} only for other platforms.", ADVICE)

@@ -92,7 +92,7 @@ class Plugin:
         made = yield
         if not made.excinfo:
             if not made.get_result().passed:
-                self._tell(self._id(collector), made.get_result())
+                self._record_outcome(self._id(collector), made.get_result())
             for node in made.get_result().result or ():
                 self._id(node)  # in this order, before a plugin shuffles them
             self._record.start(SESSION)
@@ -100,7 +100,7 @@ class Plugin:
     def pytest_collectreport(self, report: Any) -> None:
         """Before pytest 8, a conftest.py that fails in a folder's collection is the session's error."""
         if report.failed and not report.nodeid:
-            self._tell(SESSION, report)
+            self._record_outcome(SESSION, report)
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
@@ -118,12 +118,12 @@ class Plugin:
     def pytest_runtest_logreport(self, report: Any) -> None:
         is_part = hasattr(report, "context")  # a subtest
         if report.failed or (not is_part and (report.skipped or (report.passed and report.when == "call"))):
-            self._tell(self._record.running, report)
+            self._record_outcome(self._record.running, report)
 
     def pytest_keyboard_interrupt(self, excinfo: Any) -> None:
         self._record.write(stopped=excinfo.exconly())
 
-    def _tell(self, test: str, report: Any) -> None:
+    def _record_outcome(self, test: str, report: Any) -> None:
         if report.failed:
             crash = getattr(report.longrepr, "reprcrash", None)
             self._record.outcome(test, "failed", crash.message if crash else "", str(report.longrepr))

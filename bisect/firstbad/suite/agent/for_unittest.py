@@ -104,7 +104,7 @@ class _Listener:
     def _outcome(self, state: str, test: Any, detail: Any = None) -> None:
         if hasattr(test, "test_case"):  # a subtest was skipped
             return
-        told = _told(test, detail) if state == "failed" else ("", "")
+        told = _error_text(test, detail) if state == "failed" else ("", "")
         fixture = _FIXTURE.fullmatch(test.id())
         if not fixture:
             self._record.outcome(self._id(test), state, *told)
@@ -147,7 +147,7 @@ def _file_of(module: str) -> str:
     return os.path.abspath(file or next(filter(os.path.exists, paths), f"{stem}.py"))
 
 
-def _told(test: Any, error: Any) -> tuple[str, str]:
+def _error_text(test: Any, error: Any) -> tuple[str, str]:
     if error is None:
         return "Unexpected success", ""
     message, text = describe(error[1])

@@ -11,7 +11,7 @@ import traceback
 from typing import Any
 
 from . import for_unittest
-from .plan import EVENTS, HOME, HOOKS, PLAN, Plan
+from .plan import EVENTS, HOME, HOOKS, PLAN, LaunchPlan
 from .recorder import WAITING, recorder, wait_for_a_runner
 from .tree import InstalledCode, apply_changes, site_index
 
@@ -28,8 +28,8 @@ if {site!a} in sys.path:
 
 
 def launch(**fields: Any) -> None:
-    """Run the `Plan` with these fields, and exit as its commands do."""
-    plan = Plan(**fields)
+    """Run the `LaunchPlan` with these fields, and exit as its commands do."""
+    plan = LaunchPlan(**fields)
     with open(os.path.join(HOME, PLAN), "w", encoding="ascii") as file:
         json.dump(fields, file)
     record = recorder()
@@ -49,7 +49,7 @@ def launch(**fields: Any) -> None:
         code.keep_bytecode()
 
 
-def _prepare(plan: Plan) -> InstalledCode:
+def _prepare(plan: LaunchPlan) -> InstalledCode:
     apply_changes(plan)
     code, hooks, at = InstalledCode(plan), os.path.join(HOME, HOOKS), site_index()
     with open(os.path.join(hooks, "sitecustomize.py"), "w", encoding="ascii") as file:

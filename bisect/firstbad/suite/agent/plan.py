@@ -14,7 +14,7 @@ SESSION = "."  # the id of the test command as a whole
 HOME = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 
 
-class Plan(NamedTuple):
+class LaunchPlan(NamedTuple):
     original: str  # the user's clone
     project: str  # the project's folder; like all paths here, from the clone's root
     start: str  # where the commands start

@@ -24,7 +24,7 @@ import tempfile
 from collections import Counter
 from typing import Any
 
-from .plan import EVENTS, HOME, PLAN, SESSION, Plan
+from .plan import EVENTS, HOME, PLAN, SESSION, LaunchPlan
 
 WAITING = "FIRSTBAD_WAITING"  # set while no runner is at work, so that one which a test starts is not heard
 _PLUGIN = f"{__package__}.for_pytest"
@@ -60,7 +60,7 @@ def _other_plugins() -> list[str]:
 @functools.lru_cache(maxsize=None)
 def recorder() -> Recorder:
     with open(os.path.join(HOME, PLAN), encoding="ascii") as file:
-        return Recorder(Plan(**json.load(file)))
+        return Recorder(LaunchPlan(**json.load(file)))
 
 
 class Timeout(BaseException):
@@ -70,7 +70,7 @@ class Timeout(BaseException):
 
 
 class Recorder:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: LaunchPlan) -> None:
         self.plan, self.running = plan, ""
         self.project = plan.path(plan.project)
         self.only, self.without = set(plan.only), set(plan.without)

@@ -10,10 +10,10 @@ import stat
 import sys
 import sysconfig
 
-from .plan import CHANGES, HOME, Plan
+from .plan import CHANGES, HOME, LaunchPlan
 
 
-def apply_changes(plan: Plan) -> None:
+def apply_changes(plan: LaunchPlan) -> None:
     """Write and delete the files in which the commit differs. Each change is git's mode and the content."""
     with open(os.path.join(HOME, CHANGES), "rb") as file:
         changes: dict[str, tuple[int, bytes] | None] = pickle.load(file)
@@ -50,7 +50,7 @@ def _remove(path: str, root: str) -> None:
 class InstalledCode:
     """Copies the installed code into the tree, which is then like an editable install of just that code."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: LaunchPlan) -> None:
         self.folders: list[str] = []  # of the tree, to import from
         self._tests = set(map(plan.path, plan.tests))
         self._sources: list[tuple[str, str]] = []  # each installed module, and its copy

@@ -38,7 +38,7 @@ class Store:
         self.written, self._starts = bytearray(), {}
 
 
-class Written:
+class ValueWriter:
     """Arguments or results as Python source, in which each tensor is a name."""
 
     def __init__(self, args: Any, kwargs: dict[str, Any]) -> None:

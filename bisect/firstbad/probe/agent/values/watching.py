@@ -18,7 +18,7 @@ import torch
 
 from .places import Places
 from .replay import are_close, first_line, outputs_of
-from .tensors import LeftOut, Store, Written, leaves, rebuilt
+from .tensors import LeftOut, Store, ValueWriter, leaves, rebuilt
 
 MOST_CALLS, MOST_BYTES = 10_000, 24 * 2**20  # a last call may add its own bytes
 # Their results are uninitialised memory or mere handles, or they stand for much other work.
@@ -35,7 +35,7 @@ def record(store: Store, level: str, only: list[str]) -> Finish:
     calls: list[dict[str, Any]] = []
     places, kinds, left_out = Places(), Counter(), Counter()  # type: ignore[var-annotated]
 
-    def is_wanted(name: str, inputs: Written) -> bool:
+    def is_wanted(name: str, inputs: ValueWriter) -> bool:
         used = max(len(calls) / MOST_CALLS, len(store.written) / MOST_BYTES)
         if only or not 0.5 < used < 1:
             return used < 1
@@ -48,7 +48,7 @@ def record(store: Store, level: str, only: list[str]) -> Finish:
             return function(*args, **kwargs)
         left_out[name] += 1
         try:
-            inputs = Written(args, kwargs)
+            inputs = ValueWriter(args, kwargs)
             before = inputs.read() if is_wanted(name, inputs) else None
         except Exception:
             before = None
@@ -59,7 +59,7 @@ def record(store: Store, level: str, only: list[str]) -> Finish:
         def keep(**ending: Any) -> None:
             call = {**_described(name, function, level), **places.now(), **ending}
             if not torch.equal(chance, torch.get_rng_state()):
-                state = Written([chance], {})
+                state = ValueWriter([chance], {})
                 call["chance"] = state.dump(state.read(), store)
             calls.append({**call, "inputs": inputs.dump(before, store)})
             left_out[name] -= 1
@@ -72,7 +72,7 @@ def record(store: Store, level: str, only: list[str]) -> Finish:
         with contextlib.suppress(Exception):
             changed = (buffer for (buffer, was), (_, now) in zip(before, inputs.read()) if was != now)
             written = [name for buffer in changed for name in buffer["tensors"]]
-            outputs = Written([result, *(inputs.tensors[name] for name in written)], {})
+            outputs = ValueWriter([result, *(inputs.tensors[name] for name in written)], {})
             keep(written=written, outputs=outputs.dump(outputs.read(), store))
         return result
 
@@ -89,7 +89,7 @@ def catch(store: Store, level: str) -> Finish:
             return function(*args, **kwargs)
         except Exception as error:
             with contextlib.suppress(Exception):  # the script must get its own error
-                inputs = Written(args, kwargs)
+                inputs = ValueWriter(args, kwargs)
                 buffers, place = inputs.read(), places.now()
                 store.clear()
                 call = {**_described(name, function, level), **place, "error": first_line(error)}
@@ -112,7 +112,7 @@ def substitute(store: Store, level: str, calls: list[Any]) -> Finish:
 
     def substituted(name: str, function: Any, args: Any, kwargs: Any) -> Any:
         try:
-            inputs = Written(args, kwargs) if waiting.get(name) else None
+            inputs = ValueWriter(args, kwargs) if waiting.get(name) else None
         except (LeftOut, RuntimeError):
             inputs = None
         call = inputs and next(
@@ -134,7 +134,7 @@ def substitute(store: Store, level: str, calls: list[Any]) -> Finish:
     return _watch(level, substituted, dict)
 
 
-def _has_inputs(call: dict[str, Any], inputs: Written, store: Store) -> bool:
+def _has_inputs(call: dict[str, Any], inputs: ValueWriter, store: Store) -> bool:
     if call["inputs"]["source"] != inputs.source:
         return False
     recorded = rebuilt(call["inputs"], store)

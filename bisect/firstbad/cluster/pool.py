@@ -24,7 +24,7 @@ class _OtherVersion(InputError):
     """Stops a search from starting, even if other workers would do."""
 
 
-class _Lacking(InputError):
+class _MissingResource(InputError):
     """A worker without a resource is normal, unless all are."""
 
 
@@ -40,7 +40,7 @@ class Member:
     lost: bool = False
 
 
-class Crew:
+class WorkerPool:
     def __init__(self, client: Any, needs: dict[str, float], notice: Callable[[str], None]) -> None:
         self._client, self._needs, self._notice = client, needs, notice
         self._members: dict[str, Member] = {}
@@ -139,10 +139,10 @@ class Crew:
     def _watch(self) -> None:
         while not self._closed.is_set():
             with contextlib.suppress(Exception):  # `check_scheduler` notices if it lasts
-                self._roll_call(set(self._client.nthreads()))
+                self._update_members(set(self._client.nthreads()))
             self._closed.wait(_ROLL_CALL_SECONDS)
 
-    def _roll_call(self, present: set[str]) -> None:
+    def _update_members(self, present: set[str]) -> None:
         with self._changed:
             self._heard = time.monotonic()
             for address in self._members.keys() - present:
@@ -154,10 +154,10 @@ class Crew:
                     self._notice(f"The worker at {address} is gone. {after}")
             for address in sorted(present - self._members.keys()):
                 self._members[address] = Member(address)
-                in_background(self._interview, self._members[address])
+                in_background(self._inspect_worker, self._members[address])
             self._changed.notify_all()
 
-    def _interview(self, member: Member) -> None:
+    def _inspect_worker(self, member: Member) -> None:
         found, refusal = None, None
         try:
             found = self._survey(member.address)
@@ -185,7 +185,7 @@ class Crew:
         found: Survey = self._client.run(survey, workers=[address])[address]
         for name, amount in self._needs.items():
             if found.resources.get(name, 0) < amount:
-                raise _Lacking(
+                raise _MissingResource(
                     f"No worker has the resource {name}={amount:g}.",
                     f"Start one with: dask worker ADDRESS --resources {name}={amount:g}",
                 )
@@ -197,5 +197,5 @@ class Crew:
             self._notice(
                 f"Not using the worker at {member.address}, which differs: {member.survey.hardware}."
             )
-        elif member.refusal and not isinstance(member.refusal, _Lacking):
+        elif member.refusal and not isinstance(member.refusal, _MissingResource):
             self._notice(f"{member.refusal.cause} It is not used.")

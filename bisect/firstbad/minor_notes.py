@@ -9,7 +9,7 @@ import re
 from enum import StrEnum
 
 
-class Aside(StrEnum):
+class MinorNote(StrEnum):
     NO_FILE = "No file for Python {python} on this platform: {releases}."
     OTHER_PYTHON = "{release} was run on Python {python}, which it needs."
     PYTHON_TOO_NEW = "Python {python} is too new for some of the releases."
@@ -33,11 +33,11 @@ class Aside(StrEnum):
     )
 
 
-def is_aside(note: str) -> bool:
+def is_minor_note(note: str) -> bool:
     """Tell whether a note was made from one of the templates."""
     return _pattern().fullmatch(note) is not None
 
 
 @functools.cache
 def _pattern() -> re.Pattern[str]:
-    return re.compile("|".join(".+?".join(map(re.escape, re.split(r"\{\w+\}", aside))) for aside in Aside))
+    return re.compile("|".join(".+?".join(map(re.escape, re.split(r"\{\w+\}", note))) for note in MinorNote))

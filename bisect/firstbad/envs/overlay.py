@@ -12,7 +12,9 @@ from firstbad.store.cache import remove
 
 
 @contextlib.contextmanager
-def lay(laid: Overlay | PutBack, site: Path, python: str, package: str, bytecode: Bytecode) -> Iterator[None]:
+def apply_overlay(
+    laid: Overlay | PutBack, site: Path, python: str, package: str, bytecode: Bytecode
+) -> Iterator[None]:
     """Files in `site` are hard links to the template's, so they are replaced and never written to."""
     modules = []
     for name, blob in sorted(laid.files.items(), key=lambda item: item[1] is not None):  # deletions first
