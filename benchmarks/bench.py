@@ -64,7 +64,10 @@ class Row:
 
     @property
     def agreement(self) -> str:
-        git, ours = ({(each.culprit or "none")[:10] for each in side} for side in (self.git, self.firstbad))
+        git, ours = (
+            {(measurement.culprit or "none")[:10] for measurement in side}
+            for side in (self.git, self.firstbad)
+        )
         if git == ours != {"none"} and len(git) == 1:
             return "yes"
         return f"no: {', '.join(sorted(git))} / {', '.join(sorted(ours))}"
@@ -76,15 +79,17 @@ def main() -> None:
         folder = Path(name)
         cache = _own_cache(folder, options.downloads)
         if given:
-            print(comparison([compare(each, cache, options.repeat) for each in questions(given, cache)]))
+            print(
+                comparison([compare(question, cache, options.repeat) for question in questions(given, cache)])
+            )
             return
         with Index(folder / "index") as index:
             if options.scale is not None:
                 print(scaling(options.scale or SCALES, folder, index, cache, options.repeat))
                 return
             generated = (KINDS[kind](folder, index) for kind in options.library or KINDS)
-            asked = (question for each in generated for question in questions(each.arguments, cache))
-            print(comparison([compare(each, cache, options.repeat) for each in asked]))
+            asked = (question for library in generated for question in questions(library.arguments, cache))
+            print(comparison([compare(question, cache, options.repeat) for question in asked]))
 
 
 def questions(arguments: list[str], cache: Cache) -> Iterator[Question]:
@@ -263,7 +268,7 @@ def _culprit(result: Result) -> str | None:
 
 
 def _median(measured: Iterable[object], field: str) -> float:
-    return statistics.median(getattr(each, field) for each in measured)
+    return statistics.median(getattr(measurement, field) for measurement in measured)
 
 
 def _markdown(table: list[dict[str, str]]) -> str:

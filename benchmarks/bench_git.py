@@ -88,7 +88,7 @@ def by_git(question: Question, cache: Cache, more_runs: int) -> Attempt:
         probes = tally.stat().st_size - before
         named = re.search(r"^([0-9a-f]{40}) is the first .?bad", search.out, re.MULTILINE)
         checks = [ends, *([both_sides(f"{named[1]}^", named[1])] if named else [])]
-        seconds = sum(each.seconds for each in (setup, search, *checks))
+        seconds = sum(measurement.seconds for measurement in (setup, search, *checks))
         # On the side that passes, since the other may hang.
         passing = f"{named[1]}{'^' * (not question.fix)}" if named else question.old
         runs = tally.stat().st_size
@@ -100,7 +100,7 @@ def by_git(question: Question, cache: Cache, more_runs: int) -> Attempt:
             bare_seconds=setup.seconds + search.seconds,
             runs=runs,
             probes=probes,
-            memory=max(each.memory for each in (setup, search, *checks)),
+            memory=max(measurement.memory for measurement in (setup, search, *checks)),
             disk=disk([folder], cache.root / "uv"),
             culprit=named[1] if named else None,
         )

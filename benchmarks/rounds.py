@@ -80,7 +80,9 @@ def main() -> None:
             for new in set(names) - cluster.processes.keys():
                 cluster.start_worker(new)
             cluster.wait_for_workers(*names)
-            searches = [search(folder, cluster.address, size, each, arguments.seconds) for each in culprits]
+            searches = [
+                search(folder, cluster.address, size, culprit, arguments.seconds) for culprit in culprits
+            ]
             finding, later = zip(*searches, strict=True)
             cells = (
                 workers,

@@ -63,7 +63,7 @@ def main() -> None:
                 runs.append(result["runs"])
                 told = [change["confirmation"] for change in result["changes"]] + result["notes"]
                 print(rate, trial, grade, runs[-1], *told, file=sys.stderr, flush=True)
-            counts = [grades[each] for each in ("right", "wrong", "none", "flaky")]
+            counts = [grades[verdict] for verdict in ("right", "wrong", "none", "flaky")]
             print(
                 f"| {rate:.0%} |", *(f"{n} |" for n in counts), f"{statistics.mean(runs):.0f} |", flush=True
             )

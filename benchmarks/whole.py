@@ -99,7 +99,7 @@ def by_loop(row: Row, case: Case, result: Result, line: list[str]) -> None:
     command = [find_uv_bin(), "run", "--no-project", "--isolated", "--python", _python(result.python)]
     command += ["--exclude-newer", result.as_of] if result.as_of else []
     command += [f"--index={address}" for address in case.settings.index]
-    command += [f"--with={each}" for each in without(case.dependencies, [package])]
+    command += [f"--with={line}" for line in without(case.dependencies, [package])]
 
     def fails(version: str) -> bool:
         ran.append(version)

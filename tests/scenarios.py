@@ -106,7 +106,7 @@ def told(result):
         return f"{boundary.before}..{boundary.after or '|'.join(boundary.candidates)}{later}"
 
     changes = [
-        " ".join([c.package, c.direction, *(between(each) for each in (c.release, c.commit) if each)])
+        " ".join([c.package, c.direction, *(between(value) for value in (c.release, c.commit) if value)])
         for c in result.changes
     ]
     return ", ".join([result.status, *changes])

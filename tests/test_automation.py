@@ -65,7 +65,7 @@ def test_a_new_case_file_is_a_session_that_compares_with_the_stored_result(index
     for version in ("1.0", "1.1"):
         index.publish("acme", version, {"acme.py": f"OK = {version == '1.0'}"})
     listed = json.loads(nox("--list", "--json", "--tags", "case").stdout)
-    assert [(each["name"], each["description"]) for each in listed][1:] == [("near", "It is not OK.")]
+    assert [(entry["name"], entry["description"]) for entry in listed][1:] == [("near", "It is not OK.")]
 
     first = nox("--tags", "case", "--", "--stop-at", "release")
     assert first.returncode == 0, first.stderr

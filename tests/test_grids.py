@@ -47,7 +47,7 @@ def test_alternatives_hold_together():
 
 @given(grids)
 def test_alternatives_admit_exactly_the_cells_that_passed(grid):
-    alternatives = [[Requirement(each).specifier for each in one] for one in working("ab", passes(grid))]
+    alternatives = [[Requirement(line).specifier for line in one] for one in working("ab", passes(grid))]
     for (a, b), passed in passes(grid).items():
         assert any(a in first and b in second for first, second in alternatives) == passed
 

@@ -97,7 +97,7 @@ def test_a_grid_overrides_a_pin_and_leaves_the_search_alone(index, script):
     sweep("case.py", **options)
     result = sweep("case.py", over=["acme", "base"], **options)
     assert replace(result, sweeps=()) == searched
-    assert [(each.axes, strip(each)) for each in result.sweeps] == [
+    assert [(sweep.axes, strip(sweep)) for sweep in result.sweeps] == [
         (("acme",), ".F"),
         (("acme", "base"), "..F."),
     ]

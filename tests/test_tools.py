@@ -129,7 +129,7 @@ def test_a_login_is_in_no_arguments(library, tmp_path, user, password, monkeypat
 
     def answer(path, headers):
         arguments.extend(
-            word for each in psutil.Process().children(recursive=True) for word in each.cmdline()
+            word for process in psutil.Process().children(recursive=True) for word in process.cmdline()
         )
         if headers["Authorization"] != f"Basic {login}":
             return Reply(401, headers={"WWW-Authenticate": 'Basic realm="git"'})

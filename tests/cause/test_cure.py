@@ -67,12 +67,12 @@ def statements(data):
 @with_bench
 @given(failing=modules, passing=modules)
 def test_all_definitions_put_back_and_all_their_lines_make_the_passing_side(bench, failing, passing):
-    failing, passing = ({"a.py": "".join(each).encode()} for each in (failing, passing))
+    failing, passing = ({"a.py": "".join(lines).encode()} for lines in (failing, passing))
     comparison = Comparison(bench.install(failing), bench.install(passing), ["a.py"])
     definitions = comparison.in_file("a.py")
     for parts in (
         [Part("a.py")],
         definitions,
-        [each for part in definitions for each in comparison.finer(part)],
+        [piece for part in definitions for piece in comparison.finer(part)],
     ):
         assert statements((failing | comparison.mixture(parts))["a.py"]) == statements(passing["a.py"])

@@ -92,8 +92,8 @@ def test_the_boundary_is_told_first_and_a_killed_search_repeats_no_mixture(fake)
         for n, event in enumerate(heard)
         if isinstance(event, events.Observed) and event.step.level == "cause"
     )
-    told = [each.change for each in heard[:first] if isinstance(each, events.Confirmed)]
-    assert {each.release.after for each in told} == {"1.1"}
+    told = [event.change for event in heard[:first] if isinstance(event, events.Confirmed)]
+    assert {change.release.after for change in told} == {"1.1"}
     before = {probe.recipe.key for probe in fake.probes if probe.recipe.put_back}
     fake.probes.clear()
     assert places(fake.search(SCRIPT, **ENDS).changes[0])

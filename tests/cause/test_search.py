@@ -243,7 +243,7 @@ def finder(passing, failing, judge, run=None, sizes=None, budget=None, script=""
     def side(files, run):
         install = Install({path: repr(data) for path, data in files.items()}, lambda _: files, sizes or {})
         return TracedInstall(
-            install, run, lambda mixtures, real: [judge(files | each.files, real) for each in mixtures]
+            install, run, lambda mixtures, real: [judge(files | mixture.files, real) for mixture in mixtures]
         )
 
     return Finder(side(failing, run or Run(code=1)), side(passing, Run()), "", script, budget or RunBudget())

@@ -144,7 +144,7 @@ def test_a_removed_function_is_a_suspect_if_the_error_names_it():
 def test_a_constant_is_a_suspect_if_a_line_that_ran_reads_it():
     sides = ({"a.py": b"LIMIT = %d\ndef f():\n    return LIMIT\n" % n, "b.py": b"X = %d" % n} for n in (1, 2))
     listed = suspects(*ranked(*sides, [(Ran("a.py", "f", (3,)),)] * 2))
-    assert [(each.file, each.function) for each in listed] == [("a.py", MODULE)]
+    assert [(suspect.file, suspect.function) for suspect in listed] == [("a.py", MODULE)]
 
 
 def test_suspects_ran_and_differ_and_history_adds_their_commits(library, script):

@@ -71,7 +71,7 @@ def outgrowing(*plugins):
     """From 1.1 on they need the newer host, and only 1.1 says so."""
     needy = f"import host\n{WORKS}if not host.NEW:\n    exec({BROKEN!r})\n"
     releases = (("1.0", "."), ("1.1", needy, "host>=2"), ("1.2", needy))
-    return [release(plugin, *each) for each in releases for plugin in plugins]
+    return [release(plugin, *fields) for fields in releases for plugin in plugins]
 
 
 def too_new(first_bad):

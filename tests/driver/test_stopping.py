@@ -39,7 +39,7 @@ def stopped_at(history, probes, search=search):
 
     def listener(event):
         heard.append(event)
-        if sum(isinstance(each, events.Observed) for each in heard) >= probes:
+        if sum(isinstance(event, events.Observed) for event in heard) >= probes:
             raise KeyboardInterrupt
 
     with pytest.raises(Stopped) as caught:
@@ -80,7 +80,7 @@ def test_a_stopped_suite_lists_every_red_test_and_the_culprits_told_so_far(seed)
 
     assert (known.status, tests(known)) == ("narrowed", tests(whole))
     told = culprits(event.change for event in heard if isinstance(event, events.Confirmed))
-    final, kept = (culprits(c for group in each.groups for c in group.changes) for each in (whole, known))
+    final, kept = (culprits(c for group in suite.groups for c in group.changes) for suite in (whole, known))
     assert told & final <= kept
 
 

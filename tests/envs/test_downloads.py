@@ -44,7 +44,7 @@ def test_nothing_large_is_fetched_ahead_for_a_small_release_that_is_never_run(no
         world.release("heavy", f"1.{n}", "", size=GIGABYTE)
         world.release("acme", f"1.{n}", BROKEN if n >= 5 else WORKS, [f"heavy==1.{n}"])
     world.search(SCRIPT, listener=said.append, package="acme", good="1.0", bad="1.15", stop_at="release")
-    announced = {each.text.split()[5] for each in said if "Downloading" in getattr(each, "text", "")}
+    announced = {event.text.split()[5] for event in said if "Downloading" in getattr(event, "text", "")}
     assert announced == {probe.recipe.pins["heavy"] for probe in world.probes}
 
 
@@ -80,6 +80,6 @@ def test_the_users_wheels_are_copied_and_never_changed(index, world, tmp_path):
     before = fingerprint(tmp_path / "user-uv-cache")
     index.requests.clear()
     assert search(stop_at="release").status == "found"
-    assert not [each for each in index.requests if "base-1" in each and each.endswith(".whl")]
+    assert not [request for request in index.requests if "base-1" in request and request.endswith(".whl")]
     search(f"import base\nopen(base.__file__, 'a').write('#')\n{SCRIPT}", stop_at="release")
     assert fingerprint(tmp_path / "user-uv-cache") == before

@@ -163,8 +163,8 @@ def test_format_1_stays_readable(tmp_path, world):
         def stored(wanted, shape):
             return [records.get(kind, key, shape) for kind, key in rows if kind == wanted]
 
-        assert {each.run.code for each in stored("run", _Stored)} == {0, 1}
-        assert all(each.pins == {"helper": "1.0"} for each in stored("resolution", _Resolution))
+        assert {record.run.code for record in stored("run", _Stored)} == {0, 1}
+        assert all(record.pins == {"helper": "1.0"} for record in stored("resolution", _Resolution))
         assert ["1.0", "1.1"] in [[r.version for r in page] for page in stored("page", list[Published])]
     result = folder.load(FORMAT_1, "case")
     details = load_details(result)

@@ -13,7 +13,7 @@ from scenes import BROKEN, WORKS, publish, releases, search
 
 
 def versions(found):
-    return [each.version for each in found]
+    return [release.version for release in found]
 
 
 @pytest.fixture
@@ -121,7 +121,7 @@ def test_a_torch_backend_lists_what_it_installs(backend, index, listed, way, con
     monkeypatch.setenv("UV_TORCH_BACKEND", "cpu" * (way == "variable"))
     configure('[pip]\ntorch-backend = "cpu"' * (way == "file"))
     options = {"torch_backend": "cpu"} if way == "option" else {}
-    found = [(each.version, each.uploaded[:10]) for each in listed("torch", **options)]
+    found = [(release.version, release.uploaded[:10]) for release in listed("torch", **options)]
     assert found == [("2.1+cpu", "2024-01-01"), ("2.2+cpu", "2024-01-02"), ("2.3+cpu", "2024-01-03")]
     assert listed("dep", **options) == []
 

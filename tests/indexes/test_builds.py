@@ -51,7 +51,7 @@ def test_a_search_stays_with_the_builds_of_its_ends():
     listed = builds("1", "1+cpu", "1+cu1", "2!", "2+cpu", "2+cu1", "3", "3+cu1!")
 
     def line(*ends):
-        return [each.version for each in candidates_among(listed, pre=False, like=ends)]
+        return [release.version for release in candidates_among(listed, pre=False, like=ends)]
 
     assert (line(), line("1+cu1", "main")) == (["1", "2+cpu", "3"], ["1+cu1", "2+cu1", "3"])
 
@@ -59,4 +59,4 @@ def test_a_search_stays_with_the_builds_of_its_ends():
 def test_another_build_does_not_end_a_releases_day(index, listed):
     publish(index, {"1": "", "1+cpu": "", "2": ""})
     found = listed("acme")
-    assert {last_moment(each, found) for each in found[:2]} == {"2024-01-03T11:59:59Z"}
+    assert {last_moment(release, found) for release in found[:2]} == {"2024-01-03T11:59:59Z"}

@@ -48,7 +48,7 @@ def test_nothing_that_is_said_of_one_file_spoils_another(changes, junk):
     found = releases_on(page, "acme")
     assert (found[-1].version, found[-1].uploaded) == ("1.0", SOUND["upload-time"])
     assert encode(found) and candidates_among(found, pre=False)
-    assert all(each.fit("3.11") in Availability and each.size("3.11") >= 0 for each in found)
+    assert all(release.fit("3.11") in Availability and release.size("3.11") >= 0 for release in found)
     assert last_moment(found[0], found) in (None, "2023-12-31T23:59:59Z")
 
 
@@ -59,7 +59,9 @@ def test_nothing_that_is_said_of_one_file_spoils_another(changes, junk):
 def test_a_file_with_an_odd_detail_only_loses_that(index, listed, html, said):
     index.pytorch = html
     index.list_oddly("acme", index.publish("acme", "1.0", {}).name, **said)
-    assert [(each.version, each.fit("3.11")) for each in listed("acme")] == [("1.0", Availability.WHEEL)]
+    assert [(release.version, release.fit("3.11")) for release in listed("acme")] == [
+        ("1.0", Availability.WHEEL)
+    ]
 
 
 def test_a_page_that_uv_cannot_read_is_the_indexes_fault(index, resolved):

@@ -54,7 +54,7 @@ def test_few_of_many_releases_are_read(count, width, data):
         return {"acme/io.py": module(lines[release.version]).encode()}
 
     found = matching_releases([frame(line)], releases, read, start=None, budget=40)
-    assert [each.version for each in found.releases] == [v for v in lines if lines[v] == line]
+    assert [release.version for release in found.releases] == [v for v in lines if lines[v] == line]
     assert found.read <= 40
 
 
@@ -64,9 +64,9 @@ def test_wheels_are_read_in_parts_behind_a_login_and_only_once(world, index):
     index.publish("acme", "1.1", {"acme/io.py": module(5), "acme/ballast.bin": ballast})
     index.require_login("me", "hunter22")
     address = index.url.replace("://", "://me:hunter22@")
-    assert [each.version for each in matches_for(5, index=(address,)).releases] == ["1.1"]
+    assert [release.version for release in matches_for(5, index=(address,)).releases] == ["1.1"]
     index.stop()
-    assert [each.version for each in matches_for(4, index=(address,), offline=True).releases] == ["1.0"]
+    assert [release.version for release in matches_for(4, index=(address,), offline=True).releases] == ["1.0"]
 
 
 def test_without_ranges_only_small_files_are_downloaded(world, index, tmp_path, monkeypatch):
@@ -80,7 +80,7 @@ def test_without_ranges_only_small_files_are_downloaded(world, index, tmp_path, 
     index.publish("acme", "1.0", {"acme/io.py": module(5)})
     index.publish("acme", "1.1", {"acme/io.py": module(5), "acme/x": random.Random(0).randbytes(SMALL + 1)})
     found = matches_for(5)
-    assert [each.version for each in found.releases] == ["0.9", "1.0"]
+    assert [release.version for release in found.releases] == ["0.9", "1.0"]
     assert (found.read, found.among) == (2, 3)
     assert "too large" in found.trouble
 

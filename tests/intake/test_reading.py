@@ -121,7 +121,7 @@ def test_sentences_give_versions(sentence, named):
     ],
 )
 def test_lists_give_versions(text):
-    assert {each.package: each.version for each in read_report(text).listed} == {
+    assert {mention.package: mention.version for mention in read_report(text).listed} == {
         "acme": "1.2",
         "torch": "2.0.1",
     }
@@ -150,7 +150,7 @@ def test_an_error_in_a_fence_is_taken_as_printed():
 )
 def test_install_lines_give_requirements(text, asked):
     installs = read_report(re.sub(r"\ba\b", "acme", text)).installs
-    found = " ".join(each.package + each.extras + each.specifier for each in installs)
+    found = " ".join(install.package + install.extras + install.specifier for install in installs)
     assert found == re.sub(r"\ba\b", "acme", asked)
 
 

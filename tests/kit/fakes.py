@@ -174,7 +174,10 @@ class FakeWheels:
 
     def read(self, release, paths):
         (files,) = (
-            b.files for each in self.world.published.values() for r, b in each.values() if r is release
+            b.files
+            for releases in self.world.published.values()
+            for r, b in releases.values()
+            if r is release
         )
         return {
             path: "\n".join(files).encode() if path == LISTING else files.get(path, b"") for path in paths

@@ -61,8 +61,8 @@ def publish_pytest(index: Index, name: str = "pytest") -> None:
     files = {file.as_posix(): file.read_binary() for file in code}
     index.publish(name, found.version, files, requires=map(str, needs), uploaded="2015-01-01")
     index.last_upload = max(index.last_upload, index.last_upload.replace(year=2023, month=12, day=31))
-    for each in needs:
-        publish_pytest(index, each.name)
+    for need in needs:
+        publish_pytest(index, need.name)
 
 
 def dependency(folder: Path, name: str, index: Index) -> Library:

@@ -16,7 +16,7 @@ from scenes import publish
 
 
 def difference(good, bad, source="", **tolerance):
-    *runs, run = (Run(printed=each) if isinstance(each, str) else Run(kept=each) for each in (*good, bad))
+    *runs, run = (Run(printed=run) if isinstance(run, str) else Run(kept=run) for run in (*good, bad))
     return learn(runs, Tolerance(**tolerance), source, {"acme": "1.0", "torch": "2.4.1"}).difference(run)
 
 

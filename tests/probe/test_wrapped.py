@@ -74,7 +74,7 @@ def test_two_lines_of_a_helper_module_are_two_statements(index, probe, script):
     publish(index, {"1.0": "a, b = 0, 1", "2.0": "a, b = 1, 0"})
     script("import acme\ndef check():\n    assert acme.a\n    assert acme.b\n", "helper.py")
     source = "import helper\nhelper.check()\n"
-    first, second, again = (signature_of(probe(source, each), source) for each in ("1.0", "2.0", "2.0"))
+    first, second, again = (signature_of(probe(source, version), source) for version in ("1.0", "2.0", "2.0"))
     assert second.same(again) and not second.same(first) and not second.reworded(first)
 
 

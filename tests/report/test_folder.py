@@ -197,7 +197,7 @@ def test_cases_of_one_name_keep_a_result_each(world, script, tmp_path):
         saved = [folder.save_for(world / "results", c, replace(PLAIN, runs=n)) for n, c in enumerate(cases)]
         assert [folder.load_for(world / "results", case) for case in cases] == saved
         assert len(folder.load_all(world / "results")) == len(cases)
-    assert [(each.case, each.source) for each in saved[:2]] == [
+    assert [(result.case, result.source) for result in saved[:2]] == [
         ("repro", "./one/repro.py"),
         ("two-repro", "./two/repro.py"),
     ]

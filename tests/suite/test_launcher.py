@@ -91,7 +91,7 @@ def test_ids_and_errors_are_pytests_own(launch, tmp_path):
     }
     report = launch(files, arguments=[str(tmp_path / "user/v1.0")]).report
     odd, inner = "v1.0/test_odd.py::", "v1.0/test_odd.py::TestOuter::TestInner::test_it"
-    assert {test: (each.state, each.error, each.line) for test, each in report.items()} == {
+    assert {test: (tested.state, tested.error, tested.line) for test, tested in report.items()} == {
         "v1.0/test_broken.py": (State.FAILED, "ModuleNotFoundError: No module named 'gone'", 2),
         "v1.0/test_doc.txt::test_doc.txt": (State.PASSED, "", None),
         f"{odd}TestOuter::test_own": (State.PASSED, "", None),

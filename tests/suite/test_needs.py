@@ -118,7 +118,10 @@ def test_only_a_project_that_is_not_built_lists_its_own_dependencies():
     ],
 )
 def test_a_dependency_from_git(texts):
-    urls = {each.name: each.url for each in map(Requirement, needs(texts, built=False).requirements)}
+    urls = {
+        requirement.name: requirement.url
+        for requirement in map(Requirement, needs(texts, built=False).requirements)
+    }
     assert urls["base"] == "git+https://x.org/base@main"
 
 

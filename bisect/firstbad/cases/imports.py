@@ -61,10 +61,10 @@ class Import(NamedTuple):
 def imports_of(case: Case) -> list[Import]:
     """What the script imports from packages: not from the standard library, nor from beside itself."""
     found = every_import(case.source)
-    tops = {each.parts[0] for each in found} - sys.stdlib_module_names
+    tops = {imported.parts[0] for imported in found} - sys.stdlib_module_names
     beside = {top for top in tops if (case.folder / f"{top}.py").exists() or (case.folder / top).is_dir()}
     outside = {top for top in tops - beside if top.isascii() and top[0] != "_" and top[-1] != "_"}
-    return [each for each in found if each.parts[0] in outside]
+    return [imported for imported in found if imported.parts[0] in outside]
 
 
 def every_import(source: str) -> list[Import]:
@@ -104,4 +104,4 @@ def imported_packages(case: Case) -> tuple[str, ...]:
 
 def imported_modules(case: Case) -> dict[str, str]:
     """Each module that the script imports from a package, with that package's likely name."""
-    return {each.module: likeliest_package(each) for each in imports_of(case)}
+    return {imported.module: likeliest_package(imported) for imported in imports_of(case)}

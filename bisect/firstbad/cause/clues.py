@@ -49,9 +49,9 @@ class RunClues:
         self._install = install
         self._frames = frames_in(run.output, install.hashes)
         self._functions = defaultdict[str, list[Ran]](list)
-        for each in run.trace:
-            self._functions[each.file] += [] if each.is_body else [each]
-        called = sorted({each.last for each in run.trace if not each.in_import}, reverse=True)
+        for ran in run.trace:
+            self._functions[ran.file] += [] if ran.is_body else [ran]
+        called = sorted({ran.last for ran in run.trace if not ran.in_import}, reverse=True)
         self._lateness = {last: _HALF_AS_LATE / (_HALF_AS_LATE + later) for later, last in enumerate(called)}
         self._focus = _focus_of_calls(run.trace)
         self.has_gaps = run.trace_has_gaps or not run.trace
@@ -60,15 +60,15 @@ class RunClues:
         if definition is None:
             return Visit()
         span = definition.head
-        entered = [each for each in self._functions[file] if any(n - 1 in span for n in each.lines)]
+        entered = [ran for ran in self._functions[file] if any(n - 1 in span for n in ran.lines)]
         frames = {
             n: line for n, (path, line, _) in enumerate(self._frames, 1) if path == file and line in span
         }
-        lines = {n - 1 for each in entered for n in each.lines} | {*frames.values()}
+        lines = {n - 1 for ran in entered for n in ran.lines} | {*frames.values()}
         return Visit(
             lines=frozenset(lines and {span.start, *lines}),  # a call goes through the signature
-            is_called=any(not each.in_import for each in entered),
-            lateness=max((self._lateness.get(each.last, 0) for each in entered), default=0),
+            is_called=any(not ran.in_import for ran in entered),
+            lateness=max((self._lateness.get(ran.last, 0) for ran in entered), default=0),
             raised_at=frozenset(frames.values()),
             depth=max(frames) / len(self._frames) if frames else 0,
             focus=max((self._focus.get(ran.under, 1) for ran in entered if not ran.in_import), default=1),
@@ -80,19 +80,17 @@ class RunClues:
 
     def text(self, file: str, statements: Sequence[Statement]) -> str:
         outline = self._install.outline(file) if statements else None
-        texts = (outline.text(each.lines) for each in statements) if outline else ()
+        texts = (outline.text(statement.lines) for statement in statements) if outline else ()
         return b"".join(texts).decode(errors="replace")
 
     def names_read(self) -> set[str]:
         """Those on the lines that ran under the script's calls, and those of the lines' classes."""
-        called = [each for functions in self._functions.values() for each in functions if not each.in_import]
-        self._install.load(each.file for each in called)
-        files = {
-            path: (self._install.get(path) or b"").splitlines() for path in {each.file for each in called}
-        }
-        lines = b" ".join(line for each in called for n in each.lines for line in files[each.file][n - 1 : n])
+        called = [ran for functions in self._functions.values() for ran in functions if not ran.in_import]
+        self._install.load(ran.file for ran in called)
+        files = {path: (self._install.get(path) or b"").splitlines() for path in {ran.file for ran in called}}
+        lines = b" ".join(line for ran in called for n in ran.lines for line in files[ran.file][n - 1 : n])
         return set(
-            re.findall(r"\w+", " ".join([lines.decode(errors="replace"), *(each.name for each in called)]))
+            re.findall(r"\w+", " ".join([lines.decode(errors="replace"), *(ran.name for ran in called)]))
         )
 
 

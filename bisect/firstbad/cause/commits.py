@@ -112,11 +112,13 @@ def _same_places(cause: Sequence[Part], comparison: Comparison) -> list[Part]:
     for part in cause:
         whole = [Part(part.file)] if part.file in comparison.changed else []
         namesakes = [
-            each for each in comparison.definitions if (each.file, each.name) == (part.file, part.name)
+            definition
+            for definition in comparison.definitions
+            if (definition.file, definition.name) == (part.file, part.name)
         ]
         others = namesakes if part.name else whole
         if part.grain is Granularity.LINES:
-            lines = (each for other in others for each in comparison.finer(other))
+            lines = (part for other in others for part in comparison.finer(other))
             others = [
                 e
                 for e in lines

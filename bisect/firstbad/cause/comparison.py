@@ -85,9 +85,11 @@ class Comparison:
 
         def of(side: Install) -> set[str]:
             definitions = (
-                each for whole in filter(None, map(side.outline, self.used)) for each in whole.walk()
+                definition
+                for whole in filter(None, map(side.outline, self.used))
+                for definition in whole.walk()
             )
-            return {name for each in definitions if each.scope for name in each.binds}
+            return {name for definition in definitions if definition.scope for name in definition.binds}
 
         return of(self.failing), of(self.passing)
 
@@ -123,7 +125,7 @@ class Comparison:
         if part.grain is Granularity.FILE:
             return [part]
         if bool(part.failing) != bool(part.passing):
-            return [each for each in self.reversed.in_file(part.file) if each.name == part.name]
+            return [piece for piece in self.reversed.in_file(part.file) if piece.name == part.name]
         text = b"".join(
             (self.failing.get(part.file) or b"").splitlines(keepends=True)[part.start : part.stop]
         )
@@ -186,10 +188,14 @@ class Comparison:
         found = defaultdict(list)
         for path in self.used:
             ours, theirs = side.outline(path), other.outline(path)
-            names = {each.name for each in theirs.walk() if not each.is_import} if theirs else ()
-            for each in ours.walk() if ours else ():
-                if each.binds and not each.is_import and each.name not in names:
-                    found[each.key].append((path, each))
+            names = (
+                {definition.name for definition in theirs.walk() if not definition.is_import}
+                if theirs
+                else ()
+            )
+            for definition in ours.walk() if ours else ():
+                if definition.binds and not definition.is_import and definition.name not in names:
+                    found[definition.key].append((path, definition))
         return found
 
 

@@ -237,7 +237,7 @@ def _used(*sides: TracedInstall) -> set[str]:
     used = set[str]()
     for side in sides:
         run, installed = side.run, side.install.hashes
-        seen = {*run.imported, *run.opened, *(each.file for each in run.trace)}
+        seen = {*run.imported, *run.opened, *(ran.file for ran in run.trace)}
         used |= seen or {path for path in installed if path.endswith(".py")}
         used |= {file for file, _, _ in frames_in(run.output, installed)}
     return used

@@ -24,7 +24,7 @@ class PartDependencies:
         self.comparison = comparison
         self._failing, self._passing = comparison.failing, comparison.passing
         self._of = functools.cache(
-            lambda part: [each for each in self._find(part) if each.bare_name not in named]
+            lambda part: [piece for piece in self._find(part) if piece.bare_name not in named]
         )
 
     def files(self, parts: Iterable[Part]) -> Files:
@@ -68,14 +68,18 @@ class PartDependencies:
     def _nodes(self, part: Part) -> Iterator[ast.AST]:
         if part.grain is Granularity.FILE:
             whole = self._passing.outline(part.file)
-            return (node for each in (whole.definitions if whole else ()) for node in ast.walk(each.node))
+            return (
+                node
+                for definition in (whole.definitions if whole else ())
+                for node in ast.walk(definition.node)
+            )
         if not part.passing:
             return iter(())
         node = part.passing.node
         if isinstance(node, ast.ImportFrom):
             names = [alias for alias in node.names if (alias.asname or alias.name) in part.binds]
             return iter([ast.ImportFrom(node.module, names, node.level)])
-        return (each for each in ast.walk(node) if line_of(each) in part.origin_lines)
+        return (child for child in ast.walk(node) if line_of(child) in part.origin_lines)
 
     def _global(self, part: Part, name: str) -> Iterator[Part]:
         if part.origin == part.file:
@@ -85,14 +89,14 @@ class PartDependencies:
         if not versions or name in versions.failing.names:
             return
         # The part moved, so the names of its old file follow it, and go before the statement that holds it.
-        starts = (each.lines.start for each in versions.failing.definitions)
+        starts = (definition.lines.start for definition in versions.failing.definitions)
         at = max((start for start in starts if start <= part.start), default=0)
         for theirs in versions.passing.binding(name):
             if isinstance(node := theirs.node, ast.ImportFrom):
                 theirs = replace(
                     theirs, node=ast.ImportFrom(_absolute(node, part.origin), node.names, 0, col_offset=0)
                 )
-            added = (each for each in versions.addition(theirs, at) if name in each.binds)
+            added = (part for part in versions.addition(theirs, at) if name in part.binds)
             yield from map(self._imported_if_moved, added)
 
     def _of_its_class(self, part: Part, name: ast.Name) -> Iterator[Part]:
@@ -109,9 +113,9 @@ class PartDependencies:
         if ours and name not in ours.names:
             parts = self.comparison.in_file(path)
             yield from (
-                self._imported_if_moved(each)
-                for each in parts
-                if name in each.binds and each.passing and not each.passing.scope
+                self._imported_if_moved(part)
+                for part in parts
+                if name in part.binds and part.passing and not part.passing.scope
             )
 
     def _imported_if_moved(self, part: Part) -> Part:

@@ -95,27 +95,27 @@ class Outline:
 
     def binding(self, name: str) -> list[Definition]:
         """The statements of the module that give the name a value."""
-        return [each for each in self.definitions if name in each.binds]
+        return [definition for definition in self.definitions if name in definition.binds]
 
     @functools.cached_property
     def names(self) -> frozenset[str]:
-        return frozenset(name for each in self.definitions for name in each.binds)
+        return frozenset(name for definition in self.definitions for name in definition.binds)
 
     def meaning(self, name: str) -> list[str]:
         """What the definitions of a name do. For `MODULE`, all that is no function or class."""
         own = [
-            each
-            for each in self.walk()
-            if name in (each.name, *(each.scope + bound for bound in each.binds))
-            or (name == MODULE and not each.members and not isinstance(each.node, Function))
+            definition
+            for definition in self.walk()
+            if name in (definition.name, *(definition.scope + bound for bound in definition.binds))
+            or (name == MODULE and not definition.members and not isinstance(definition.node, Function))
         ]
-        return [statement.shape for each in own for statement in each.statements]
+        return [statement.shape for definition in own for statement in definition.statements]
 
     def walk(self) -> Iterator[Definition]:
         waiting = list(self.definitions)
         while waiting:
-            yield (each := waiting.pop())
-            waiting += each.members
+            yield (definition := waiting.pop())
+            waiting += definition.members
 
 
 def parse(data: bytes) -> ast.Module | None:
@@ -163,13 +163,13 @@ def _definitions(body: Sequence[ast.stmt], scope: str) -> tuple[Definition, ...]
 
 
 def _has_lines_of_its_own(node: ast.ClassDef) -> bool:
-    head = [node.lineno, *(_extent(each).stop for each in (*node.bases, *node.keywords))]
+    head = [node.lineno, *(_extent(piece).stop for piece in (*node.bases, *node.keywords))]
     return node.body[0].lineno > max(head)
 
 
 def _extent(node: ast.AST) -> range:
     located = getattr(node, "pattern", node)
-    first = min(each.lineno for each in (located, *getattr(node, "decorator_list", ())))  # type: ignore[union-attr]
+    first = min(piece.lineno for piece in (located, *getattr(node, "decorator_list", ())))  # type: ignore[union-attr]
     return range(first - 1, getattr(node, "end_lineno", None) or first)
 
 
@@ -232,7 +232,7 @@ def _shape(value: object) -> str:
         case ast.Call(func=function, args=[_, inner]) if _is_typing_cast(function):
             return _shape(inner)
         case ast.AST():
-            return type(value).__name__ + _shape([each for _, each in _fields(value)])
+            return type(value).__name__ + _shape([item for _, item in _fields(value)])
         case list():
             return f"({','.join(map(_shape, value))})"
     return repr(value)

@@ -47,7 +47,10 @@ class Part:
 
     @property
     def is_function(self) -> bool:
-        return any(each and isinstance(each.node, Function) for each in (self.failing, self.passing))
+        return any(
+            definition and isinstance(definition.node, Function)
+            for definition in (self.failing, self.passing)
+        )
 
     def overlaps(self, other: "Part") -> bool:
         if self.file != other.file or Granularity.FILE in (self.grain, other.grain):
@@ -60,19 +63,29 @@ class Part:
         ours, theirs = _changed_statements(self.failing, self.passing)
         if not (self.failing and self.passing) or self.failing.members:
             return []
-        kept = [each for each in self.failing.statements if each not in ours]
-        return list(zip(kept, (each for each in self.passing.statements if each not in theirs), strict=False))
+        kept = [statement for statement in self.failing.statements if statement not in ours]
+        return list(
+            zip(
+                kept,
+                (statement for statement in self.passing.statements if statement not in theirs),
+                strict=False,
+            )
+        )
 
     @functools.cached_property
     def statements(self) -> tuple[list[Statement], list[Statement]]:
         """Those that only the failing side has, and those that only the passing side has."""
         ours, theirs = _changed_statements(self.failing, self.passing)
         return (
-            [each for each in ours if overlap(each.lines, self.lines, self.grain is Granularity.LINES)],
             [
-                each
-                for each in theirs
-                if overlap(each.lines, self.origin_lines, self.grain is Granularity.LINES)
+                definition
+                for definition in ours
+                if overlap(definition.lines, self.lines, self.grain is Granularity.LINES)
+            ],
+            [
+                definition
+                for definition in theirs
+                if overlap(definition.lines, self.origin_lines, self.grain is Granularity.LINES)
             ],
         )
 
@@ -87,8 +100,11 @@ def _changed_statements(
     failing: Definition | None, passing: Definition | None
 ) -> tuple[list[Statement], list[Statement]]:
     is_head = failing and passing and failing.members and passing.members
-    ours, theirs = (each.statements[: 1 if is_head else None] if each else [] for each in (failing, passing))
-    runs = changed_runs([each.shape for each in ours], [each.shape for each in theirs])
+    ours, theirs = (
+        definition.statements[: 1 if is_head else None] if definition else []
+        for definition in (failing, passing)
+    )
+    runs = changed_runs([statement.shape for statement in ours], [statement.shape for statement in theirs])
     return [ours[n] for lines, _ in runs for n in lines], [theirs[n] for _, lines in runs for n in lines]
 
 
@@ -174,7 +190,16 @@ class FileVersions:
 
     def addition(self, theirs: Definition, at: int) -> Iterator[Part]:
         """What only the passing side has, to go before line `at`."""
-        at = max([at, *(each.lines.stop for each in self.failing.definitions if each.key == FUTURE)])
+        at = max(
+            [
+                at,
+                *(
+                    definition.lines.stop
+                    for definition in self.failing.definitions
+                    if definition.key == FUTURE
+                ),
+            ]
+        )
         part = self._part(range(at, at), theirs.lines, None, theirs)
         if isinstance(theirs.node, ast.ImportFrom):
             for alias in theirs.node.names:
@@ -190,15 +215,22 @@ class FileVersions:
     def _scope(self, ours: Sequence[Definition], theirs: Sequence[Definition], at: int) -> Iterator[Part]:
         partners = self._partners(ours, theirs)
         unpaired = set(ours) - set(partners.values())
-        bound_until = {name: each.lines.stop for each in ours if each in unpaired for name in each.binds}
-        for each in theirs:
-            if partner := partners.get(each):
-                yield from self.between(partner, each)
+        bound_until = {
+            name: definition.lines.stop
+            for definition in ours
+            if definition in unpaired
+            for name in definition.binds
+        }
+        for definition in theirs:
+            if partner := partners.get(definition):
+                yield from self.between(partner, definition)
                 at = partner.lines.stop
             else:  # of two definitions of a name, the later one holds
-                yield from self.addition(each, max([at, *(bound_until.get(name, 0) for name in each.binds)]))
-        for each in unpaired:
-            yield self._part(each.lines, NOWHERE, each, None)
+                yield from self.addition(
+                    definition, max([at, *(bound_until.get(name, 0) for name in definition.binds)])
+                )
+        for definition in unpaired:
+            yield self._part(definition.lines, NOWHERE, definition, None)
 
     def _partners(
         self, ours: Sequence[Definition], theirs: Sequence[Definition]
@@ -206,17 +238,17 @@ class FileVersions:
         """Our version of each of theirs: one with the same text, or else the next with the same key."""
         partners: dict[Definition, Definition] = {}
         likenesses: list[Callable[[Outline, Definition], object]] = [
-            lambda outline, each: outline.text(each.lines),
-            lambda _, each: each.key,
+            lambda outline, definition: outline.text(definition.lines),
+            lambda _, definition: definition.key,
         ]
         for likeness in likenesses:
             taken, free = set(partners.values()), defaultdict[object, list[Definition]](list)
-            for each in reversed(ours):
-                if each not in taken:
-                    free[likeness(self.failing, each)].append(each)
-            for each in theirs:
-                if each not in partners and (alike := free[likeness(self.passing, each)]):
-                    partners[each] = alike.pop()
+            for definition in reversed(ours):
+                if definition not in taken:
+                    free[likeness(self.failing, definition)].append(definition)
+            for definition in theirs:
+                if definition not in partners and (alike := free[likeness(self.passing, definition)]):
+                    partners[definition] = alike.pop()
         return partners
 
     def _imports(self, ours: Definition, theirs: Definition) -> Iterator[Part]:

@@ -165,7 +165,7 @@ class PartSearch:
         return self._ranking.sorted(free for part in parts for free in around(part))
 
     def _split(self, parts: Parts) -> Parts:
-        return self._ranking.sorted({each: None for part in parts for each in self._comparison.finer(part)})
+        return self._ranking.sorted({piece: None for part in parts for piece in self._comparison.finer(part)})
 
     def _completed(self, parts: Parts, pool: Parts) -> Parts:
         return self._ties.completed(

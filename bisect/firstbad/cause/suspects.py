@@ -25,15 +25,17 @@ def suspects(comparison: Comparison, ranking: Ranking) -> list[Suspect]:
 
 def with_commits(listed: Sequence[Suspect], history: Repository, span: Span) -> list[Suspect]:
     """Each suspect with the commits that changed what it does, newest first."""
-    changed = commits_that_changed([(each.file, each.function) for each in listed], history, span)
+    changed = commits_that_changed([(suspect.file, suspect.function) for suspect in listed], history, span)
     return [
         replace(
-            each,
+            suspect,
             commits=tuple(
-                sha for (_, sha), places in reversed(changed.items()) if (each.file, each.function) in places
+                sha
+                for (_, sha), places in reversed(changed.items())
+                if (suspect.file, suspect.function) in places
             ),
         )
-        for each in listed
+        for suspect in listed
     ]
 
 

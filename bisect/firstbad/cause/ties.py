@@ -49,8 +49,8 @@ class Ties:
     def _names_of(self, part: Part) -> tuple[_Names, _Names]:
         if part.grain is Granularity.FILE:
             inside = self._comparison.in_file(part.file) if part.file in self._comparison.used else []
-            return _merged([self._names(each)[0] for each in inside]), _merged(
-                [self._names(each)[1] for each in inside]
+            return _merged([self._names(part)[0] for part in inside]), _merged(
+                [self._names(part)[1] for part in inside]
             )
         added, removed = part.statements
         return _side(part, part.failing, part.passing, added), _side(
@@ -60,8 +60,8 @@ class Ties:
 
 def _merged(names: Sequence[_Names]) -> _Names:
     return _Names(
-        frozenset(name for each in names for name in each.provided),
-        frozenset(name for each in names for name in each.used),
+        frozenset(name for side_names in names for name in side_names.provided),
+        frozenset(name for side_names in names for name in side_names.used),
     )
 
 
@@ -84,7 +84,7 @@ def _side(part: Part, own: Definition | None, other: Definition | None, changed:
 
 def _parameters(definition: Definition) -> list[str]:
     arguments = ast.walk(definition.node.args) if isinstance(definition.node, Function) else ()
-    return [each.arg for each in arguments if isinstance(each, ast.arg)]
+    return [argument.arg for argument in arguments if isinstance(argument, ast.arg)]
 
 
 def _provides(node: ast.AST, local: str) -> Iterator[Name]:

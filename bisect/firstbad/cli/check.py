@@ -16,13 +16,13 @@ from firstbad.tasks.check import Checked
 def main(arguments: Namespace) -> int:
     with progress() as listener:
         cases = api.check(*arguments.cases, results=arguments.results, listener=listener, **arguments.options)
-    for each in cases:
-        print(_summary(each), file=sys.stderr if arguments.json or each.error else sys.stdout)
+    for case in cases:
+        print(_summary(case), file=sys.stderr if arguments.json or case.error else sys.stdout)
     if arguments.json:
-        print("[" + ",\n".join(to_json(each.result) for each in cases if each.result) + "]")
-    if any(each.state in ("changed", "blind") for each in cases):
+        print("[" + ",\n".join(to_json(case.result) for case in cases if case.result) + "]")
+    if any(case.state in ("changed", "blind") for case in cases):
         return 1
-    return max((each.error.exit_code for each in cases if each.error), default=0)
+    return max((case.error.exit_code for case in cases if case.error), default=0)
 
 
 def _summary(checked: Checked) -> str:

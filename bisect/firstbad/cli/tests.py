@@ -22,7 +22,7 @@ def main(arguments: Namespace) -> int:
         raise InputError(f"--fix changed nothing. {suite.green.refusal}", "Use --write-constraints FILE.")
     if arguments.fix and arguments.json and suite.green:
         print(suite.green.diff, end="", file=sys.stderr)
-    is_whole = suite.status != Status.NARROWED and all(each.status == Status.FOUND for each in suite.groups)
+    is_whole = suite.status != Status.NARROWED and all(group.status == Status.FOUND for group in suite.groups)
     return 0 if is_whole else 1
 
 

@@ -104,7 +104,7 @@ class ClusterMachine:
                 job = replace(job, workdir=pack_workdir(workdir))
             elif isinstance(answer, LacksCommit):
                 commits = (commit_of(job.recipe), *job.recipe.others.values())
-                commit = next(each for each in commits if each and each.sha == answer.args[0])
+                commit = next(commit for commit in commits if commit and commit.sha == answer.args[0])
                 job = replace(job, commits=(*job.commits, packed := pack_commit(commit)))
                 if packed.submodules and commit.repository not in self._said:
                     self._said.add(commit.repository)
@@ -160,7 +160,9 @@ class ClusterMachine:
 
 def _may_be_dying(answer: object) -> bool:
     if isinstance(answer, Run):
-        return not answer.timed_out and any(answer.code in (-each, 128 + each) for each in _FROM_OUTSIDE)
+        return not answer.timed_out and any(
+            answer.code in (-number, 128 + number) for number in _FROM_OUTSIDE
+        )
     if isinstance(answer, Untestable):
         return Reason.of(answer.reason) == Reason.NO_BUILD
     return isinstance(answer, OutsideError)
@@ -171,8 +173,10 @@ def _description(members: list[Member]) -> Description:
     first = surveys[0]
     return Description(
         hardware=first.hardware,
-        pythons=tuple(python for python in first.pythons if all(python in each.pythons for each in surveys)),
+        pythons=tuple(
+            python for python in first.pythons if all(python in survey.pythons for survey in surveys)
+        ),
         slots=min(sum(member.slots for member in members), MAX_JOBS),
-        key=digest(first.hardware, sorted({each.key for each in surveys})),
+        key=digest(first.hardware, sorted({survey.key for survey in surveys})),
         remote=True,
     )

@@ -69,7 +69,7 @@ class WorkerPool:
             for member in members:
                 if member.survey and member.slots:
                     slots[member.survey.hardware] += member.slots
-            if fatal := [each for each in refusals if isinstance(each, _OtherVersion) or not slots]:
+            if fatal := [refusal for refusal in refusals if isinstance(refusal, _OtherVersion) or not slots]:
                 raise fatal[0]
             self.hardware = max(sorted(slots), key=slots.__getitem__)
             for member in members:

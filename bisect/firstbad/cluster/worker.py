@@ -127,7 +127,7 @@ def _do(job: Job) -> object:
         shared.workdirs[job.workdir_key] = job.workdir
 
     def receive(sha: str, folder: Path) -> None:
-        packed = next((each for each in job.commits if each.sha == sha), None)
+        packed = next((commit for commit in job.commits if commit.sha == sha), None)
         if packed is None:
             raise LacksCommit(sha)
         unpack_commit(packed, folder)

@@ -51,8 +51,8 @@ class Bisection:
 
     def know(self, *observations: Observation) -> None:
         for new in observations:
-            for each in new.evidence:
-                self._search.record(new.name, each.judgement)
+            for seen in new.evidence:
+                self._search.record(new.name, seen.judgement)
             self._observed[new.name] = self._session.certainty.merge(self._observed.get(new.name), new)
 
     def assume(self, name: str, judgement: Judgement) -> None:
@@ -78,7 +78,7 @@ class Bisection:
         old = self._at(answer.before, old_side) if answer.before else None
         new = self._at(last, new_side)
         boundary = Boundary(answer.before, answer.after, answer.candidates, answer.error_changed_at)
-        failing = (each for each in self._observed.values() if each.outcome == Outcome.FAILURE)
+        failing = (seen for seen in self._observed.values() if seen.outcome == Outcome.FAILURE)
         ends = (old or next(failing), new) if self._space.fix else (new, old)
         return Pair(*ends, answer.direction, boundary, answer.confidence or self._confidence)
 
@@ -196,7 +196,7 @@ class Bisection:
             return
         if known := [self._observed[name] for name in parents if name in self._observed]:
             repeated, self._confidence = _repeated(self._session, self._observed[answer.after], known)
-            self._observed |= {each.name: each for each in repeated}
+            self._observed |= {seen.name: seen for seen in repeated}
 
     def _propose(self, free: int, running: list[str]) -> list[str]:
         proposed = self._search.propose(free, running) if free else []
@@ -222,7 +222,7 @@ class Bisection:
                 steps[first:], key=lambda step: [*batch, step.candidate].index(step.candidate)
             )
             self.know(*observations)
-            if passing := [each for each in observations if each.outcome == Outcome.PASS]:
+            if passing := [seen for seen in observations if seen.outcome == Outcome.PASS]:
                 self._session.journal.note(
                     f"The bug was fixed and came back: {self._space.candidate(answer.after).label} "
                     f"has it, and {passing[-1]}. This is the latest time."
@@ -276,9 +276,9 @@ def confirmed(
     The runs `to_come` take the place of repeats, but count only once they are made: see `recounted`.
     """
     certainty, every = session.certainty, (pair.failing, pair.other)
-    due = [each for each in every if each and not each.confirmed and certainty.steady]
+    due = [seen for seen in every if seen and not seen.confirmed and certainty.steady]
     runs = _confirming(
-        session, lambda each: certainty.confirm(session.prober, each.candidate, each, each.outcome), due
+        session, lambda seen: certainty.confirm(session.prober, seen.candidate, seen, seen.outcome), due
     )
     done = dict(zip(map(id, due), runs, strict=True))  # the sides of a swap have one name
     pair = replace(
@@ -327,7 +327,7 @@ def _repeated(
     session: Session, failing: Observation, others: list[Observation], further: Agreement = NO_RUNS
 ) -> tuple[list[Observation], float | None]:
     """Chance can only make a failure pass, so two sides that both fail have nothing to fear from it."""
-    if any(each.outcome != Outcome.PASS for each in others):
+    if any(seen.outcome != Outcome.PASS for seen in others):
         return [failing, *others], None
     return session.certainty.counting(further).repeat(session.prober, failing, others)
 

@@ -22,16 +22,18 @@ UNFIXED = "No later release passes."
 def conclude(session: Session, known: Finding, stored: Result | None) -> Result:
     for note in known.all_notes:
         session.journal.note(note)
-    changes = tuple(_with_stored_commit(session, each, stored) for each in known.answers)
+    changes = tuple(_with_stored_commit(session, change, stored) for change in known.answers)
     if known.doubts and not changes:
         return unanswered(session, *known.doubts)
-    never_worked = known.pair.other is None and all(each.direction == Direction.APPEARED for each in changes)
+    never_worked = known.pair.other is None and all(
+        change.direction == Direction.APPEARED for change in changes
+    )
     if never_worked and (fault := script_fault(known.pair.failing)):
         return unanswered(session, Undecided(fault))
     for why in known.doubts:
         session.journal.note(str(why))
-    fixes = [each for each in known.below if known.between == Between.ENDS and each.pair.fix]
-    if unfixed := any(not (each.below or each.undecided) for each in fixes):
+    fixes = [finding for finding in known.below if known.between == Between.ENDS and finding.pair.fix]
+    if unfixed := any(not (finding.below or finding.undecided) for finding in fixes):
         session.journal.note(UNFIXED)
     if known.doubts or not all(map(is_exact, changes)):
         status = Status.NARROWED
@@ -40,7 +42,7 @@ def conclude(session: Session, known: Finding, stored: Result | None) -> Result:
     else:
         status = Status.FOUND
     with keeping(lambda _: _result(session, status, changes, known.workaround)):
-        newest = _newest(session, known, run=any(each.pair.other is None for each in fixes))
+        newest = _newest(session, known, run=any(finding.pair.other is None for finding in fixes))
         return replace(_result(session, status, changes, workaround(session, known)), newest=newest)
 
 
@@ -87,7 +89,9 @@ def _with_stored_commit(session: Session, finding: Finding, stored: Result | Non
 
 def _newest(session: Session, known: Finding, *, run: bool) -> Newest | None:
     subject = known.subject
-    if subject is None or not any(each.between == Between.RELEASES for each in known.below[:1] if known.line):
+    if subject is None or not any(
+        finding.between == Between.RELEASES for finding in known.below[:1] if known.line
+    ):
         return None
     releases = candidates_among(
         subject.project.releases, pre=session.settings.pre, like=[known.pair.failing.name]

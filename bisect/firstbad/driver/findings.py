@@ -138,7 +138,7 @@ class Finding:
     @property
     def is_deferred(self) -> bool:
         """Whether a dependency below it is known only by its release, so far."""
-        return any(each.between == Between.DEPENDENCY and not each.below for each in self.walk())
+        return any(finding.between == Between.DEPENDENCY and not finding.below for finding in self.walk())
 
     @property
     def answers(self) -> list["Finding"]:

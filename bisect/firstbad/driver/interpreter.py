@@ -37,7 +37,7 @@ def choose_pythons(
     pins = list(exact_pins(session).values())
 
     def merit(python: str) -> tuple[object, ...]:
-        own, pinned = ([release.fit(python) for release in each] for each in (needed, pins))
+        own, pinned = ([release.fit(python) for release in releases] for releases in (needed, pins))
         if held:
             return all(own), python == held, sum(map(bool, pinned)), -abs(minor(python) - minor(held))
         if since is None:

@@ -25,7 +25,7 @@ class Lookahead:
         session = self._session
         if not self._usable:
             return
-        probes = [each for each in history if each.candidate.laid]
+        probes = [seen for seen in history if seen.candidate.laid]
         unbuilt = self._space.weights and Shortcut.LAID in session.shortcuts
         if not (unbuilt := unbuilt and (not probes or Shortcut.LAID in probes[-1].shortcuts)):
             self.keep_only([name for name in self._tasks if self._search.wanted(name)])
@@ -59,7 +59,7 @@ class Lookahead:
         self._tasks |= {name: self._session.scheduler.start(self._prepare, name) for name in cheap[:most]}
 
     def _likeliest_pair(self, probes: Sequence[Observation]) -> list[str]:
-        shown = [each.name for each in probes if each.outcome == sides(self._space.fix)[1]]
+        shown = [seen.name for seen in probes if seen.outcome == sides(self._space.fix)[1]]
         suspects = [*shown[-1:], *filter(self._search.wanted, self._space.parents)]
         likeliest = max(suspects, key=lambda name: self._space.weights.get(name, 0), default=None)
         return [likeliest, *self._space.parents.get(likeliest, ())[:1]] if likeliest else []

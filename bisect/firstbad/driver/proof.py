@@ -139,7 +139,7 @@ def _unfinished(question: Finding, culprits: Sequence[_Culprit], stop: Stopped) 
         before = culprit.state
     rounds += [replace(stop.known, error=_other_error(before))] if stop.known else []
     unproven = Check("needed", "not-made", "The search stopped before undoing this was shown to be needed.")
-    return replace(question, below=tuple(each.checked(unproven) for each in rounds))
+    return replace(question, below=tuple(round_.checked(unproven) for round_ in rounds))
 
 
 def _ending(state: Observation) -> str:
@@ -174,7 +174,7 @@ def _needed(
     for culprit in sorted(kept, key=lambda culprit: left_in[id(culprit)].failing.outcome != Outcome.FAILURE):
         undo, others = culprit.undos[0], " and the other culprits undone" * (len(kept) > 1)
         alone, before = left_in[id(culprit)].failing, seen[: 1 + [*map(id, culprits)].index(id(culprit))]
-        if is_met and any(session.prober.criterion.breaks_an_import(alone.run, each.run) for each in before):
+        if is_met and any(session.prober.criterion.breaks_an_import(alone.run, seen.run) for seen in before):
             proven.append(_only_for_the_workaround(culprit.known, undo, alone))
             continue
         checks = [Check(undo.check, "held", f"With {undo}{others}, {_name(bad, undo)} {_ending(state)}.")]

@@ -93,9 +93,9 @@ def deepen(session: Session, finding: Finding, at_end: Pair | None = None) -> Fi
         proven = replace(session, usual_certainty=session.usual_certainty.after_a_proof())
         finding, at_end = _narrow(proven if at_end else session, replace(finding, at_end=at_end)), None
     below = list(finding.below)
-    for n, each in enumerate(finding.below):
-        with keeping(partial(_with_unfinished, finding, below[:n], below[n + 1 :], each)):
-            below[n] = deepen(session, each, at_end)
+    for n, child in enumerate(finding.below):
+        with keeping(partial(_with_unfinished, finding, below[:n], below[n + 1 :], child)):
+            below[n] = deepen(session, child, at_end)
     return replace(finding, below=tuple(below))
 
 

@@ -35,7 +35,9 @@ class Subject:
     def of(cls, project: Project, requirements: Sequence[str]) -> "Subject":
         """With nothing held yet."""
         session, name = project.session, project.name
-        extras = {each for line in requirements if name_of(line) == name for each in Requirement(line).extras}
+        extras = {
+            extra for line in requirements if name_of(line) == name for extra in Requirement(line).extras
+        }
         held = Recipe("", session.world.indexes, without(requirements, [name]), name)
         return cls(project, replace(held, extras=tuple(sorted(extras)), no_deps=session.settings.no_deps))
 

@@ -38,13 +38,13 @@ def workaround(session: Session, known: Finding) -> str | None:
 
 def last_working(session: Session, known: Finding) -> str | None:
     """Return the pin of a release of the searched package that was seen to pass at the bad end."""
-    held = (each.judged_by(session.prober.criterion) for each in known.working if not each.of_own_day)
-    working = [each for each in held if each.outcome == Outcome.PASS and not _blames_dependencies(known)]
+    held = (seen.judged_by(session.prober.criterion) for seen in known.working if not seen.of_own_day)
+    working = [seen for seen in held if seen.outcome == Outcome.PASS and not _blames_dependencies(known)]
     return f"{working[-1].recipe.package}=={working[-1].name}" if working else None
 
 
 def _blames_dependencies(known: Finding) -> bool:
-    return any(each.between == Between.PACKAGES for finding in known.walk() for each in finding.lineage)
+    return any(child.between == Between.PACKAGES for finding in known.walk() for child in finding.lineage)
 
 
 def _avoiding(change: Change) -> str | None:

@@ -82,7 +82,7 @@ def _modules_in(site: Path) -> Iterable[tuple[str, Modules]]:
     for info in site.glob("*.dist-info"):
         if not info.is_symlink():
             hashes = recorded_in(info).items()
-            modules = [(path, each.removeprefix("sha256=")) for path, each in hashes if path.endswith(".py")]
+            modules = [(path, blob.removeprefix("sha256=")) for path, blob in hashes if path.endswith(".py")]
             yield canonicalize_name(info.stem.rpartition("-")[0]), modules
 
 

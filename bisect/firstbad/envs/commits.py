@@ -56,7 +56,7 @@ def builds(recipe: Recipe, uv: Uv, lacking: Callable[[str], bool], *, share: boo
                 taken = other in commits or other == recipe.package or Requirement(need).url
                 if not taken and lacking(need) and has_project(commits[name], other):
                     commits[other] = replace(commits[name], subdirectory=None, build=None, build_with={})
-                    wanted += [each for each in wanted if name_of(each) == other]  # passed over before
+                    wanted += [line for line in wanted if name_of(line) == other]  # passed over before
                 wanted += [need] if need not in wanted else []
         requires = without(wanted, commits)
         # A requirement that gives a URL of its own keeps it.

@@ -33,7 +33,7 @@ class Contents:
 
     @property
     def hashes(self) -> dict[str, str]:
-        return self.files | self.programs | {path: each.hash for path, each in self.opaque.items()}
+        return self.files | self.programs | {path: file.hash for path, file in self.opaque.items()}
 
 
 def is_compiled(path: str) -> bool:

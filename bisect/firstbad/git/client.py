@@ -282,7 +282,7 @@ def _require_git() -> None:
     if (program := shutil.which("git")) is None:
         raise _no_git()
     if (version := _version_of(program)) and version < _OLDEST:
-        have, need = (".".join(map(str, each)) for each in (version, _OLDEST))
+        have, need = (".".join(map(str, number)) for number in (version, _OLDEST))
         raise UnreachableError(
             f"git {have} is too old.", f"Install git {need} or later, or pass --stop-at release."
         )

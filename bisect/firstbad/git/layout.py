@@ -76,9 +76,9 @@ def _prefix_of(top: str, installed: Tree, tree: Tree) -> str | None:
 
 def _moved(top: str, prefix: str, tree: Tree) -> str | None:
     """Projects move their code into and out of `src/`."""
-    for each in (prefix, "", "src/", "lib/"):
-        if each + top in tree or any(path.startswith(f"{each}{top}/") for path in tree):
-            return each
+    for folder in (prefix, "", "src/", "lib/"):
+        if folder + top in tree or any(path.startswith(f"{folder}{top}/") for path in tree):
+            return folder
     return None
 
 

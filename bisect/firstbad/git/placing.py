@@ -32,7 +32,7 @@ def place(repository: Repository, release: Published, installed: Tree) -> Placed
         if tag_version(name) == Version(release.number.public)
         and _holds_the_package(files, repository.tree(sha))
     ]
-    unmatched, tag, sha = min(tagged, key=lambda each: len(each[0]), default=(files, None, ""))
+    unmatched, tag, sha = min(tagged, key=lambda item: len(item[0]), default=(files, None, ""))
     if tag and not _any_in_history(repository, unmatched):
         return Placed(sha, tag)
     matched, best = _best_match(repository, installed, release.uploaded)
@@ -99,7 +99,7 @@ def _best_match(repository: Repository, files: Tree, uploaded: str | None) -> tu
     counts: dict[str, int] = {}
     for header, changes in repository.changes("--all", *until, merges=True):
         sha, *parents = header.split()
-        gained = sum(holds(each.path, each.new) - holds(each.path, each.old) for each in changes)
+        gained = sum(holds(change.path, change.new) - holds(change.path, change.old) for change in changes)
         counts[sha] = counts.get(parents[0], 0) + gained if parents else gained
     most = max(counts.values(), default=0)
     tied = [sha for sha, count in counts.items() if count == most and most]

@@ -109,7 +109,7 @@ class Catalog:
         # PyTorch's files have no upload time, or that of a later copy. Its releases are elsewhere too.
         if any(is_pytorchs(release.files[0].url) for release in releases):
             with contextlib.suppress(OutsideError):
-                others = self._read_pages([each for each in usual if not is_pytorchs(each)], package)
+                others = self._read_pages([url for url in usual if not is_pytorchs(url)], package)
         releases = dated_by(releases, others)
         self._records.put("page", self._key(package), releases)
         return releases

@@ -97,7 +97,7 @@ class _Finder:
                 depths[package] = depth
             if depth == len(wanted.parts):
                 break
-        if len(depths) > 1 and any(likely[each] == 1 and self._newest(each).owns(top) for each in depths):
+        if len(depths) > 1 and any(likely[name] == 1 and self._newest(name).owns(top) for name in depths):
             return None  # one has the name, another the submodule: either may be a stranger's
         if depths:
             return max(depths, key=lambda package: depths[package])
@@ -105,7 +105,7 @@ class _Finder:
         package = likeliest_package(wanted)
         releases = self._releases(package)
         older = (releases[len(releases) * n // (_OLDER_READ + 1)] for n in range(_OLDER_READ, -1, -1))
-        found = releases and any(self._modules(each).depth(wanted) == len(wanted.parts) for each in older)
+        found = releases and any(self._modules(name).depth(wanted) == len(wanted.parts) for name in older)
         return package if found else None
 
     def _releases(self, package: str) -> list[Published]:

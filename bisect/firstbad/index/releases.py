@@ -111,8 +111,12 @@ def candidates_among(
     builds: dict[Version, list[Published]] = defaultdict(list)
     for release in [r for r in releases if pre or not r.number.is_prerelease] or releases:
         builds[release.public].append(release)
-    chosen = [_best_build(each, label) for each in builds.values()]
-    return [each for n, each in enumerate(chosen) if not (each.yanked and _misnumbered(each, chosen[:n]))]
+    chosen = [_best_build(group, label) for group in builds.values()]
+    return [
+        release
+        for n, release in enumerate(chosen)
+        if not (release.yanked and _misnumbered(release, chosen[:n]))
+    ]
 
 
 def dated_by(releases: Sequence[Published], others: Sequence[Published]) -> list[Published]:

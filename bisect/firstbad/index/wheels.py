@@ -83,9 +83,9 @@ def _opened(file: File, session: "requests.Session", most: int) -> Iterator[Arch
         if not file.name.endswith((".whl", ".zip")):
             with tarfile.open(fileobj=_download(file, session, whole, most)) as tar:
                 yield {
-                    each.name: stream.read if each.size <= SMALL else bytes
-                    for each in tar
-                    if each.isfile() and (stream := tar.extractfile(each))
+                    member.name: stream.read if member.size <= SMALL else bytes
+                    for member in tar
+                    if member.isfile() and (stream := tar.extractfile(member))
                 }
             return
         archive: zipfile.ZipFile
@@ -98,8 +98,8 @@ def _opened(file: File, session: "requests.Session", most: int) -> Iterator[Arch
             archive = zipfile.ZipFile(_download(file, session, whole, most))
         with archive:
             yield {
-                each.filename: partial(archive.read, each) if each.file_size <= SMALL else bytes
-                for each in archive.infolist()
+                member.filename: partial(archive.read, member) if member.file_size <= SMALL else bytes
+                for member in archive.infolist()
             }
 
 

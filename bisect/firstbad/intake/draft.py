@@ -148,8 +148,8 @@ def _likeliest(picker: Picker) -> str | None:
 
     for package in sorted(reading.suspects[:_MOST_TRIED], key=has_the_versions, reverse=True):
         releases = lookup.releases(package)
-        mentions = [each for each in (*reading.listed, *reading.said) if each.package == package]
-        if releases is None or package in reading.frames or any(each.sure for each in mentions):
+        mentions = [mention for mention in (*reading.listed, *reading.said) if mention.package == package]
+        if releases is None or package in reading.frames or any(mention.sure for mention in mentions):
             return package
         # Any word before a number may be the name of a stranger's package, so the number must fit too.
         if releases and (package in reading.imported or any(release_for(m, releases) for m in mentions)):
@@ -190,15 +190,15 @@ def _doubt_about(package: str | None, picker: Picker) -> str:
 def _dependencies(package: str | None, picker: Picker) -> tuple[str, ...]:
     """Only what the failure seems to involve: every pin is held for the whole search."""
     reading = picker.reading
-    listed = list(dict.fromkeys(each.package for each in reading.listed if each.package))
+    listed = list(dict.fromkeys(mention.package for mention in reading.listed if mention.package))
     short_list = reading.listed if len(listed) <= _SHORT_LIST else ()
     wanted = [
         *_imported(package, picker),
-        *(each.package for each in reading.installs),
+        *(install.package for install in reading.installs),
         *reading.in_error,
         *(name for name in reading.frames if reading.version_of(name) or picker.matched(name)),
-        *(each.package for each in reading.said if each.sure),
-        *(each.package for each in short_list if each.sure and not is_development(each.version)),
+        *(mention.package for mention in reading.said if mention.sure),
+        *(mention.package for mention in short_list if mention.sure and not is_development(mention.version)),
     ]
     if package and reading.version_of("torch") and picker.lookup.may_require(package, "torch"):
         wanted.append("torch")  # it is seldom imported by name, and decides what else can run
@@ -215,12 +215,18 @@ def _dependencies(package: str | None, picker: Picker) -> tuple[str, ...]:
 def _imported(package: str | None, picker: Picker) -> list[str]:
     """The packages that the code imports. A name may be a stranger's, so their files have the last word."""
     reading = picker.reading
-    stated = (each.package for each in (*reading.listed, *reading.said) if each.package in reading.imported)
-    declared = {*filter(None, [package, *stated]), *(each.package for each in reading.installs)}
+    stated = (
+        mention.package for mention in (*reading.listed, *reading.said) if mention.package in reading.imported
+    )
+    declared = {*filter(None, [package, *stated]), *(install.package for install in reading.installs)}
     provided = picker.lookup.providers(reading.imports, declared)
     if provided is None:
         return list(reading.imported)
-    left = {likeliest_package(each): each.module for each in reading.imports if each.module in provided.left}
+    left = {
+        likeliest_package(imported): imported.module
+        for imported in reading.imports
+        if imported.module in provided.left
+    }
     if unclear := [module for name, module in left.items() if picker.lookup.releases(name)]:
         picker.doubts.append(
             f"Could not tell which package provides {abridged(unclear)}; add it to dependencies."

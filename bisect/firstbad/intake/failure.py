@@ -44,9 +44,9 @@ _LONGEST = 120
 
 def reported_error(tracebacks: Sequence[Traceback], lines: Sequence[str]) -> ReportedException | None:
     """The end of the first whole traceback; or else any exception, crash, logged error or warning."""
-    raised = [each for each in tracebacks if each.raised]
+    raised = [traceback for traceback in tracebacks if traceback.raised]
     if raised:
-        return min(raised, key=lambda each: not each.frames).raised
+        return min(raised, key=lambda traceback: not traceback.frames).raised
     for name, words in _CRASHES.items():
         if any(map(words.search, lines)):
             return ReportedException("", f"killed by {name}")

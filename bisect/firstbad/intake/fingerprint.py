@@ -90,8 +90,10 @@ def matching_commits(frames: Sequence[Frame], repository: Repository) -> list[st
     if head := repository.resolve("HEAD"):
         places |= {at: path for at in repository.tree(head) for path in files if at.endswith(f"/{path}")}
     history = repository.changes("--all", "--full-history", "--", *places, merges=True)
-    changes = {header.split()[0]: [each for each in own if each.path in places] for header, own in history}
-    versions = sorted({(each.new, each.path) for own in changes.values() for each in own if each.new})
+    changes = {
+        header.split()[0]: [change for change in own if change.path in places] for header, own in history
+    }
+    versions = sorted({(change.new, change.path) for own in changes.values() for change in own if change.new})
     fitting = set()
     for start in range(0, len(versions), _BLOBS_AT_ONCE):
         batch = versions[start : start + _BLOBS_AT_ONCE]
@@ -155,6 +157,8 @@ def _in_function(frame: Frame, tree: ast.Module) -> bool:
     return any(
         isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
         and node.name.strip("_") == frame.function.strip("_")
-        and min(each.lineno for each in (node, *node.decorator_list)) <= frame.line <= (node.end_lineno or 0)
+        and min(piece.lineno for piece in (node, *node.decorator_list))
+        <= frame.line
+        <= (node.end_lineno or 0)
         for node in ast.walk(tree)
     )

@@ -71,8 +71,8 @@ class Lookup:
         self._busy(f"Comparing the traceback with releases of {package}")
         number = as_version(stated or "")
         stable = {release.version for release in candidates_among(published, pre=False)}
-        releases = [each for each in published if each.version in stable or each.number == number]
-        start = bisect.bisect_left([each.number for each in releases], number) if number else None
+        releases = [release for release in published if release.version in stable or release.number == number]
+        start = bisect.bisect_left([release.number for release in releases], number) if number else None
         budget = _MOST_HUGE_READ if smallest_wheel(releases[-1]).size > _HUGE else _MOST_READ
         return matching_releases(frames, releases, self._wheels.read, start=start, budget=budget)
 

@@ -49,15 +49,15 @@ class Picker:
                 self.doubts.append(f"Skipped some releases of {name}. {matches.trouble}")
             if matches and matches.read:
                 self._matches[name] = matches
-                fitting = abridged([each.version for each in matches.releases]) or "no release"
+                fitting = abridged([release.version for release in matches.releases]) or "no release"
                 self._found(name, f"{fitting} (read {matches.read} of {matches.among} releases)")
 
     def matched(self, package: str) -> list[Published]:
         """The releases that the traceback fits; if some of them run on the report's Python, only those."""
         releases = self._matches[package].releases if package in self._matches else ()
-        return [each for each in releases if self.python and each.fit(self.python) != Availability.NONE] or [
-            *releases
-        ]
+        return [
+            release for release in releases if self.python and release.fit(self.python) != Availability.NONE
+        ] or [*releases]
 
     def is_namesake(self, package: str) -> bool:
         """Whether the name is only a folder's, and the index's package of that name lacks its files."""
@@ -107,7 +107,11 @@ class Picker:
         stated, matched = self.reading.version_of(name), self.matched(name)
         for cure in (mention for mention in self.reading.said if mention.package == name and mention.cure):
             self.doubts.append(f"{name} {cure.bound}{cure.version} may be a cure; see --package.")
-        asked = (each.specifier for each in self.reading.installs if each.package == name and not each.cure)
+        asked = (
+            install.specifier
+            for install in self.reading.installs
+            if install.package == name and not install.cure
+        )
         allowed = next((specifier for specifier in asked if not re.fullmatch(r"(==[^*]+)?", specifier)), "")
         with_extras = name + self.reading.extras_of(name)
         if stated and stated.bound and not matched:
@@ -175,7 +179,7 @@ def release_for(mention: VersionMention, releases: Sequence[Published]) -> Publi
     if not mention.bound and not re.fullmatch(r"\d+(\.\d+)?", mention.version):
         return None
     wanted = _specifier(mention)
-    fitting = [each for each in releases if wanted.contains(each.number, prereleases=False)]
+    fitting = [release for release in releases if wanted.contains(release.number, prereleases=False)]
     return fitting[0 if mention.bound.startswith(">") else -1] if fitting else None
 
 

@@ -66,7 +66,9 @@ class Reading:
         return kind in ("ImportError", "ModuleNotFoundError") or "<module>" in entered or bool(only_imports)
 
     def extras_of(self, package: str) -> str:
-        return next((each.extras for each in self.installs if each.package == package and each.extras), "")
+        return next(
+            (install.extras for install in self.installs if install.package == package and install.extras), ""
+        )
 
     def version_of(self, package: str) -> VersionMention | None:
         """Return the version that the reporter had: the one listed, or else the newest that is no cure."""
@@ -102,19 +104,21 @@ def read_report(text: str, expected: Collection[str] = ()) -> Reading:
     imported = tuple(sorted(set(map(likeliest_package, imports))))
     declared, requires_python = read_own_header(lines)
     installs = [*declared, *read_installs(short, in_tracebacks)]
-    certain = {*expected, *imported, *(each.package for each in installs), *filter(named.get, named)}
-    said = read_prose(prose, {*certain, *(each.package for each in listed if each.package)})
+    certain = {*expected, *imported, *(install.package for install in installs), *filter(named.get, named)}
+    said = read_prose(prose, {*certain, *(mention.package for mention in listed if mention.package)})
     sentences = "\n".join(line for number, line in enumerate(short) if number not in not_prose)
     said = [mention for mention in said if mention.sure or mention.version in sentences]  # else it is output
     said = _with_installs(said, installs)
     issues = {found[0]: package_named(found[1]) for line in short for found in _ISSUE.finditer(line)}
-    known = {*expected, *imported, *(each.package for each in (*listed, *said) if each.package)}
-    owned = [_by_package(each, known) for each in tracebacks]
+    known = {*expected, *imported, *(mention.package for mention in (*listed, *said) if mention.package)}
+    owned = [_by_package(traceback, known) for traceback in tracebacks]
     # A thread holds the tracebacks of several people, and each had other versions.
-    frames = dict(sorted((item for each in owned for item in each.items()), key=lambda item: len(item[1])))
-    sure = {*certain, *frames, *(each.package for each in (*listed, *said) if each.sure)}
-    said = [replace(each, sure=each.package in sure) for each in said]
-    had = {each.package for each in (*listed, *said)}
+    frames = dict(
+        sorted((item for by_package in owned for item in by_package.items()), key=lambda item: len(item[1]))
+    )
+    sure = {*certain, *frames, *(mention.package for mention in (*listed, *said) if mention.sure)}
+    said = [replace(mention, sure=mention.package in sure) for mention in said]
+    had = {mention.package for mention in (*listed, *said)}
     had |= set(map(package_of, re.findall(r"-packages[/\\](\w+)", raised.message if raised else "")))
     reading = Reading(
         title=next((line.strip("# \t") for line in prose if not _HEADING.fullmatch(line.strip()[:100])), ""),
@@ -137,7 +141,10 @@ def read_report(text: str, expected: Collection[str] = ()) -> Reading:
             w.lower() for w in re.findall(r"\w+", " ".join(prose)) if re.search(r"[a-z][A-Z_]", w)
         ),
     )
-    return replace(reading, suspects=_suspects(reading, {next(reversed(each)) for each in owned if each}))
+    return replace(
+        reading,
+        suspects=_suspects(reading, {next(reversed(by_package)) for by_package in owned if by_package}),
+    )
 
 
 def _imports(blocks: Sequence[CodeBlock]) -> tuple[Import, ...]:
@@ -146,19 +153,19 @@ def _imports(blocks: Sequence[CodeBlock]) -> tuple[Import, ...]:
         r"^[ \t]*(import \w[\w.]*(?:, *\w[\w.]*)*|from \w[\w.]* import [(\s]*[\w*]+)", re.M | re.A
     )
     found = dict.fromkeys(
-        each for block in blocks if not block.left_out for each in statement.findall(block.source)
+        line for block in blocks if not block.left_out for line in statement.findall(block.source)
     )
-    return tuple(each for line in found for each in imports_in(re.sub(r"[(\s]+", " ", line)))
+    return tuple(module for line in found for module in imports_in(re.sub(r"[(\s]+", " ", line)))
 
 
 def _with_installs(said: list[VersionMention], installs: Sequence[InstallRequest]) -> list[VersionMention]:
     """An install's exact version is the reporter's, unless it is offered as a cure."""
     pinned = {
-        (each.package, version): VersionMention(each.package, version, sure=True, cure=each.cure)
-        for each in installs
-        if each.specifier.startswith("==") and as_version(version := each.specifier[2:])
+        (install.package, version): VersionMention(install.package, version, sure=True, cure=install.cure)
+        for install in installs
+        if install.specifier.startswith("==") and as_version(version := install.specifier[2:])
     }
-    rest = [each for each in said if (each.package, each.version) not in pinned]
+    rest = [mention for mention in said if (mention.package, mention.version) not in pinned]
     return [*rest, *pinned.values()]
 
 
@@ -174,7 +181,7 @@ def _by_package(traceback: Traceback, known: Collection[str]) -> dict[str, tuple
 
 
 def _suspects(reading: Reading, innermost: set[str]) -> tuple[str, ...]:
-    sure = {each.package for each in reading.said if each.sure}
+    sure = {mention.package for mention in reading.said if mention.sure}
     mentioned = [mention.package for mention in (*reading.said, *reading.listed) if mention.package]
     # The word before a number such as 2.5 is seldom a package.
     likely = (m.package for m in reading.said if m.sure or m.bound or m.version.count(".") > 1)

@@ -51,7 +51,7 @@ def _one_rank(lines: list[str]) -> list[str]:
     """Processes of one job write over each other, so only the first to show a traceback is kept."""
     ranks = [found[1] if (found := _RANK.match(line)) else None for line in lines]
     ranked = [(rank, line) for rank, line in zip(ranks, lines, strict=True) if rank]
-    kept = min(ranked, key=lambda each: 'File "' not in each[1], default=(None,))[0]
+    kept = min(ranked, key=lambda item: 'File "' not in item[1], default=(None,))[0]
     return [_without(_RANK, line) for rank, line in zip(ranks, lines, strict=True) if rank in (None, kept)]
 
 

@@ -118,7 +118,7 @@ def _frame(piece: str, following: Sequence[str]) -> Frame | None:
 
 def _may_be_source(piece: str) -> bool:
     other = (_PLAIN, _PYTEST, _RAISED, _CHAINED)
-    return not piece.startswith((_START, "```", "...")) and not any(each.match(piece) for each in other)
+    return not piece.startswith((_START, "```", "...")) and not any(pattern.match(piece) for pattern in other)
 
 
 def _raised(piece: str, following: Sequence[str], *, ending: bool, source: bool) -> ReportedException | None:

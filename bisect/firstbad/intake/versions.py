@@ -95,7 +95,7 @@ def read_lists(lines: Sequence[str]) -> tuple[list[VersionMention], set[int]]:
         else:
             continue
         used.add(number)
-    return [each for each in listed if each.package and as_version(each.version)], used
+    return [mention for mention in listed if mention.package and as_version(mention.version)], used
 
 
 def read_prose(lines: Sequence[str], known: Collection[str]) -> list[VersionMention]:

@@ -78,11 +78,11 @@ class Certainty:
         """Run again what would end the search, in turns. The work starts over if that was chance."""
         seen, spent = list(surprises), 0.0
         for _ in range(_INSISTING_RUNS - 1):
-            for n, each in enumerate(seen):
-                if each.outcome != Outcome.UNTESTABLE:
-                    seen[n], seconds = _again(_unpinned(prober), each)
+            for n, observation in enumerate(seen):
+                if observation.outcome != Outcome.UNTESTABLE:
+                    seen[n], seconds = _again(_unpinned(prober), observation)
                     spent += seconds
-            if spent >= _INSISTING_SECONDS or all(each.unclear for each in seen):
+            if spent >= _INSISTING_SECONDS or all(observation.unclear for observation in seen):
                 break
         return seen
 
@@ -92,7 +92,7 @@ class Certainty:
         """The sides of a confirmed boundary after the repeats that are due, and how sure it then is."""
         chance, sides = prober.chance, [failing, *others]
         if chance.seed:
-            sides[1:] = [_with_any_seed(prober, each) for each in others]
+            sides[1:] = [_with_any_seed(prober, seen) for seen in others]
         asked = chance.settings.confidence
         left = allowance(chance.elapsed - chance.repeating, chance.repeating)
         while True:
@@ -159,7 +159,7 @@ class Repeated(Certainty):
             seen += try_seeds(prober, candidate, seen)
         # Until it is learnt, the failure may also hide behind an error that does not match.
         despite = {Outcome.PASS} if prober.criterion.error else {Outcome.PASS, Outcome.ANOTHER}
-        while all(each.outcome in despite for each in seen) and len(seen) < prober.chance.tries:
+        while all(observation.outcome in despite for observation in seen) and len(seen) < prober.chance.tries:
             seen.append(prober.once(candidate, purpose))
         decided = seen[-1].among(seen).showing(Outcome.FAILURE)
         if not decided.unclear:
@@ -228,12 +228,12 @@ def _asks_for_confidence(prober: Prober) -> bool:
 
 def _repeats(side: Observation) -> int:
     """Its runs since it became a side."""
-    return sum(each.confirmed for each in side.evidence)
+    return sum(seen.confirmed for seen in side.evidence)
 
 
 def _cost(side: Observation) -> float:
     """The first run of an install also compiles it."""
-    return min(each.run.seconds for each in side.evidence if each.confirmed or each.shortcuts <= FRESH)
+    return min(seen.run.seconds for seen in side.evidence if seen.confirmed or seen.shortcuts <= FRESH)
 
 
 def agreement(prober: Prober, sides: Sequence[Observation]) -> Agreement:

@@ -69,7 +69,7 @@ class Chance:
 
     def side(self, observations: Sequence[Observation]) -> Outcome | None:
         """The side that one candidate's runs belong to. None: run it again."""
-        runs = Tally.of(each.outcome for each in observations)
+        runs = Tally.of(seen.outcome for seen in observations)
         if not runs.runs:  # what is not the failure is taken for steady
             return observations[-1].outcome
         bad = chance_of_bad(runs, self._rate(bad=False), self._rate(bad=True))

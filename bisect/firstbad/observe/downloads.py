@@ -26,7 +26,7 @@ class Downloads:
         world, python = self._world, recipe.python
         versions = as_built(from_index(recipe.versions), recipe.indexes)
         asked = {(name, v, python) for name, v in versions.items()} - self._had
-        self._had |= {each for each in asked if world.downloaded(*each)}
+        self._had |= {name for name in asked if world.downloaded(*name)}
         wanted = {name: recipe.versions[name] for name, _, _ in asked - self._had}
         pages = world.catalog.recent_all({name: [v] for name, v in wanted.items()}) if wanted else {}
         return {name: found for name, page in pages.items() if (found := find_release(page, wanted[name]))}

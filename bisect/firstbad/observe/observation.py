@@ -97,21 +97,21 @@ class Observation:
 
     def among(self, observations: Sequence["Observation"]) -> "Observation":
         """This one, standing for all of a candidate's observations, of which it is one."""
-        return replace(self, earlier=tuple(each for each in observations if each is not self))
+        return replace(self, earlier=tuple(seen for seen in observations if seen is not self))
 
     def showing(self, outcome: Outcome) -> "Observation":
         """The same evidence, told by a run with this outcome if there is one."""
         every = self.evidence
-        shown = next((each for each in reversed(every) if each.outcome == outcome), None)
+        shown = next((seen for seen in reversed(every) if seen.outcome == outcome), None)
         return replace(shown.among(every), candidate=self.candidate, recipe=self.recipe) if shown else self
 
     @property
     def tally(self) -> Tally:
         """Of its fresh runs."""
-        return Tally.of(each.outcome for each in self.evidence if each.shortcuts <= FRESH)
+        return Tally.of(seen.outcome for seen in self.evidence if seen.shortcuts <= FRESH)
 
     def judged_by(self, criterion: Criterion) -> "Observation":
-        earlier = tuple(each.judged_by(criterion) for each in self.earlier)
+        earlier = tuple(seen.judged_by(criterion) for seen in self.earlier)
         return replace(self, judgement=criterion.judge(self.runs), earlier=earlier)
 
     def __str__(self) -> str:

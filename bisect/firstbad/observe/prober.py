@@ -96,7 +96,7 @@ class Prober:
             if earlier is None and seen.unclear:
                 seen = self._with_own_day(seen, "confirmation")
         if earlier and seen.outcome != earlier.outcome:
-            if not all(each.shortcuts for each in earlier.evidence):
+            if not all(seen.shortcuts for seen in earlier.evidence):
                 raise Disagreement(candidate.label)
             self._rule_out_chance(seen)
             raise ShortcutFailed(earlier.shortcuts, candidate.label)

@@ -185,8 +185,8 @@ class _ConcurrentRuns:
             finally:
                 self._waiting_alone -= alone
             self._running[overlapped] = alone
-            for each in self._running if len(self._running) > 1 else ():
-                each.set()
+            for event in self._running if len(self._running) > 1 else ():
+                event.set()
         try:
             yield overlapped
         finally:

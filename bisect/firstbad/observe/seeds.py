@@ -31,7 +31,7 @@ def try_seeds(prober: Prober, bad: Candidate, known: list[Observation]) -> list[
     def always(outcome: Outcome, seed: int) -> bool:
         return all(shows(seed) == outcome for _ in range(_ALIKE - 1))
 
-    passed = any(each.outcome == Outcome.PASS for each in known)
+    passed = any(seen.outcome == Outcome.PASS for seen in known)
     seeds: dict[Outcome, int] = {}
     for seed in range(1, min(_SEEDS, chance.settings.max_runs) + 1):
         seeds.setdefault(shows(seed), seed)

@@ -17,7 +17,7 @@ def innermost(error: Error, children: Sequence[Error | None], output: str) -> li
     `children` holds what each process that ended before this one died of, in the order of their ends.
     """
     if error["inside"]:
-        return [leaf for each in error["inside"] for leaf in innermost(each, children, output)]
+        return [leaf for inner in error["inside"] for leaf in innermost(inner, children, output)]
     dead = [place for place, child in enumerate(children) if child]
     is_command = "CalledProcessError" in error["kinds"]
     is_check = "AssertionError" in error["kinds"] and _ASKS_FOR_EXIT_CODE.search(error["line"])

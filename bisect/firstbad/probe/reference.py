@@ -169,7 +169,7 @@ class Reference:
 
     def _in_lines(self, run: Run) -> Iterator[str]:
         known = {_shape(line.text) for line in self.lines} if self.open_ended else None
-        lines = [each for each in lines_of(run.printed) if _counts(each[1], self.chatter, known)]
+        lines = [line for line in lines_of(run.printed) if _counts(line[1], self.chatter, known)]
         for expected, (number, line) in zip(self.lines, lines, strict=False):
             if found := expected.difference(line, self.tolerance):
                 yield f"line {number} {found}"
@@ -211,7 +211,7 @@ def learn(runs: Sequence[Run], tolerance: Tolerance, source: str, installed: Map
     lines = tuple(_Text.learn(texts, positions, source) for texts, positions in shown)
 
     files: dict[str, dict[str, _Text | _Numbers]] = {}
-    unsteady = {name for run in runs for name in run.kept if any(name not in each.kept for each in runs)}
+    unsteady = {name for run in runs for name in run.kept if any(name not in other.kept for other in runs)}
     for name in (name for name in runs[0].kept if name not in unsteady):
         try:
             samples = [values_of(name, run.kept[name], source) for run in runs]
@@ -223,7 +223,7 @@ def learn(runs: Sequence[Run], tolerance: Tolerance, source: str, installed: Map
         files[name] = {}
         for key in dict.fromkeys(itertools.chain(*samples)):
             found = [sample[key] for sample in samples if key in sample]
-            arrays = [each for each in found if not isinstance(each, str)]
+            arrays = [value for value in found if not isinstance(value, str)]
             if len(found) < len(runs) or len({(array.shape, _type_of(array)) for array in arrays}) > 1:
                 unsteady.add(name)
             elif arrays:
@@ -240,8 +240,8 @@ def _unsteady_lines(printed: list[list[str]]) -> tuple[frozenset[Words], set[Wor
         return frozenset(), None
     counts = [Counter(map(_shape, lines)) for lines in printed]
     shapes = set[Words]().union(*counts)
-    chatter = frozenset(shape for shape in shapes if len({each[shape] for each in counts}) > 1)
-    one_off = any(sum(shape in each for each in counts) == 1 for shape in chatter)
+    chatter = frozenset(shape for shape in shapes if len({counter[shape] for counter in counts}) > 1)
+    one_off = any(sum(shape in counter for counter in counts) == 1 for shape in chatter)
     return chatter, shapes - chatter if one_off else None
 
 

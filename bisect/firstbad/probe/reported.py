@@ -65,12 +65,15 @@ def with_report(run: Run, folder: Path, env: Environment, work: Path, probe: Pro
     )
     reports = _reports(folder)
     loaded = (
-        file.removeprefix(home) for each in reports for _, file in each["modules"] if file.startswith(home)
+        file.removeprefix(home)
+        for report in reports
+        for _, file in report["modules"]
+        if file.startswith(home)
     )
     run = replace(run, imported=tuple(dict.fromkeys(file for file in loaded if file in own)))
-    started = [each for each in reports if not each["is_child"]]
+    started = [report for report in reports if not report["is_child"]]
     # Of ranks, the first to die takes the others with it. Of a shell's commands, the last decides.
-    started = sorted(started, key=lambda each: not each["raised"]) if probe.ranks else started[::-1]
+    started = sorted(started, key=lambda report: not report["raised"]) if probe.ranks else started[::-1]
     report = next(iter(started), None)
     if report is None:
         return run  # it crashed, hung or left by os._exit
@@ -87,9 +90,9 @@ def with_report(run: Run, folder: Path, env: Environment, work: Path, probe: Pro
     # `sys.last_value` is also set by test runners, for errors that did not end the run.
     if not (error and run.code == 1 and error["kinds"][0] in run.output):
         return run
-    children = [each["raised"] for each in reports[: reports.index(report)] if each["is_child"]]
+    children = [other["raised"] for other in reports[: reports.index(report)] if other["is_child"]]
     errors = innermost(error, children, run.output)
-    raised, *inner = (_raised(each, work, script, home, own, line_text) for each in (error, *errors))
+    raised, *inner = (_raised(entry, work, script, home, own, line_text) for entry in (error, *errors))
     if errors != [error]:
         raised = replace(raised, frames=(raised.frames + inner[0].frames)[-_MOST_FRAMES:])
         run = replace(run, innermost=tuple(inner))
@@ -162,13 +165,13 @@ def _trace(rows: list[str]) -> tuple[Ran, ...]:
         Ran(
             file,
             name,
-            lines=tuple(int(what) for what in each if what.isdecimal() and what != "0"),
-            is_body="body" in each,
-            last=max(each.values()),
-            in_import="used" not in each,
-            under=next((what.removeprefix("under ") for what in each if what.startswith("under ")), ""),
+            lines=tuple(int(what) for what in marks if what.isdecimal() and what != "0"),
+            is_body="body" in marks,
+            last=max(marks.values()),
+            in_import="used" not in marks,
+            under=next((what.removeprefix("under ") for what in marks if what.startswith("under ")), ""),
         )
-        for (file, name), each in said.items()
+        for (file, name), marks in said.items()
     )
 
 

@@ -96,7 +96,7 @@ class Signature:
 
     def _same_error(self, other: "Signature") -> bool:
         here = self._same_place(other)
-        ours, theirs = (_VERSION_OR_ADDRESS.sub("<there>", each.text) for each in (self, other))
+        ours, theirs = (_VERSION_OR_ADDRESS.sub("<there>", signature.text) for signature in (self, other))
         if _alike(ours, theirs):
             return here or not self.vague
         if not here or self.wordless or other.wordless:
@@ -144,7 +144,7 @@ def outcome_of(run: Run, source: str, failure: Signature | None, match: str | No
     if match:
         # A traceback quotes source lines, which may hold the text of an error that was not raised.
         said = [own.text, _QUOTED_SOURCE.sub("", run.output)]
-        said += [f"{each.kinds[0]}: {each.message}" for each in (run.raised, *run.innermost) if each]
+        said += [f"{raised.kinds[0]}: {raised.message}" for raised in (run.raised, *run.innermost) if raised]
         shown = any(re.search(match, text, re.MULTILINE) for text in said)
     else:
         shown = failure is None or failure.same(own)

@@ -124,7 +124,7 @@ class Supervisors:
             self._forking[key] = idle = self._forking.pop(key, [])  # the latest used comes last
             others, held = list(self._forking.values())[-2::-1], 0
         for other in others:
-            if (held := held + sum(each.memory for each in other)) > _IDLE_MEMORY:
+            if (held := held + sum(supervisor.memory for supervisor in other)) > _IDLE_MEMORY:
                 self._close(other)
         with self._borrowed(self._take(idle, env, base), idle) as supervisor:
             if supervisor.preload(modules):

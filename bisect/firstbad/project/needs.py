@@ -81,17 +81,27 @@ def read_needs(files: Files, python: str, *, built: bool, chosen: Chosen = NOTHI
         listed.paths += main.paths
         listed.skipped += main.skipped
     _expand_extras(listed, declared, files)
-    wanted = [each for each in _applying(listed.requirements, python) if _name(each) != declared.name]
+    wanted = [
+        requirement
+        for requirement in _applying(listed.requirements, python)
+        if _name(requirement) != declared.name
+    ]
     limits = _applying([*main.constraints, *main.requirements, *listed.constraints], python)
     names = {*map(_name, wanted), *map(_name, Listed().add(declared.dependencies, "", files).requirements)}
-    wanted += [each for each in _applying(listed.constraints, python) if _name(each) in names]
+    wanted += [
+        requirement for requirement in _applying(listed.constraints, python) if _name(requirement) in names
+    ]
     sources = declared.sources_for(markers_for(python))
     urls = {name: url for name, url in sources.items() if local_path(url) is None}
     lines = [*map(_loose, wanted), *(f"{name} @ {url}" for name, url in urls.items() if name in names)]
     return Needs(
         requirements=tuple(dict.fromkeys([*lines, "pytest"])),
         extras=tuple(sorted(set(listed.extras))) if built else (),
-        pins={_name(each): version for each in [*limits, *wanted] if (version := exact_version(str(each)))},
+        pins={
+            _name(requirement): version
+            for requirement in [*limits, *wanted]
+            if (version := exact_version(str(requirement)))
+        },
         lock=next((path for path in LOCKS if _counts(path, files)), None),
         skipped=tuple(dict.fromkeys(listed.skipped)),
         has_pytest="pytest" in names or _may_have_pytest(listed, declared),
@@ -183,7 +193,12 @@ def _expand_extras(listed: Listed, declared: Declared, files: Files) -> None:
 
 
 def _extras_asked(listed: Listed, declared: Declared) -> Iterator[str]:
-    own = [extra for each in listed.requirements if _name(each) == declared.name for extra in each.extras]
+    own = [
+        extra
+        for requirement in listed.requirements
+        if _name(requirement) == declared.name
+        for extra in requirement.extras
+    ]
     return map(canonicalize_name, [*listed.extras, *own])
 
 

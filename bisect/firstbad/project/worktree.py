@@ -58,7 +58,9 @@ def project_folder(start: Path) -> Path:
     """The nearest folder that declares a project, without leaving the clone that `start` lies in."""
     folders = (start, *start.parents)
     depth = next((n + 1 for n, folder in enumerate(folders) if (folder / ".git").exists()), 1)
-    marked = (each for each in folders[:depth] if any(any(each.glob(name)) for name in _MARKS_A_PROJECT))
+    marked = (
+        folder for folder in folders[:depth] if any(any(folder.glob(name)) for name in _MARKS_A_PROJECT)
+    )
     # tests/requirements.txt belongs to the project above it.
     if found := sorted(marked, key=lambda folder: folder.name in ("test", "tests")):
         return found[0]

@@ -70,11 +70,11 @@ def parameters(script: ParsedScript) -> Iterator[Cut]:
                     cut.append(script.removed(items, items.index(script.span(argument))))
             mention = re.compile(rf"""["']-*{parameter.arg.replace("_", "[-_]")}["'/]""", re.IGNORECASE)
             decorators = node.decorator_list
-            suppliers = [each for each in decorators if mention.search(script.text(each))]
+            suppliers = [decorator for decorator in decorators if mention.search(script.text(decorator))]
             if not suppliers:
                 yield cut
-            for each in suppliers or (each for each in decorators if not isinstance(each, ast.Call)):
-                yield [*cut, script.removed([script.decorator_span(each)], 0)]
+            for decorator in suppliers or (plain for plain in decorators if not isinstance(plain, ast.Call)):
+                yield [*cut, script.removed([script.decorator_span(decorator)], 0)]
 
 
 def parts(script: ParsedScript) -> Iterator[Cut]:
@@ -86,7 +86,7 @@ def parts(script: ParsedScript) -> Iterator[Cut]:
             case ast.Call(func=ast.Attribute(value=ast.Name() as receiver, attr="to" | "cpu" | "copy")):
                 yield [TextEdit(script.span(node), script.text(receiver))]
             case ast.IfExp(body=one, orelse=other) | ast.BinOp(left=one, right=other):
-                yield from ([TextEdit(script.span(node), script.text(each))] for each in (one, other))
+                yield from ([TextEdit(script.span(node), script.text(operand))] for operand in (one, other))
             case ast.Assign(value=ast.Call() as call) | ast.Return(value=ast.Call() as call):
                 yield [TextEdit(script.span(node), script.text(call))]
 

@@ -63,7 +63,7 @@ def sizes_in(node: ast.AST) -> list[ast.keyword]:
     """The arguments of a model's configuration that keep it small."""
     if not (isinstance(node, ast.Call) and re.fullmatch(r"\w*Config|for_model", called_name(node))):
         return []
-    return [each for each in node.keywords if any(size.fullmatch(each.arg or "") for size in _SIZES)]
+    return [keyword for keyword in node.keywords if any(size.fullmatch(keyword.arg or "") for size in _SIZES)]
 
 
 def tiny_models(script: ParsedScript, ask: Ask) -> Iterator[Cut]:
@@ -78,7 +78,7 @@ def tiny_models(script: ParsedScript, ask: Ask) -> Iterator[Cut]:
 
 def _model_name(script: ParsedScript, call: ast.Call, ask: Ask) -> str | None:
     """As Python."""
-    named = (each.value for each in call.keywords if each.arg == "pretrained_model_name_or_path")
+    named = (keyword.value for keyword in call.keywords if keyword.arg == "pretrained_model_name_or_path")
     given = next(iter([*call.args, *named]), None)
     if isinstance(given, ast.Constant):
         return repr(given.value)
@@ -89,7 +89,7 @@ def _stand_ins(
     script: ParsedScript, call: ast.Call, owner: str, kind: str, settings: dict[str, Any], unusual: list[str]
 ) -> Iterator[Cut]:
     assert isinstance(call.func, ast.Attribute)
-    given = {each.arg: script.text(each.value) for each in call.keywords if each.arg}
+    given = {keyword.arg: script.text(keyword.value) for keyword in call.keywords if keyword.arg}
     dtype = given.get("torch_dtype") or given.get("dtype")
     for sized in (_tiny(settings), settings):
         chosen = {

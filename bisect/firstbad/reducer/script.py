@@ -106,7 +106,7 @@ class ParsedScript:
         for cut in cuts:
             if not any(_overlaps(taken, edit.span) for edit in cut):
                 for edit in cut:
-                    bisect.insort(taken, edit, key=lambda each: each.span)
+                    bisect.insort(taken, edit, key=lambda edit: edit.span)
         pieces, position = [], 0
         for edit in taken:
             pieces += [self.data[position : edit.span[0]], edit.text.encode()]
@@ -127,12 +127,12 @@ def parsed(source: str) -> ParsedScript | None:
 def blocks_in(node: ast.AST) -> Iterator[list[ast.stmt]]:
     """The bodies of a compound statement's clauses."""
     clauses = [node, *getattr(node, "handlers", []), *getattr(node, "cases", [])]
-    bodies = [getattr(each, field, None) for each in clauses for field in ("body", "orelse", "finalbody")]
+    bodies = [getattr(clause, field, None) for clause in clauses for field in ("body", "orelse", "finalbody")]
     return (body for body in bodies if body and isinstance(body, list))
 
 
 def names_read(node: ast.AST) -> list[str]:
-    names = (each for each in ast.walk(node) if isinstance(each, ast.Name))
+    names = (child for child in ast.walk(node) if isinstance(child, ast.Name))
     return [name.id for name in names if not isinstance(name.ctx, ast.Store)]
 
 
@@ -142,6 +142,6 @@ def called_name(call: ast.Call) -> str:
 
 
 def _overlaps(taken: Sequence[TextEdit], span: Span) -> bool:
-    place = bisect.bisect(taken, span, key=lambda each: each.span)
+    place = bisect.bisect(taken, span, key=lambda edit: edit.span)
     neighbours = taken[max(place - 1, 0) : place + 1]
     return any(other.span[0] < span[1] and span[0] < other.span[1] for other in neighbours)

@@ -38,7 +38,7 @@ def _only_binds(node: ast.stmt) -> set[str]:
         case ast.FunctionDef(decorator_list=[]) | ast.ClassDef():
             return {node.name}
         case ast.Assign(targets=[ast.Name(id=name)]):
-            return set() if any(isinstance(each, ast.Call) for each in ast.walk(node)) else {name}
+            return set() if any(isinstance(child, ast.Call) for child in ast.walk(node)) else {name}
     return set()
 
 
@@ -70,11 +70,15 @@ def wrappers(script: ParsedScript) -> Iterator[Cut]:
             if len(blocks) > 1:
                 yield [TextEdit((script.span(blocks[-2][-1])[1], script.span(node)[1]))]
         elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-            yield from ([script.removed([script.decorator_span(each)], 0)] for each in node.decorator_list)
+            yield from (
+                [script.removed([script.decorator_span(decorator)], 0)] for decorator in node.decorator_list
+            )
 
 
 def _calls(node: ast.AST, names: re.Pattern[str]) -> bool:
-    return any(isinstance(each, ast.Call) and names.fullmatch(called_name(each)) for each in ast.walk(node))
+    return any(
+        isinstance(child, ast.Call) and names.fullmatch(called_name(child)) for child in ast.walk(node)
+    )
 
 
 def assignments(script: ParsedScript) -> Iterator[Cut]:
@@ -123,7 +127,7 @@ def _inlined(
     body, value = function.body, None
     if isinstance(last := body[-1], ast.Return):
         body, value = body[:-1], last.value
-    if any(isinstance(node, _LEAVES_ITS_PLACE) for each in body for node in ast.walk(each)):
+    if any(isinstance(node, _LEAVES_ITS_PLACE) for statement in body for node in ast.walk(statement)):
         return None
     parameters = [*function.args.posonlyargs, *function.args.args]
     given: dict[str | None, ast.expr | None] = {

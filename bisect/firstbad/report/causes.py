@@ -52,15 +52,15 @@ def proof(change: Change) -> Iterator[str]:
     if not (cause := change.cause) or cause.status != "proven":
         return
     failing, passing = sides(change)
-    what, each = (
+    what, alone = (
         "these lines",
         ", and not without any one part" * (len(cause.parts) > 1 and not cause.together),
     )
     if cause.reached_by:
         yield f"{failing} passes without these lines, which {passing} does not have"
-        what, each = "the code that reaches them", ""
+        what, alone = "the code that reaches them", ""
     needs = f" and {', '.join(cause.requires)} installed" if cause.requires else ""
-    yield f"{failing} passes with {what} taken from {passing}{needs}{each}"
+    yield f"{failing} passes with {what} taken from {passing}{needs}{alone}"
     if cause.brings_failure is not None:
         outcome = "fails" if cause.brings_failure else "still passes"
         yield f"{passing} {outcome} with them taken from {failing}"

@@ -31,12 +31,14 @@ def regression_test(result: Result, script: Script) -> str:
 def _inlined(name: str, source: str, tree: ast.Module, error: str) -> str:
     """The statements as the body of a function, below the imports and definitions that open the script."""
     statements = tree.body[ast.get_docstring(tree) is not None :]
-    split = next((n for n, each in enumerate(statements) if not isinstance(each, _IMPORTS + _DEFINITIONS)), 0)
+    split = next(
+        (n for n, statement in enumerate(statements) if not isinstance(statement, _IMPORTS + _DEFINITIONS)), 0
+    )
     if re.match(r"\w*(Import|ModuleNotFound)Error", error):
         split = 0  # so that the test fails, and not the collection of its file
     above, body = statements[:split], statements[split:]
     nested = any(
-        isinstance(node, ast.ClassDef) for each in body for node in ast.walk(each)
+        isinstance(node, ast.ClassDef) for statement in body for node in ast.walk(statement)
     )  # cannot be pickled
     if not body or nested or _names(above, ast.Load) & _names(body, ast.Store):
         return ""
@@ -76,13 +78,13 @@ def {name}(tmp_path):
 
 
 def _first_line(statement: ast.stmt) -> int:
-    return min(each.lineno for each in (statement, *getattr(statement, "decorator_list", ())))
+    return min(piece.lineno for piece in (statement, *getattr(statement, "decorator_list", ())))
 
 
 def _names(statements: list[ast.stmt], use: type[ast.expr_context]) -> set[str]:
     """Those that are read, or those that are bound."""
     found = set()
-    for node in (node for each in statements for node in ast.walk(each)):
+    for node in (node for statement in statements for node in ast.walk(statement)):
         if isinstance(node, ast.Name) and isinstance(node.ctx, use):
             found.add(node.id)
         elif use is ast.Store and isinstance(node, ast.alias):

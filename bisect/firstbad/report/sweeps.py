@@ -58,7 +58,7 @@ def remarks(sweep: Sweep, cell: Cell) -> list[str]:
     """Whether the cell is yanked, and its interpreter where that is not the usual one of the sweep."""
     found = ["yanked"] if cell.yanked else []
     if cell.python and "python" not in sweep.axes:
-        usual = Counter(each.python for each in sweep.cells if each.python).most_common(1)[0][0]
+        usual = Counter(cell.python for cell in sweep.cells if cell.python).most_common(1)[0][0]
         found += [f"Python {cell.python}"] if cell.python != usual else []
     return found
 
@@ -79,7 +79,9 @@ def finding(sweep: Sweep) -> Phrase:
     shown = (
         f"{failed} of {count(len(sweep.cells), 'combination')} of {' and '.join(sweep.axes)} show the failure"
     )
-    return join("; ", [shown, *(say("it passes with ", each) for each in alternatives(sweep)[:1])])
+    return join(
+        "; ", [shown, *(say("it passes with ", alternative) for alternative in alternatives(sweep)[:1])]
+    )
 
 
 def errors(sweep: Sweep) -> list[Phrase]:
@@ -119,7 +121,7 @@ def advice(sweep: Sweep) -> list[Phrase]:
     """Which versions to use, and the sweep's notes."""
     said = [say("Avoid it with ", join(" or ", map(code, sweep.avoid)))] if sweep.avoid else []
     if len(sweep.axes) > 1 or not sweep.avoid:
-        said += [say("This script passes with ", each) for each in alternatives(sweep)]
+        said += [say("This script passes with ", alternative) for alternative in alternatives(sweep)]
     if inferred := sum(cell.inferred for cell in sweep.cells):
         said.append(
             say(

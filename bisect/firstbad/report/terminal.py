@@ -41,7 +41,9 @@ def sweep_summary(case: str, sweep: Sweep) -> str:
                 [version, *(sweeps.marked(cell, _GRID_WORDS[cell.outcome]) if cell else "" for cell in cells)]
             )
         shown = {cell.outcome for cell in sweep.cells} - {Outcome.PASS}
-        legend = [f"{_GRID_WORDS[each]} = {sweeps.NAMES[each]}" for each in Outcome if each in shown]
+        legend = [
+            f"{_GRID_WORDS[outcome]} = {sweeps.NAMES[outcome]}" for outcome in Outcome if outcome in shown
+        ]
         below = [", ".join(legend), *map(to_plain, sweeps.footnotes(sweep))]
     else:
         rows = [

@@ -48,7 +48,7 @@ def working(names: Sequence[str], passed: Mapping[tuple[str, ...], bool]) -> lis
     blocks = [(block, set(product(*block))) for block in _blocks(axes, passed)]
     left, chosen = {place for place in passed if passed[place]}, []
     while left:
-        block, cells = max(reversed(blocks), key=lambda each: (len(each[1] & left), len(each[1])))
+        block, cells = max(reversed(blocks), key=lambda item: (len(item[1] & left), len(item[1])))
         chosen.append(tuple(map(_spanning, names, block)))
         left -= cells
     return chosen

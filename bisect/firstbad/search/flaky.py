@@ -203,7 +203,9 @@ class FlakyBelief:
     @cached_property
     def _beliefs(self) -> tuple[Posterior, Posterior]:
         sides = split(self._groups, list(self._tallies.values()))
-        wary, hopeful = (infer(self._prior, each, self._groups, sides, self.fix) for each in (WARY, HOPEFUL))
+        wary, hopeful = (
+            infer(self._prior, rates, self._groups, sides, self.fix) for rates in (WARY, HOPEFUL)
+        )
         return wary, hopeful
 
     @property

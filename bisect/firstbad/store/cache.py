@@ -42,7 +42,7 @@ def _escaped(value: object) -> object:
     if isinstance(value, str):
         return value.encode(errors="backslashreplace").decode()
     if isinstance(value, dict):
-        return {_escaped(key): _escaped(each) for key, each in value.items()}
+        return {_escaped(key): _escaped(item) for key, item in value.items()}
     return list(map(_escaped, value)) if isinstance(value, list | tuple) else value
 
 

@@ -55,6 +55,6 @@ def _fails_too(version: str | None, change: Change, failing: Observation) -> boo
     edge = change.release and (
         change.release.before if change.direction == Direction.FIXED else change.release.after
     )
-    number, *ends = (as_version(each or "") for each in (version, known, edge))
+    number, *ends = (as_version(text or "") for text in (version, known, edge))
     bounds = sorted(filter(None, ends))
     return version == known or bool(number and len(bounds) == 2 and bounds[0] <= number <= bounds[1])

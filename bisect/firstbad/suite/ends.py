@@ -77,8 +77,8 @@ def of_its_day(history: History, sha: str, python: str) -> Candidate:
         if stated in session.runner.description.pythons and stated != history.python_at(history.tree.commit):
             python = stated
         elif day and day < released(python):
-            older = [each for each in older_pythons(session, python) if history.allows(each)]
-            python = next((each for each in older if released(each) <= day), [python, *older][-1])
+            older = [other for other in older_pythons(session, python) if history.allows(other)]
+            python = next((other for other in older if released(other) <= day), [python, *older][-1])
     return history.candidate(sha, python, day)
 
 

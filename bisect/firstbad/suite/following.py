@@ -74,7 +74,7 @@ class Follower:
         outcomes = defaultdict[str, set[Outcome]](set)
         for seen in self._real[red.selection]:
             outcomes[seen.recipe.key].add(red.criterion.judge(seen.runs).outcome)
-        return any(each >= {Outcome.PASS, Outcome.FAILURE} for each in outcomes.values())
+        return any(shown >= {Outcome.PASS, Outcome.FAILURE} for shown in outcomes.values())
 
     def _follow(self, tests: list[Red], *, deep: bool) -> None:
         """Repeat and follow a few tests at a time, until every other has shared an answer or had its turn."""
@@ -108,14 +108,14 @@ class Follower:
             observed = [seen for seen, _ in session.prober.observed]
             self._real[red.selection] += (seen for seen in observed if seen.shortcuts <= FRESH)
             evidence = [*tried, *(side for finding in known.walk() for side in finding.evidence)]
-            alike = [red, *(each for each in others if _has_same_outcomes(each, red, group, evidence))]
-            tests = tuple(each.criterion.test for each in alike)
+            alike = [red, *(other for other in others if _has_same_outcomes(other, red, group, evidence))]
+            tests = tuple(other.criterion.test for other in alike)
             settled = set(tests)
             waiting = [other for other in others if other.criterion.test not in settled]
             # Another test may have taken pytest down before these could run.
             unrun = any(seen.outcome == Outcome.UNTESTABLE for seen in observed)
             if unrun and group.status != Status.FOUND and len(tests) < len(red.selection.only):
-                waiting[:0] = [replace(each, selection=Selection(tests)) for each in alike]
+                waiting[:0] = [replace(other, selection=Selection(tests)) for other in alike]
                 continue
             self._answer(group, alike)
             for change in group.changes if waiting or rest or self._surveys else ():
@@ -148,7 +148,8 @@ class Follower:
                 group = group_so_far(session, self.history, test, stop)
                 evidence = [side for finding in stop.known.walk() for side in finding.evidence]
                 self._answer(
-                    group, [red, *(each for each in others if _has_same_outcomes(each, red, group, evidence))]
+                    group,
+                    [red, *(other for other in others if _has_same_outcomes(other, red, group, evidence))],
                 )
 
         try:
@@ -211,5 +212,5 @@ def _by_file(tests: list[Red]) -> list[list[Red]]:
 def _has_same_outcomes(other: Red, red: Red, group: Group, evidence: list[Observation]) -> bool:
     if other.selection != red.selection or not _can_be_shared(group):
         return False
-    runs = (each.runs for side in evidence for each in side.evidence)
-    return all(other.criterion.judge(each).outcome == red.criterion.judge(each).outcome for each in runs)
+    runs = (seen.runs for side in evidence for seen in side.evidence)
+    return all(other.criterion.judge(run).outcome == red.criterion.judge(run).outcome for run in runs)

@@ -58,7 +58,7 @@ def read_junit(xml: bytes | str, name: str, paths: Iterable[str]) -> Report:
     for case in root.iter("testcase"):
         if case.get("name") or len(case):  # an interrupted run leaves an empty one
             test, tested = _id(case, files), _tested(case, paths)
-            report[test] = max(report.get(test, tested), tested, key=lambda each: each.state)
+            report[test] = max(report.get(test, tested), tested, key=lambda entry: entry.state)
     return report
 
 

@@ -135,7 +135,7 @@ def _python_then(session: Session, history: History, sha: str, python: str) -> s
         return python
     is_recent = day > shifted(session.world.now(), days=-_YEAR)
     known = [python, *filter(history.allows, older_pythons(session, python))]
-    timely = next((each for each in known if is_recent or ported(each) <= day), known[-1])
+    timely = next((python for python in known if is_recent or ported(python) <= day), known[-1])
     with contextlib.suppress(InputError):  # such a commit cannot be tested on any
         pins = from_index(history.locked(sha, timely))
         if pins != from_index(history.locked(history.tree.commit, python)):

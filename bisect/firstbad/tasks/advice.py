@@ -22,7 +22,7 @@ def avoid(axes: Sequence[Axis], outcomes: Outcomes) -> Iterator[str]:
     """Each is safe alone: a version that it admits passes beside every version of the other axis."""
     for n, axis in enumerate(axes) if Outcome.FAILURE in outcomes.values() else ():
         along = dict.fromkeys(axis.versions, Outcome.PASS)
-        for place in product(*(each.versions for each in axes)):
+        for place in product(*(axis.versions for axis in axes)):
             if outcomes.get(place) != Outcome.PASS:
                 along[place[n]] = Outcome.FAILURE
         if requirement := avoiding(axis.name, along, list(axis.published)):
@@ -39,7 +39,10 @@ def loose_bounds(
     found: dict[tuple[str, str], list[str]] = {}
     for n, (own, other) in enumerate((axes, axes[::-1]) if len(axes) == 2 else ()):
         for version in own.versions:
-            row = [(version, each) if n == 0 else (each, version) for each in other.versions]
+            row = [
+                (version, other_version) if n == 0 else (other_version, version)
+                for other_version in other.versions
+            ]
             passing = [at for at, place in enumerate(row) if outcomes.get(place) == Outcome.PASS]
             if not passing:
                 continue

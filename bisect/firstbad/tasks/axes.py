@@ -105,18 +105,18 @@ def sharing_a_base(
     if len(axes) < 2 or any(axis.weight(corners[0].recipe.python) > _HEAVY for axis in axes):
         return candidates
     recipes = session.scheduler.map(
-        session.runner.resolved, [each.recipe for each in corners if not each.unfit]
+        session.runner.resolved, [candidate.recipe for candidate in corners if not candidate.unfit]
     )
     pins = [set(recipe.pins.items()) for recipe in recipes if recipe]
     moving = {name for one in pins for other in pins for name, _ in one - other}
     on_top = tuple(sorted(moving | {axis.name for axis in axes}))
     return {
         place: replace(
-            each,
-            recipe=replace(each.recipe, on_top=on_top),
-            own_day=each.own_day and replace(each.own_day, on_top=on_top),
+            candidate,
+            recipe=replace(candidate.recipe, on_top=on_top),
+            own_day=candidate.own_day and replace(candidate.own_day, on_top=on_top),
         )
-        for place, each in candidates.items()
+        for place, candidate in candidates.items()
     }
 
 

@@ -33,9 +33,9 @@ def baseline_of(stored: Result, package: str, newest: Version) -> Baseline:
     )
     known = [_of_step(stored, step) for step in steps if _is_representative(step, package)]
     if last := stored.newest:
-        same = [each for each in known if (each.name, each.outcome) == (last.version, last.outcome)]
+        same = [seen for seen in known if (seen.name, seen.outcome) == (last.version, last.outcome)]
         known.append(same[-1] if same else Baseline(last.version, last.outcome))
-    by_version = {as_version(each.name or ""): each for each in known if each.outcome not in silent}
+    by_version = {as_version(seen.name or ""): seen for seen in known if seen.outcome not in silent}
     if versions := [version for version in by_version if version and version <= newest]:
         return by_version[max(versions)]
     return _implied(stored, package)

@@ -61,7 +61,7 @@ def check_case(session: Session, stored: Result) -> Checked:
         session.turn_flaky()
     project = Project.known(session, package)
     builds = candidates_among(project.releases, pre=settings.pre, like=[settings.bad or ""])
-    releases = [each for each in builds if not each.yanked]
+    releases = [release for release in builds if not release.yanked]
     if not releases:
         return Checked(name, "skipped", f"{package} has no release.", stored)
     python = settings.python or stored.python or choose_pythons(session, releases[-1:])[0]
@@ -146,7 +146,7 @@ def _look_into(
     if baseline.outcome == Outcome.FAILURE and failed and not session.settings.compare:
         # A stored error is only text. A run also gives its statement, and so tells noise from news.
         session = _with_signature(session, signature_of(before.run, session.case.source))
-        before, after = (each.judged_by(session.prober.criterion) for each in (before, after))
+        before, after = (seen.judged_by(session.prober.criterion) for seen in (before, after))
         if after.outcome == Outcome.FAILURE:
             return after, [], False
     if before.outcome != baseline.outcome:

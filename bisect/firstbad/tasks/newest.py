@@ -47,7 +47,7 @@ def run_newest(subject: Subject, releases: Sequence[Published], stored: Result, 
     if _today(subject, newest).unfit or (not in_the_way and sees({})):
         return run()
     choices = _choices(subject, newest)
-    if not any(each[0] for each in choices.values()) and sees({}):
+    if not any(options[0] for options in choices.values()) and sees({}):
         return run()
     last_time = {name: v for name, v in (last.moved if last else {}).items() if v in choices.get(name, ())}
     # Where the metadata says that a kept pin has to move, it takes no run to find out.
@@ -97,7 +97,7 @@ def _choices(subject: Subject, newest: Published) -> Choices:
         versions = ["", *(str(release.public) for release in later)]
         lines = [line, *(f"{name}=={version}" for version in versions[1:])]
         tries = (
-            (replace(strict, requirements=(*strict.requirements, each)) for each in lines) if strict else ()
+            (replace(strict, requirements=(*strict.requirements, line)) for line in lines) if strict else ()
         )
         floor = next((place for place, recipe in enumerate(tries) if session.runner.resolved(recipe)), 0)
         timely = sum(
@@ -143,7 +143,7 @@ def _oldest(choices: Choices, sees: Callable[[Pins], bool]) -> Pins | None:
     """
     longest = max(map(len, choices.values()), default=0)
     for step in (0, *(2**power for power in range(longest.bit_length() + 1))):
-        versions = {name: each[min(step, len(each) - 1)] for name, each in choices.items()}
+        versions = {name: options[min(step, len(options) - 1)] for name, options in choices.items()}
         if sees(versions):
             break
     else:

@@ -71,7 +71,7 @@ class ScriptOracle:
                 self.signature = signature_of(seen.run, draft.source)
                 session = self._asking(draft.source)
             self._seconds = max(self._seconds, 0 if seen.run.timed_out else seen.run.seconds)
-            changes |= {change for each in seen.evidence for change in each.run.changes}
+            changes |= {change for observation in seen.evidence for change in observation.run.changes}
             changes |= self._varying_names(session, seen.recipe, seen.run)
         self._changes = tuple(sorted(changes))
         return True
@@ -112,7 +112,7 @@ class ScriptOracle:
                 return False
             if session.settings.flaky:
                 seen = session.certainty.decide(prober, side.candidate.using(recipe), "search")
-                outcome, runs = seen.outcome, [each.run for each in seen.evidence]
+                outcome, runs = seen.outcome, [observation.run for observation in seen.evidence]
             else:
                 with session.journal.busy(side.candidate.label):
                     run = prober.run(recipe, allowed, timeout, sample)[1]

@@ -51,7 +51,7 @@ def sweep_case(session: Session) -> Result:
     except KeyboardInterrupt:
         session.journal.note(f"Interrupted after {len(cells.seen)} of {len(candidates)} cells.")
         session = _with_failure_learnt(session, cells.seen.values())
-        seen = {place: each.judged_by(session.prober.criterion) for place, each in cells.seen.items()}
+        seen = {place: cell.judged_by(session.prober.criterion) for place, cell in cells.seen.items()}
         raise Stopped(_result(session, package, axes, seen, python)) from None
     return _result(session, package, axes, cells.seen, python)
 
@@ -113,7 +113,7 @@ def _observe_all(session: Session, axes: Sequence[Axis], cells: Cells) -> Sessio
     # Those that now count as another failure get their second chance, on their own day.
     criterion = session.prober.criterion
     unlike = [
-        place for place, each in cells.seen.items() if each.judged_by(criterion).outcome != each.outcome
+        place for place, seen in cells.seen.items() if seen.judged_by(criterion).outcome != seen.outcome
     ]
     for place in unlike:
         del cells.seen[place]
@@ -149,7 +149,7 @@ def _result(
     python: str,
 ) -> Result:
     names, journal = tuple(axis.name for axis in axes), session.journal
-    found = {place: _cell(place, each) for place, each in seen.items()}
+    found = {place: _cell(place, observation) for place, observation in seen.items()}
     rows = _rows(axes)
     is_walked = not edges.wanted([_known(row, seen) for row in rows])
     for row in rows if session.settings.edges and is_walked else ():
@@ -181,15 +181,17 @@ def _result(
 
 
 def _check_script(seen: Collection[Observation]) -> None:
-    typos = [script_fault(each, TYPOS) for each in seen if each.outcome != Outcome.UNTESTABLE]
+    typos = [
+        script_fault(observation, TYPOS) for observation in seen if observation.outcome != Outcome.UNTESTABLE
+    ]
     if typos and all(typos):
         raise InputError(str(typos[-1]))
 
 
 def _commonest_failure(session: Session, seen: Collection[Observation]) -> Observation | None:
     """One that gets past the script's imports, if there is any. Of equals, the newest."""
-    failing = [each for each in seen if each.outcome == Outcome.FAILURE][::-1]
-    signatures = [signature_of(each.run, session.case.source) for each in failing]
+    failing = [observation for observation in seen if observation.outcome == Outcome.FAILURE][::-1]
+    signatures = [signature_of(seen.run, session.case.source) for seen in failing]
     counts = Counter(signatures)
     typical = max(counts, key=lambda signature: (not signature.in_import, counts[signature]), default=None)
     return failing[signatures.index(typical)] if typical else None

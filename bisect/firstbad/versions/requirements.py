@@ -98,13 +98,13 @@ def applicable(declared: Iterable[str], package: str, extras: Iterable[str], pyt
             continue  # old wheels hold lines that no current tool reads
     markers, wanted, found = markers_for(python), ["", *extras], set()
     for extra in wanted:  # grows when an extra names another extra of the same package
-        for each in requirements:
-            if each.marker and not each.marker.evaluate(markers | {"extra": extra}):
+        for requirement in requirements:
+            if requirement.marker and not requirement.marker.evaluate(markers | {"extra": extra}):
                 continue
-            if canonicalize_name(each.name) == package:
-                wanted += sorted(each.extras - set(wanted))
+            if canonicalize_name(requirement.name) == package:
+                wanted += sorted(requirement.extras - set(wanted))
             else:
-                found.add(_unmarked(each))
+                found.add(_unmarked(requirement))
     return tuple(sorted(found))
 
 

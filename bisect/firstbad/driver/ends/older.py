@@ -25,7 +25,7 @@ def on_an_older_python(session: Session, plan: Plan, known: Finding) -> Plan | N
         recipe = None if candidate.unfit else session.runner.resolved(candidate.recipe)
         return recipe is not None and not too_expensive(session, recipe, bad)
 
-    for python in (each for each in other_pythons(session, bad.python) if minor(each) < minor(bad.python)):
+    for python in (other for other in other_pythons(session, bad.python) if minor(other) < minor(bad.python)):
         suits = installs(plan.subject.on(python, plan.subject.own_day(oldest)).candidate(oldest))
         if suits and (attempts := list(filter(installs, plan.on_python(python)))):
             return replace(plan, attempts=attempts, on_python=lambda python: ())
@@ -34,6 +34,8 @@ def on_an_older_python(session: Session, plan: Plan, known: Finding) -> Plan | N
 
 def _oldest_untestable(session: Session, subject: Subject, known: Finding) -> str | None:
     untestable = {seen.name for seen, _ in session.prober.observed if seen.outcome == Outcome.UNTESTABLE}
-    boundaries = (each.release for each in known.changes if each.package == subject.name and each.release)
+    boundaries = (
+        change.release for change in known.changes if change.package == subject.name and change.release
+    )
     hiding = (name for boundary in boundaries for name in boundary.candidates)
     return next((name for name in hiding if name in untestable or subject.unfit(name)), None)

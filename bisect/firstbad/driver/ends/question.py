@@ -36,9 +36,11 @@ def _imported(session: Session, stated: set[str]) -> tuple[str, ...]:
     """A checkout's modules come from the checkout, and any other from a package whose files hold it."""
     world, checkout = session.world, session.world.repositories.checkout()
     own = {
-        each for each in every_import(session.case.source) if checkout and each.parts[0] in checkout.modules
+        imported
+        for imported in every_import(session.case.source)
+        if checkout and imported.parts[0] in checkout.modules
     }
-    wanted = [each for each in imports_of(session.case) if each not in own]
+    wanted = [imported for imported in imports_of(session.case) if imported not in own]
     found = find_providers(
         wanted, world.catalog, world.wheels, declared=stated, offline=world.indexes.offline
     )
@@ -47,7 +49,7 @@ def _imported(session: Session, stated: set[str]) -> tuple[str, ...]:
         lead = "The script also needs," if stated else "The script declares no requirements;"
         session.journal.notice(f"{lead} from its imports: {', '.join(guessed)}.")
     if found.left and not (stated or guessed or session.settings.repo or ends_are_environments(session)):
-        first = next(each for each in wanted if each.module in found.left)
+        first = next(imported for imported in wanted if imported.module in found.left)
         raise InputError(
             f"No index has a package named {next(iter(likely_packages(first)))} with {first.module} in it.",
             "Name its package with --with, its index with --index, or its clone with --repo.",
@@ -84,7 +86,7 @@ def _versions(session: Session) -> list[str]:
 def _having_the_ends(session: Session, names: set[str]) -> set[str]:
     versions = _versions(session)
     pages = session.world.catalog.read_all(sorted(names)) if versions else {}
-    return {name for name, page in pages.items() if all(find_release(page, each) for each in versions)}
+    return {name for name, page in pages.items() if all(find_release(page, version) for version in versions)}
 
 
 def _dependencies(session: Session, requirements: Sequence[str]) -> set[str]:

@@ -30,7 +30,7 @@ def settle(session: Session, plan: Plan) -> tuple[Criterion, Finding]:
     tried: list[Observation] = []
     refusal = ""
     for attempt in plan.attempts:
-        ran = [each for each in tried if each.outcome != Outcome.UNTESTABLE]
+        ran = [seen for seen in tried if seen.outcome != Outcome.UNTESTABLE]
         if ran and attempt.recipe.python != ran[0].recipe.python:
             break  # so far, another Python is only for installing it at all
         if ran and plan.is_guess and not session.settings.match:
@@ -41,7 +41,7 @@ def settle(session: Session, plan: Plan) -> tuple[Criterion, Finding]:
         except Untestable as failure:
             refusal = refusal or failure.reason
             continue
-        if any(each.recipe.key == recipe.key for each in tried):
+        if any(seen.recipe.key == recipe.key for seen in tried):
             continue
         if len(ran) > 1 and too_expensive(session, recipe, ran[0].recipe):
             continue
@@ -50,7 +50,7 @@ def settle(session: Session, plan: Plan) -> tuple[Criterion, Finding]:
         if pair.failing.outcome == Outcome.FAILURE:
             return criterion, _first_finding(session, plan, pair, ran)
         tried.append(pair.failing)
-    if ran := [each for each in tried if each.run.seconds]:
+    if ran := [seen for seen in tried if seen.run.seconds]:
         if plan.is_guess:
             raise _not_reproduced(session, ran)
         session.journal.held = ran[0].recipe
@@ -73,7 +73,7 @@ def _on_other_pythons(
     for python in other_pythons(session, first.python):
         for attempt in plan.on_python(python):
             recipe = session.runner.resolved(attempt.recipe)
-            if recipe is None or any(each.recipe.key == recipe.key for each in ran):
+            if recipe is None or any(seen.recipe.key == recipe.key for seen in ran):
                 continue
             if too_expensive(session, recipe, first):
                 session.journal.note(
@@ -118,10 +118,10 @@ def _first_finding(session: Session, plan: Plan, ends: Pair, before: list[Observ
     bad = ends.failing
     subject = plan.subject and plan.subject.holding(bad.recipe)
     passed = [
-        each
-        for each in before
-        if (each.outcome, each.recipe.python) == (Outcome.PASS, bad.recipe.python)
-        if each.recipe.as_of and not bad.recipe.as_of
+        seen
+        for seen in before
+        if (seen.outcome, seen.recipe.python) == (Outcome.PASS, bad.recipe.python)
+        if seen.recipe.as_of and not bad.recipe.as_of
     ]
     if not (passed and bad.candidate.level == "release") or ends.passing:
         return Finding(ends, Between.ENDS, subject, plan.line)
@@ -136,7 +136,9 @@ def _forks_from_the_start(session: Session, recipe: Recipe) -> Shortcuts:
     """If the script itself imports something large, and cores are few, the ends share that import."""
     if Shortcut.FORKED not in session.shortcuts or session.scheduler.jobs() > 1:
         return REAL
-    modules = {name: each for name, each in imported_modules(session.case).items() if each in recipe.pins}
+    modules = {
+        name: package for name, package in imported_modules(session.case).items() if package in recipe.pins
+    }
     imported = (release for name, release in exact_pins(session).items() if name in modules.values())
     if not any(release.size(recipe.python) > _LARGE for release in imported):
         return REAL
@@ -199,10 +201,10 @@ def _not_reproduced(session: Session, ran: list[Observation]) -> Undecided:
 def _other_tries(first: Observation, others: list[Observation]) -> str:
     """Each had today's dependencies or another Python, and need not have ended as the first did."""
     told, pythons = "", defaultdict[str, dict[str, None]](dict)
-    for each in others:
-        if each.recipe.python == first.recipe.python:
-            which = "the dependencies that it came out with" if each.recipe.as_of else "today's dependencies"
-            told += f" With {which}, {each}."
+    for seen in others:
+        if seen.recipe.python == first.recipe.python:
+            which = "the dependencies that it came out with" if seen.recipe.as_of else "today's dependencies"
+            told += f" With {which}, {seen}."
         else:
-            pythons[str(each)][each.recipe.python] = None
+            pythons[str(seen)][seen.recipe.python] = None
     return told + "".join(f" {ending} on Python {', '.join(alike)}." for ending, alike in pythons.items())

@@ -77,7 +77,7 @@ def installed_snapshot(session: Session, name: str, installed: Pinned) -> Snapsh
 def _on_the_indexes(session: Session, name: str, file: Pinned) -> Snapshot:
     versions = from_index(file.pins)
     pages = session.world.catalog.read_all(versions)
-    found = {each: find_release(pages[each], version) for each, version in versions.items()}
+    found = {name: find_release(pages[name], version) for name, version in versions.items()}
     releases = {name: release for name, release in found.items() if release}
     swapped = [
         f"{n} {r.version} stands in for {file.pins[n]}"

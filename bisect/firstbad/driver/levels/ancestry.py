@@ -154,9 +154,9 @@ class _CommitSearch:
         for side in (side for side in self.sides if side.sha == tip or side.sha in floor):
             if side.observation.name == side.sha:
                 bisection.know(side.observation)
-            for each in side.observation.evidence if side.observation.name != side.sha else ():
-                bisection.assume(side.sha, each.judgement)
-        bisection.know(*(each for sha, each in self.seen.items() if sha in graph or sha in floor))
+            for seen in side.observation.evidence if side.observation.name != side.sha else ():
+                bisection.assume(side.sha, seen.judgement)
+        bisection.know(*(seen for sha, seen in self.seen.items() if sha in graph or sha in floor))
         pair = bisection.run()
         if not (pair and (found := pair.boundary)):
             raise NoCommit("No commit is named: none that was tried passes.")
@@ -195,7 +195,7 @@ class _CommitSearch:
     def _weights(self, tip: str, floor: Sequence[str], commits: int) -> dict[str, float]:
         observations = [side.observation for side in self.sides]
         if commits >= _WORTH_A_TRACE:
-            observations = [self.prober.traced(each) for each in observations]
+            observations = [self.prober.traced(seen) for seen in observations]
         weights = weigh(self.repository, tip, floor, self._clues(observations))
         if self.loads_native and any(path.endswith(NATIVE_SUFFIXES) for path in self.new.installed):
             known = leads.to_compiled_code(self.session, observations)
@@ -203,13 +203,13 @@ class _CommitSearch:
         return weights
 
     def _clues(self, observations: Sequence[Observation]) -> BoundaryClues:
-        failing = [each for each in observations if each.outcome != Outcome.PASS]
+        failing = [seen for seen in observations if seen.outcome != Outcome.PASS]
         return BoundaryClues(
             old=(self.old and observations[0].trace) or {},
             new=observations[-1].trace or {},
-            imported=frozenset(path for each in observations for path in each.run.imported)
+            imported=frozenset(path for seen in observations for path in seen.run.imported)
             or frozenset(self.new.installed),
-            frames=tuple(frame for each in failing if each.run.raised for frame in each.run.raised.frames),
+            frames=tuple(frame for seen in failing if seen.run.raised for frame in seen.run.raised.frames),
             message=failing[-1].error.partition(": ")[2] if failing else "",
         )
 

@@ -59,7 +59,7 @@ class CauseSearch:
     @functools.cached_property
     def finder(self) -> Finder:
         session, insists = self._session, self._subject.stop_at == "cause"
-        failing, passing = (self._side(each) for each in self._sides)
+        failing, passing = (self._side(side) for side in self._sides)
         budget = RunBudget() if insists else RunBudget(LEAST_RUNS, SECONDS)
         return Finder(
             failing, passing, self._sides[0].error, session.case.source, budget, session.scheduler.jobs()
@@ -132,7 +132,7 @@ class CauseSearch:
         return TracedInstall(install, self._traced(seen), functools.partial(self._run, recipe))
 
     def _traced(self, seen: Observation) -> Run:
-        runs = (each.run for each in seen.evidence if each.run.trace)
+        runs = (observation.run for observation in seen.evidence if observation.run.trace)
         return next(runs, None) or self._session.prober.traced(replace(seen, trace=None)).run
 
     def _run(self, recipe: Recipe, mixtures: Sequence[Mixture], *, real: bool) -> list[Tried]:

@@ -125,7 +125,7 @@ def _with_suspects(session: Session, change: Change, project: Project, search: C
     listed = suspects(finder.comparison, finder.ranking)
     if not finder.ranking.is_traced:
         journal.note("The run was not traced, so the list of suspects may hold functions that did not run.")
-    elif all(each.function == MODULE for each in listed):
+    elif all(suspect.function == MODULE for suspect in listed):
         where = "module-level code, compiled code or data" if listed else "compiled code or data"
         journal.note(f"No Python function that ran differs between the releases; look at {where}.")
     if (
@@ -134,7 +134,7 @@ def _with_suspects(session: Session, change: Change, project: Project, search: C
         and all(map(project.repository.resolve, change.commit_range))
     ):
         listed = with_commits(listed, project.repository, change.commit_range)
-        journal.commits |= project.repository.describe({sha for each in listed for sha in each.commits})
+        journal.commits |= project.repository.describe({sha for suspect in listed for sha in suspect.commits})
     return replace(change, suspects=tuple(listed))
 
 

@@ -52,7 +52,7 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
     assert pair.other
     ends = {side.recipe.python: side for side in pair.sides}
     old, new = sorted(map(minor, ends))
-    between = (each for each in session.runner.description.pythons if old < minor(each) < new)
+    between = (python for python in session.runner.description.pythons if old < minor(python) < new)
     names, fix = sorted({*ends, *between}, key=minor), minor(pair.failing.recipe.python) == old
 
     def candidate(python: str) -> Candidate:

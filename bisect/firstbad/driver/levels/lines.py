@@ -201,7 +201,9 @@ def _later_versions(
             return [change for change in changes if installed_path(change.path, tops) in files]
 
         touching = [n for n, (_, changes) in enumerate(commits) if own(changes)][-_MOST_COMMITS:]
-        project.history.git.fetch_blobs(each.new for n in touching for each in own(commits[n][1]) if each.new)
+        project.history.git.fetch_blobs(
+            change.new for n in touching for change in own(commits[n][1]) if change.new
+        )
         for header, changes in commits[min(touching, default=0) :]:
             if own(changes):
                 yield (sha := header.split()[0]), install_at(sha, project.history, layout)

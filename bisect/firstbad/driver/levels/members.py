@@ -51,7 +51,7 @@ def _edit_that_moved(session: Session, finding: Finding, name: str) -> tuple[str
     if finding.subject and name in finding.subject.edited and name in upgraded(good, bad):
         return None  # who raised it is told already, and others that move in step add nothing
     direct = set(map(name_of, requirements))
-    for parent in sorted(_parents(finding.pair, name), key=lambda each: each not in direct):
+    for parent in sorted(_parents(finding.pair, name), key=lambda other: other not in direct):
         project = _project(session, parent, finding)
         ends = [
             end.version
@@ -227,5 +227,5 @@ def _chain(session: Session, name: str, recipe: Recipe) -> tuple[str, ...]:
     """The packages through which the script comes to need this one, outermost first."""
     chain, direct = [name], set(map(name_of, requirements_of(session)))
     while chain[0] not in direct and (above := set(recipe.required_by.get(chain[0], ())) - set(chain)):
-        chain.insert(0, min(above, key=lambda each: (each not in direct, each)))
-    return tuple(f"{each} {recipe.versions.get(each, '')}".strip() for each in chain[:-1])
+        chain.insert(0, min(above, key=lambda other: (other not in direct, other)))
+    return tuple(f"{name} {recipe.versions.get(name, '')}".strip() for name in chain[:-1])

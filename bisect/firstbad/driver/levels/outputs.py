@@ -28,7 +28,7 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
             yield from found
             return
         session.journal.note(f"With {changed.candidate.label}, {changed.error}.")
-        yield from (replace(each, criterion=criterion) for each in found)
+        yield from (replace(finding, criterion=criterion) for finding in found)
         if is_last:
             return
         session, line, is_first = session.judging(later), line[line.index(changed.name) :], False

@@ -67,8 +67,8 @@ def _forced(session: Session, subject: Subject, side: Observation, other: Observ
     """Those of the other side's pins that this side's requirements rule out, if its outcome comes of that."""
     pins = other.recipe.pins
 
-    def with_those_pins(each: Observation) -> Recipe | None:
-        return session.runner.resolved(replace(subject.candidate(each.name).recipe, pins=pins, exact=False))
+    def with_those_pins(seen: Observation) -> Recipe | None:
+        return session.runner.resolved(replace(subject.candidate(seen.name).recipe, pins=pins, exact=False))
 
     if not ((forced := with_those_pins(side)) and (moved := differing(pins, forced.pins))):
         return []

@@ -28,10 +28,10 @@ class PlacedSide:
 
 def place_sides(project: Project, observations: Sequence[Observation]) -> list[PlacedSide]:
     """Find each observation's commit, in the first of the package's possible repositories that has them."""
-    installed = [project.contents(each.recipe).files for each in observations]
+    installed = [project.contents(seen.recipe).files for seen in observations]
 
     def placed_in(repository: Repository) -> list[PlacedSide]:
-        sides = [_placed(project, repository, *each) for each in zip(observations, installed, strict=True)]
+        sides = [_placed(project, repository, *side) for side in zip(observations, installed, strict=True)]
         project.placed |= {side.observation.name: side.sha for side in sides}
         return sides
 

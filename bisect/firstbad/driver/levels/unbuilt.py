@@ -47,17 +47,21 @@ class Unbuilt:
             if not any(self._fits(template, native) for template in self._templates):
                 self._learn_from_builds(commit, native)
             fitting = [template for template in self._templates if self._fits(template, native)]
-            laid = [(each, files) for each in fitting if (files := each.layout.changes_for(tree)) is not None]
+            laid = [
+                (template, files)
+                for template in fitting
+                if (files := template.layout.changes_for(tree)) is not None
+            ]
             if not laid:
                 return None
             sha = commit.sha if self._project.runs_in_its_tree else None
-            return self._laid(*min(laid, key=lambda each: len(each[1])), sha=sha)
+            return self._laid(*min(laid, key=lambda item: len(item[1])), sha=sha)
 
     @functools.cached_property
     def releases(self) -> list[_Template]:
         """The two, the older first, if each wheel equals its tree. Else none."""
-        two = [each for each in self._templates if isinstance(each.source, Release)][::-1]
-        pairs = itertools.permutations(each.layout for each in two)
+        two = [template for template in self._templates if isinstance(template.source, Release)][::-1]
+        pairs = itertools.permutations(template.layout for template in two)
         return two if len(two) == 2 and all(one.equals_tree(other) for one, other in pairs) else []
 
     def whole(self, parent: str, commit: str) -> dict[str, Recipe]:
@@ -70,9 +74,9 @@ class Unbuilt:
         inside = {path for path in changed if old.layout.holds(path) or new.layout.holds(path)}
         shipped = {
             prefix + path
-            for each in (old, new)
+            for template in (old, new)
             for path in old.layout.installed.keys() & new.layout.installed.keys()
-            if (prefix := each.layout.prefixes.get(path.partition("/")[0])) is not None
+            if (prefix := template.layout.prefixes.get(path.partition("/")[0])) is not None
         }
         if (
             any(map(PACKAGING.search, changed - inside))

@@ -44,7 +44,7 @@ def describe(error: BaseException, modules: list[str], seen: list[int], depth: i
     while link:
         links.append(link)
         link = link.tb_next
-    places = [(each.tb_frame.f_code, each.tb_lineno or 0) for each in links]
+    places = [(link.tb_frame.f_code, link.tb_lineno or 0) for link in links]
     frames = [(code.co_filename, line, code.co_name) for code, line in places]
     if isinstance(error, SyntaxError) and error.filename:
         frames.append((str(error.filename), error.lineno or 0, "<module>"))
@@ -57,9 +57,9 @@ def describe(error: BaseException, modules: list[str], seen: list[int], depth: i
     except Exception:  # no source, or objects that resist being looked at
         compiled = "", False
     inside = [
-        describe(each, modules, seen, depth + 1)
-        for each in (wrapped_by(error, message) if depth < DEEPEST else ())
-        if id(each) not in seen and len(seen) < MOST_ERRORS
+        describe(inner, modules, seen, depth + 1)
+        for inner in (wrapped_by(error, message) if depth < DEEPEST else ())
+        if id(inner) not in seen and len(seen) < MOST_ERRORS
     ]
     details = vars(error)
     captured = details.get("stderr") or details.get("output") if "returncode" in details else message
@@ -116,7 +116,7 @@ def compiled_call(link: TracebackType, modules: list[str]) -> tuple[str, bool]:
         nodes = [node for node in ending if getattr(node, "end_col_offset", None) == column]
     else:
         fitting = (ast.Call,) if "CALL" in instruction else (ast.BinOp, ast.Compare, ast.Subscript)
-        parts = [each for each in ast.iter_child_nodes(statement) if not isinstance(each, ast.stmt)]
+        parts = [child for child in ast.iter_child_nodes(statement) if not isinstance(child, ast.stmt)]
         nodes = [node for part in parts for node in ast.walk(part) if isinstance(node, fitting)]
     names, is_guess = [], False
     for node in nodes:  # outermost first
@@ -176,7 +176,9 @@ def compiled_method(name: str, modules: list[str]) -> Any:
     if any(hasattr(kind, name) for kind in (str, bytes, list, dict, set, int, float)):
         return UNKNOWN  # it may as well be theirs
     methods = (vars(kind).get(name) for kind in type.__subclasses__(object))
-    return next((each for each in methods if owner_of(each) in modules and is_compiled(each)), UNKNOWN)
+    return next(
+        (method for method in methods if owner_of(method) in modules and is_compiled(method)), UNKNOWN
+    )
 
 
 def is_compiled(callee: Any) -> bool:

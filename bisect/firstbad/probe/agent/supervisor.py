@@ -69,7 +69,7 @@ class Rank:
         self.open = [reading for reading, _ in self.pipes]
 
     def read(self, ready: list[int]) -> None:
-        for pipe in [each for each in reversed(self.open) if each in ready]:
+        for pipe in [stream for stream in reversed(self.open) if stream in ready]:
             data = os.read(pipe, 65_536)
             self.output.add(data)
             if pipe != self.pipes[0][0] and len(self.printed) <= PRINTED_BYTES:
