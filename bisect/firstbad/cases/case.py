@@ -79,7 +79,10 @@ def _load(script: Path | None, command: Sequence[str], options: Mapping[str, Any
 
 
 def _load_notebook(path: Path, overrides: dict[str, Any]) -> Case:
-    """Its `pip install` lines stand in for a header. They add to a host's packages, so imports count too."""
+    """Load a notebook as a case.
+
+    Its `pip install` lines stand in for a header. They add to a host's packages, so imports count too.
+    """
     from firstbad.cases.notebook import read_notebook
     from firstbad.versions.requirements import exact_version, name_of
 
@@ -139,7 +142,10 @@ def _requires_python(header: dict[str, Any], script: Path) -> str:
 
 
 def _latest_wins(layers: Sequence[Sequence[str]]) -> tuple[str, ...]:
-    """`--with torch==2.0.1` replaces the header's torch, instead of conflicting with it."""
+    """Merge layers of requirements.
+
+    `--with torch==2.0.1` replaces the header's torch, instead of conflicting with it.
+    """
     from firstbad.versions.requirements import name_of
 
     kept: list[str] = []

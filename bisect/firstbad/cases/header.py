@@ -67,7 +67,7 @@ def _parse_header(toml: str, script: Path) -> dict[str, Any]:
 
 
 def without_header(source: str) -> str:
-    """Of a script whose header, if it has one, could be read."""
+    """Return the script without its header, which must be one that could be read."""
     lines = source.split("\n")
     for start in (n for n, line in enumerate(lines) if _OPENING.fullmatch(line)):
         end = next(n for n in range(start, len(lines)) if _CLOSING.fullmatch(lines[n]))
@@ -76,7 +76,7 @@ def without_header(source: str) -> str:
 
 
 def write_header(dependencies: Sequence[str], options: Mapping[str, Any], requires_python: str = "") -> str:
-    """Whatever the values hold stays text."""
+    """Return a PEP 723 header, with every value escaped so that it stays text."""
     rows = [f"requires-python = {_toml(requires_python)}"] if requires_python else []
     rows += [f"dependencies = {_toml(dependencies)}", "", "[tool.firstbad]"]
     rows += [f"{key} = {_toml(value)}" for key, value in options.items()]

@@ -187,7 +187,7 @@ class _Translator:
         return ""
 
     def _installs(self, command: str) -> bool:
-        """The environment is the search's to choose, so no installer runs in it."""
+        """Record a command's `pip install` arguments, and tell whether it calls an installer. None is run."""
         found = _INSTALLER.findall(command)
         self.installs += [rest for tool, verb, rest in found if tool.startswith("pip") and verb == "install"]
         return bool(found)

@@ -22,7 +22,7 @@ def decode(data: bytes, name: str) -> str:
 
 
 def read_source(path: Path) -> str:
-    """Likewise for code, which may declare its coding, and in which no character may be changed."""
+    """Read a file of code, which may declare its encoding, and in which no character may be changed."""
     data = _read(path)
     _check_size(data, str(path))
     encoding = json.detect_encoding(data)

@@ -28,7 +28,7 @@ class AddedCode:
 
     @functools.cached_property
     def functions(self) -> list[Part]:
-        """Each as the part that deletes it. Those of added classes and files are among them."""
+        """Return each added function, also in added classes and files, as the part that deletes it."""
         comparison = self._comparison
         old = {
             definition.name
@@ -103,7 +103,10 @@ class AddedCode:
 
     @functools.cached_property
     def _by_name(self) -> dict[str, list[Part]]:
-        """By the name that calls them. One that was not seen to run needs a name all of its own."""
+        """Index the added functions by the name that calls them.
+
+        One that was not seen to run needs a name all of its own.
+        """
         found, (_, old_members) = defaultdict(list), self._comparison.members
         for part in self.functions:
             *owner, name = (part.name or "").split(".")
@@ -126,7 +129,10 @@ def _steps(holder: ast.AST, function: ast.AST) -> Iterator[tuple[ast.stmt, bool]
 
 
 def _is_essential(node: ast.stmt, function: ast.AST) -> bool:
-    """Without its result a function only turns its caller elsewhere, which says nothing about that line."""
+    """Tell whether a statement cannot be deleted alone.
+
+    Without its result a function only turns its caller elsewhere, which says nothing about that line.
+    """
     match node:
         case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
             stored = (

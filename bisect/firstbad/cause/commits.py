@@ -87,7 +87,10 @@ def commits_that_changed(places: Sequence[Place], history: Repository, span: Spa
 
 
 def _places(cause: Sequence[Part]) -> list[Place]:
-    """A change that does nothing, such as to a docstring, can only be seen in the file as a whole."""
+    """Return the file and definition of each part.
+
+    A change that does nothing, such as to a docstring, can only be seen in the file as a whole.
+    """
     return [
         (file, part.name if any(part.statements) else None)
         for part in cause

@@ -66,7 +66,7 @@ class Comparison:
 
     @functools.cached_property
     def definitions(self) -> list[Part]:
-        """Of the files that were used."""
+        """Return the changed definitions of the files that were used."""
         found = (*self._moves.values(), *map(self.in_file, self.used))
         return list(dict.fromkeys(part for parts in found for part in parts))
 
@@ -117,7 +117,7 @@ class Comparison:
 
     @functools.cached_property
     def reversed(self) -> "Comparison":
-        """For putting the failing side's parts into the passing side."""
+        """Swap the sides, for putting the failing side's parts into the passing side."""
         return Comparison(self.passing, self.failing, self.used)
 
     def mirrored(self, part: Part) -> list[Part]:

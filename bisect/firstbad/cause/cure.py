@@ -58,7 +58,7 @@ NO_CURE = Cure(())
 
 
 def _lines(data: bytes | None) -> list[bytes]:
-    """As `patch` counts them: a lone carriage return ends none."""
+    """Split bytes into lines as `patch` does: a lone carriage return ends none."""
     return io.BytesIO(data or b"").readlines()
 
 

@@ -99,7 +99,7 @@ class Finder:
         return self._found([proven], brings=brings)
 
     def compiled_only(self) -> Found | None:
-        """Where the other side fails too, nothing can cure. But the changes to Python can be cleared."""
+        """Blame compiled code if the script still fails with the changed Python that it called put back."""
         called = self._search.within(Reach.CALLED)
         if not self._is_in_compiled_code():
             return None
@@ -187,7 +187,10 @@ class Finder:
         return None
 
     def _found(self, cures: list[Parts], *, brings: bool | None) -> Found:
-        """Of several cures, the patch is one that leaves in force any check that raised the error."""
+        """Build the answer from the cures.
+
+        Of several cures, the patch is one that leaves in force any check that raised the error.
+        """
         cures = sorted(cures, key=lambda cure: any(map(self.ranking.is_in_traceback, cure)))
         cures = [sorted(cure, key=lambda part: (part.file, part.start, part.stop)) for cure in cures]
         parts, cure = _flat(cures), cures[0]
@@ -219,7 +222,10 @@ class Finder:
         )
 
     def _is_in_compiled_code(self) -> bool:
-        """The failing statement called it; or it was loaded, and no changed Python ran under the script."""
+        """Tell whether the failure seems to lie in compiled code.
+
+        The failing statement called it; or it was loaded, and no changed Python ran under the script.
+        """
         loaded = self.comparison.compiled & {*self._failing.run.imported}
         is_traced = self._failing.run.trace and not self._failing.run.trace_has_gaps
         untouched = loaded and is_traced and not self._search.within(Reach.CALLED)

@@ -106,7 +106,10 @@ class Mixtures:
         return self.run(mixtures, real=real)
 
     def run(self, mixtures: Sequence[Mixture], *, real: bool = False) -> list[Tried]:
-        """Side by side. A proof, once begun, is finished whatever the budget."""
+        """Run the mixtures concurrently, but for those that are known.
+
+        A proof, once begun, is finished whatever the budget.
+        """
         wanted = {}
         for mixture in mixtures:
             known = self._known.get(key := _key(mixture.files))
@@ -121,7 +124,7 @@ class Mixtures:
         return [self._known[_key(mixture.files)] for mixture in mixtures]
 
     def again(self, parts: Sequence[Part]) -> Tried:
-        """A new, real run, whatever is known."""
+        """Make a new, real run of a mixture, whatever is known of it."""
         self._known.pop(_key(self._needs.files(parts)), None)
         return self.many([parts], real=True)[0]
 

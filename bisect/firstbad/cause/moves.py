@@ -142,7 +142,10 @@ def _own_renames(old: CodeUnit, new: CodeUnit) -> dict[str, str]:
 
 
 def _global_renames(old: SourceFile, new: SourceFile, wanted: Set[str]) -> dict[str, str]:
-    """`bound` parses a whole file, so it is asked only about names that matter."""
+    """Return the new name of each wanted global that was renamed.
+
+    `bound` parses a whole file, so it is asked only about names that matter.
+    """
     pairs = _swapped_in_file(old, new).items()
     return {was: now for was, now in pairs if was in wanted and was in old.bound and now in new.bound}
 

@@ -100,7 +100,10 @@ class PartDependencies:
             yield from map(self._imported_if_moved, added)
 
     def _of_its_class(self, part: Part, name: ast.Name) -> Iterator[Part]:
-        """A class's body, with its methods' decorators and defaults, sees the members above."""
+        """Yield the missing member of the part's class that a name refers to.
+
+        A class's body, with its methods' decorators and defaults, sees the members above.
+        """
         assert part.passing
         node, scope = part.passing.node, part.passing.scope
         if scope and not (isinstance(node, Function) and name.lineno >= node.body[0].lineno):

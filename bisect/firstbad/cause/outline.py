@@ -119,14 +119,17 @@ class Outline:
 
 
 def parse(data: bytes) -> ast.Module | None:
-    """None for a file that this Python cannot read."""
+    """Parse a file, or return None if this Python cannot read it."""
     with contextlib.suppress(SyntaxError, UnicodeError, LookupError):
         return parse_source(decode_source(data))
     return None
 
 
 def compiles(data: bytes) -> bool:
-    """Stricter than parsing, which lets a parameter or a keyword stand twice."""
+    """Tell whether a file compiles.
+
+    Stricter than parsing, which lets a parameter or a keyword stand twice.
+    """
     with contextlib.suppress(SyntaxError, RecursionError), warnings.catch_warnings(action="ignore"):
         return bool((tree := parse(data)) and compile(tree, "", "exec", dont_inherit=True))
     return False
@@ -138,7 +141,7 @@ def outline(data: bytes) -> Outline | None:
 
 
 def line_of(node: ast.AST) -> int:
-    """An attribute's name is on its last line."""
+    """Return a node's line, counted from 0. An attribute's name is on its last line."""
     return getattr(node, "end_lineno" if isinstance(node, ast.Attribute) else "lineno", 0) - 1
 
 

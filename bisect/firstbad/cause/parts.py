@@ -91,7 +91,10 @@ class Part:
 
 
 def overlap(statement: range, lines: range, gaps: bool = True) -> bool:
-    """With `gaps`, no lines at all overlap a statement if their place is inside it."""
+    """Tell whether lines overlap a statement.
+
+    With `gaps`, no lines at all overlap a statement if their place is inside it.
+    """
     return (gaps or bool(lines)) and statement.start < lines.stop and lines.start < statement.stop
 
 
@@ -252,7 +255,10 @@ class FileVersions:
         return partners
 
     def _imports(self, ours: Definition, theirs: Definition) -> Iterator[Part]:
-        """Each name apart, so that one can come back while the failing side keeps those that it added."""
+        """Yield a part for each name of a changed import.
+
+        Each name apart, so that one can come back while the failing side keeps those that it added.
+        """
         assert isinstance(ours.node, ast.ImportFrom)
         yield from (
             part for part in self.addition(theirs, ours.lines.stop) if part.binds[0] not in ours.binds

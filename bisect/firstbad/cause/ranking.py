@@ -57,14 +57,17 @@ class Ranking:
         ]
 
     def sorted(self, parts: Iterable[Part]) -> list[Part]:
-        """Likeliest first."""
+        """Sort the parts, the likeliest to cure the failure first."""
         return sorted(parts, key=lambda part: (self._rank(part), part.file, part.start, part.text))
 
     def reach(self, part: Part) -> Reach:
         return self._rank(part)[0]
 
     def as_leads(self, parts: Iterable[Part]) -> list[Part]:
-        """Likeliest to hold the fault first. An added function may, though deleting it cures nothing."""
+        """Sort the parts, the likeliest to hold the fault first.
+
+        An added function may, though deleting it cures nothing.
+        """
 
         def rank(part: Part) -> tuple[Reach, float]:
             is_added = part.is_function and not part.passing
@@ -79,7 +82,7 @@ class Ranking:
         return any(not raised_at.isdisjoint(statement.lines) for statement in part.statements[0])
 
     def _rank_of(self, part: Part) -> tuple[Reach, float]:
-        """Lower is likelier."""
+        """Return a part's sort key, which is lower for a likelier one."""
         if part in self.extensions:
             return Reach.CALLED, -IN_THE_TRACEBACK
         if part.grain is Granularity.FILE:
@@ -152,7 +155,10 @@ class Ranking:
         return part.bare_name in self._quoted and not part.failing
 
     def _stands_alone(self, part: Part) -> bool:
-        """A definition that one side lacks matters only through its users, unless it works unnamed."""
+        """Tell whether a part can matter by itself.
+
+        A definition that one side lacks matters only through its users, unless it works unnamed.
+        """
         if part.failing and part.passing:
             return True
         definition = part.failing or part.passing

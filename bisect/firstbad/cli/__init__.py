@@ -88,7 +88,10 @@ def _on_interruption(handler: Callable[..., None] | signal.Handlers) -> None:
 
 
 def _unwind(*_: object) -> None:
-    """The first interruption lets everything tidy up, for a few seconds or until the second."""
+    """Raise `KeyboardInterrupt` in answer to a signal.
+
+    The first interruption lets everything tidy up, for a few seconds or until the second.
+    """
     _on_interruption(_leave)
     signal.signal(signal.SIGALRM, _leave)
     signal.alarm(_SECONDS_TO_TIDY)
@@ -97,7 +100,7 @@ def _unwind(*_: object) -> None:
 
 
 def _leave(*_: object) -> None:
-    """As safe as a kill: what is known is stored, and the guardian ends what runs."""
+    """Exit at once. That is as safe as a kill: what is known is stored, and the guardian ends what runs."""
     show_cursor = "\x1b[?25h" * os.isatty(2)
     with contextlib.suppress(OSError):
         os.write(2, f"{show_cursor}\nfirstbad: {_INTERRUPTED}\n".encode())

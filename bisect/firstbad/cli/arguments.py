@@ -88,7 +88,10 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
-    """`options` holds the settings that were given, and `command` what follows `--`."""
+    """Parse the command line.
+
+    `options` holds the settings that were given, and `command` what follows `--`.
+    """
     split = argv.index("--") if "--" in argv else len(argv)
     arguments, unknown = build_parser().parse_known_args(argv[:split] or ["--help"])
     if unknown:

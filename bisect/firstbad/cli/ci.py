@@ -24,7 +24,7 @@ from firstbad.system.files import own_path, write_own
 
 
 def main(arguments: Namespace) -> int:
-    """The tests decide whether the job passes. Only wrong arguments fail this step."""
+    """Run the CI step. The tests decide whether the job passes. Only wrong arguments fail this step."""
     try:
         more = shlex.split(arguments.arguments)
     except ValueError as error:
@@ -77,7 +77,7 @@ def _remember_or_search(arguments: Namespace, more: list[str]) -> str:
 
 
 def _is_record(text: str) -> bool:
-    """By its start, so that a damaged one is written again too."""
+    """Tell whether a text starts like a green record, so that a damaged one is written again too."""
     return re.match(r'\{\s*"commit": ?"[0-9a-f]{40}",\s*"python"', text) is not None
 
 

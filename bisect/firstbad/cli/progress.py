@@ -36,7 +36,10 @@ class _Run(NamedTuple):
 
 @contextlib.contextmanager
 def progress(*, answers: bool = False) -> Iterator[events.Listener]:
-    """With `answers`, what is found goes to stdout at once, unless the progress goes there anyway."""
+    """Provide a listener that shows progress on stderr.
+
+    With `answers`, what is found goes to stdout at once, unless the progress goes there anyway.
+    """
     answer = partial(print, flush=True) if answers and not _is_one_stream() else lambda line: None
     if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
         with contextlib.closing(Progress(lambda line, style: sys.stderr.write(f"{line}\n"), answer)) as piped:

@@ -43,7 +43,10 @@ def main(arguments: Namespace) -> int:
 
 
 def _chosen(results: Path, cases: Sequence[str]) -> list[Result]:
-    """A file that cannot be read stops the report only if it was asked for, or is all that there is."""
+    """Load the results to report.
+
+    A file that cannot be read stops the report only if it was asked for, or is all that there is.
+    """
     readable, unreadable = folder.read_all(results)
     stored = {result.case: result for result in readable}
     if not stored:

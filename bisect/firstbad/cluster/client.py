@@ -24,7 +24,10 @@ _SILENCED = ("distributed", "tornado", "asyncio")
 
 class _Client(Client):
     def __del__(self) -> None:
-        """Dask's would close a client that never connected, hang for 20 s, and print a traceback."""
+        """Do nothing.
+
+        Dask's would close a client that never connected, hang for 20 s, and print a traceback.
+        """
 
 
 @contextlib.contextmanager
@@ -39,7 +42,10 @@ def open_client(address: str) -> Iterator[Any]:
 
 
 def in_background(call: Callable[..., object], *arguments: object) -> threading.Thread:
-    """Any call to Dask may hang along with its peer, so it must not keep this process from ending."""
+    """Make a call on a daemon thread, ignoring its errors.
+
+    Any call to Dask may hang along with its peer, so it must not keep this process from ending.
+    """
 
     def attempt() -> None:
         with contextlib.suppress(Exception):
@@ -69,7 +75,10 @@ def _connect(address: str) -> Any:
 
 
 def _check_scheduler(client: Any, address: str) -> None:
-    """It runs nothing of firstbad's, but imports the function that a task names."""
+    """Check that the scheduler can import firstbad.
+
+    It runs nothing of firstbad's, but imports the function that a task names.
+    """
     try:
         client.run_on_scheduler(pkgutil.resolve_name, "firstbad.cluster.worker:serve")
     except (ImportError, AttributeError):
@@ -80,7 +89,10 @@ def _check_scheduler(client: Any, address: str) -> None:
 
 @contextlib.contextmanager
 def _silence() -> Iterator[None]:
-    """Dask logs a traceback for each broken connection. What matters reaches the user as an error."""
+    """Turn off Dask's logging within the block.
+
+    Dask logs a traceback for each broken connection. What matters reaches the user as an error.
+    """
     names = [name for name in list(logging.root.manager.loggerDict) if name.split(".")[0] in _SILENCED]
     levels = {logger: logger.level for logger in map(logging.getLogger, names)}
     for logger in levels:

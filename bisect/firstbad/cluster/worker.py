@@ -156,7 +156,10 @@ def _do(job: Job) -> object:
 
 @contextlib.contextmanager
 def _while_wanted() -> Iterator[None]:
-    """Dask cannot stop a running task. It only marks it, when its driver lets go of it or vanishes."""
+    """Cancel the block's processes once its task is cancelled.
+
+    Dask cannot stop a running task. It only marks it, when its driver lets go of it or vanishes.
+    """
     worker = distributed.get_worker()
     task = worker.state.tasks[worker.get_current_task()]
     unwanted, ended = threading.Event(), threading.Event()

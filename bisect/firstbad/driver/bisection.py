@@ -108,13 +108,16 @@ class Bisection:
         return replace(pair, boundary=replace(pair.boundary, error_changed_at=shown))
 
     def _recall(self) -> None:
-        """A search that turned flaky goes on with the runs already made."""
+        """Take over the runs that were made before the search turned flaky."""
         ran = {seen.name for seen, _ in self._session.prober.observed if not self._session.certainty.steady}
         for name in filter(ran.__contains__, self._space.parents):
             self.know(*self._session.prober.recalled(self._space.candidate(name)))
 
     def _at(self, name: str, side: Outcome) -> Observation:
-        """A flaky search may have inferred a candidate's side, from few of its runs or none."""
+        """Return a candidate's observation, run again if needed to show its side.
+
+        A flaky search may have inferred a candidate's side, from few of its runs or none.
+        """
         seen, chance = self._observed.get(name) or self._observe(name), self._session.prober.chance
         if not chance.flaky or seen.unclear:
             return seen
@@ -191,7 +194,10 @@ class Bisection:
         return self._space.unbuilt(parents[0], answer.after)
 
     def _repeat(self, answer: Answer) -> None:
-        """Any parent of a merge may have passed by chance, so each is repeated."""
+        """Repeat the runs of a merge's parents.
+
+        Any parent of a merge may have passed by chance, so each is repeated.
+        """
         if not (answer.after and len(parents := self._space.parents[answer.after]) > 1) or self._space.fix:
             return
         if known := [self._observed[name] for name in parents if name in self._observed]:
@@ -207,7 +213,7 @@ class Bisection:
         return proposed
 
     def _came_back(self, answer: Answer) -> bool:
-        """A break counts only if no pass follows it."""
+        """Tell whether a candidate after the break passes. A break counts only if no pass follows it."""
         if self._space.fix or not answer.after:
             return False
         later = self._space.later_candidates(answer.after)
@@ -326,7 +332,10 @@ def _with_confidence(session: Session, change: Change, pair: Pair, further: Agre
 def _repeated(
     session: Session, failing: Observation, others: list[Observation], further: Agreement = NO_RUNS
 ) -> tuple[list[Observation], float | None]:
-    """Chance can only make a failure pass, so two sides that both fail have nothing to fear from it."""
+    """Repeat a boundary's runs, and return them with the confidence.
+
+    Chance can only make a failure pass, so two sides that both fail have nothing to fear from it.
+    """
     if any(seen.outcome != Outcome.PASS for seen in others):
         return [failing, *others], None
     return session.certainty.counting(further).repeat(session.prober, failing, others)

@@ -50,7 +50,7 @@ class _Step:
 
 class Calendar:
     def __init__(self, session: Session, bad: Observation, good: Observation | None) -> None:
-        """With no `good` end, it reaches back to the first releases."""
+        # With no `good` end, it reaches back to the first releases.
         self._session, self._bad = session, bad.real_recipe
         self._good = good.recipe if good else replace(self._bad, pins={})
         self._pages = session.world.catalog.read_all(sorted(from_index(self._good.pins | self._bad.pins)))

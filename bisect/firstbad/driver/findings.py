@@ -35,7 +35,7 @@ class Pair:
 
     @property
     def sides(self) -> list[Observation]:
-        """The old side first."""
+        """Return the two observations, the old side first."""
         return list(filter(None, (self.failing, self.other) if self.fix else (self.other, self.failing)))
 
     @property

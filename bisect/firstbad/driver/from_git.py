@@ -26,7 +26,7 @@ class GitPin:
 
 
 def git_pins_as_of(session: Session, recipe: Recipe) -> Recipe:
-    """uv's cutoff knows only uploads. This takes each repository back to the recipe's day too."""
+    """Take each git requirement back to the recipe's day, since uv's cutoff applies only to uploads."""
     maybe = recipe.source or any("git+" in line for line in recipe.requirements)
     exact = session.runner.resolved(recipe) if recipe.as_of and maybe else None
     if not (exact and recipe.as_of):

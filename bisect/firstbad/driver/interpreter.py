@@ -21,7 +21,9 @@ _MOST_TRIED = 3
 def choose_pythons(
     session: Session, needed: Sequence[Published], since: str | None = None, allowed: str = "", held: str = ""
 ) -> list[str]:
-    """Best first: with files for all that is needed, then nearest to `held`, or the newest as of `since`.
+    """Rank the Pythons to try.
+
+    Best first: with files for all that is needed, then nearest to `held`, or the newest as of `since`.
 
     Old code breaks on a new Python without saying so, while new code declares what it needs.
     """
@@ -89,5 +91,8 @@ def exact_pins(session: Session) -> dict[str, Published]:
 
 
 def earliest_moment(session: Session) -> str:
-    """No resolution is dated before the upload of something that the case pins."""
+    """Return the latest upload time among the case's exact pins.
+
+    No resolution is dated before the upload of something that the case pins.
+    """
     return max((release.uploaded for release in exact_pins(session).values() if release.uploaded), default="")

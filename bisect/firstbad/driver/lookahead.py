@@ -65,7 +65,10 @@ class Lookahead:
         return [likeliest, *self._space.parents.get(likeliest, ())[:1]] if likeliest else []
 
     def _prepare(self, name: str) -> None:
-        """A small release may require a large one, which only resolving shows."""
+        """Install a candidate ahead of its run, unless that is too expensive.
+
+        A small release may require a large one, which only resolving shows.
+        """
         session, recipe = self._session, self._space.candidate(name).recipe
         exact = session.runner.resolved(recipe) if recipe.package else None
         if exact and not too_expensive(session, exact, session.journal.held or recipe):

@@ -54,7 +54,10 @@ class Mixer:
         return self._run(versions)
 
     def _resolved(self, versions: Pins, needs: tuple[str, ...], prefer: Pins, *, keep: bool) -> Pins:
-        """Pinned files often break their own constraints; then the versions are taken as they are."""
+        """Resolve a mixture of versions.
+
+        Pinned files often break their own constraints; then the versions are taken as they are.
+        """
         asked = replace(self.empty.dependencies_alone(), requirements=needs, pins=prefer)
         resolved = self.prober.runner.resolved(asked)
         return (versions if keep else {}) | resolved.pins if resolved else versions

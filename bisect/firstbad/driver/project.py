@@ -161,7 +161,10 @@ class Project:
         return self.address or web_address(repository_among(self._links) or "") or web_address(origin)
 
     def _own_releases(self) -> Sequence[Published]:
-        """Anyone may register a project's name. Nothing is installed to find out who did."""
+        """Return the releases that are known to be this project's.
+
+        Anyone may register a project's name. Nothing is installed to find out who did.
+        """
         settings = self.session.settings
         bad = settings.bad or self.pinned or ""
         if not self.releases or (settings.repo and find_release(self.releases, bad)):

@@ -69,7 +69,10 @@ def _repeat(case: Case, python: str | None, seed: str | None) -> str:
 
 
 def _path_from_here(folder: Path, script: str) -> str:
-    """Only the name, if the way there would spell out this machine's layout, such as whose home it is."""
+    """Return the script's path from the working folder.
+
+    Only the name, if the way there would spell out this machine's layout, such as whose home it is.
+    """
     path = folder.resolve() / script
     common = Path(os.path.commonpath([path, Path.cwd()]))
     home = Path(os.path.expanduser("~"))  # noqa: PTH111 (never raises)

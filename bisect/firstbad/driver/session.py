@@ -91,14 +91,14 @@ class Session:
         return replace(self, case=program.case, journal=journal, prober=prober)
 
     def turn_flaky(self) -> None:
-        """From now on every run is evidence, so each is real."""
+        """Treat the failure as flaky. From now on every run is evidence, so each is real."""
         chance, policy = self.prober.chance, self.shortcuts
         chance.flaky, chance.seed, chance.trusted = True, None, policy.granted & FRESH
         policy.granted &= _plain(self.settings, self.runner.description.remote)
         policy.contradicted = False
 
     def with_restarts(self, work: Callable[[], T]) -> T:
-        """Each time that runs show a shortcut or chance to have misled it, the work starts over."""
+        """Do the work, and start it over whenever runs show that a shortcut or chance misled it."""
         chance, policy, journal = self.prober.chance, self.shortcuts, self.journal
         notes, lessons, granted = list(journal.notes), list[str](), policy.granted
         while True:

@@ -56,7 +56,10 @@ class _Steps:
             yield self._with_share(replace(step, pair=pair))
 
     def within(self, finding: Finding) -> Iterator[Finding]:
-        """Each pair is searched as if its sides were the ends: both may lie on one side of the true ones."""
+        """Yield the steps of a metric within a finding.
+
+        Each pair is searched as if its sides were the ends: both may lie on one side of the true ones.
+        """
         passing, failing = finding.pair.passing, finding.pair.failing
         assert passing
         session = self._session.judging(self._certainty.between(passing, failing))
@@ -92,7 +95,10 @@ class _Steps:
         return steps, None
 
     def _range(self, whole: Finding, passing: Observation, failing: Observation) -> list[Finding]:
-        """Two releases that were told apart are an answer, even if nothing between them can be."""
+        """Return two releases that differ as a finding.
+
+        Two releases that were told apart are an answer, even if nothing between them can be.
+        """
         pair = Pair(failing, passing, whole.pair.direction)
         if not (whole.between == Between.RELEASES and whole.subject and pair.of_releases):
             return []
@@ -147,7 +153,10 @@ def _stretch(line: tuple[str, ...], pair: Pair) -> tuple[str, ...]:
 
 
 def _beside(step: Finding, found: Finding) -> Finding:
-    """A commit that was searched for between other commits came in the same release as they did."""
+    """Give a step the release of the finding that it was found beside.
+
+    A commit that was searched for between other commits came in the same release as they did.
+    """
     assert step.change and found.change
     return replace(
         step, change=replace(step.change, release=found.change.release, yanked=found.change.yanked)

@@ -28,7 +28,10 @@ _MOST_PACKAGES = 6  # to which the blame may move, one after another
 
 
 def investigate(session: Session, stored: Result | None = None) -> Result:
-    """`stored` is this case's last result, whose commits still stand if the repository is out of reach."""
+    """Run the whole search for a case.
+
+    `stored` is this case's last result, whose commits still stand if the repository is out of reach.
+    """
     check_case(session)
     try:
         with keeping(lambda stop: stop.known or so_far(session, stop)):

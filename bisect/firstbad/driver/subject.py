@@ -33,7 +33,7 @@ class Subject:
 
     @classmethod
     def of(cls, project: Project, requirements: Sequence[str]) -> "Subject":
-        """With nothing held yet."""
+        """Make a project's subject, with nothing held yet."""
         session, name = project.session, project.name
         extras = {
             extra for line in requirements if name_of(line) == name for extra in Requirement(line).extras
@@ -65,13 +65,13 @@ class Subject:
         return replace(self, held=replace(self.held, python=python, as_of=as_of))
 
     def on_a_fitting_python(self, name: str) -> Candidate:
-        """With what is held or, if it has no file for that Python, on the nearest that it has one for."""
+        """Return a candidate on the held Python, or else on the nearest that it has a file for."""
         needed = [self.project.by_version[name]] if self.unfit(name) else []
         python = choose_pythons(self.session, needed, held=self.held.python)[0]
         return self.on(python, self.held.as_of).candidate(name)
 
     def candidate(self, name: str) -> Candidate:
-        """`name` is a release's version or a commit's hash."""
+        """Return the candidate for a release's version or a commit's hash."""
         release = self.project.by_version.get(name)
         candidate = self._release(release) if release else self._commit(name)
         return replace(candidate, patches=tuple(undo.patched for undo in self.undos))

@@ -65,7 +65,10 @@ class Downgrade(Undo):
         )
 
     def is_behind(self, seen: Observation, runner: Runner) -> bool:
-        """Packages whose own requirements conflict never were a state."""
+        """Tell whether the downgrade itself broke the environment.
+
+        Packages whose own requirements conflict never were a state.
+        """
         return not runner.resolved(replace(seen.recipe, requirements=pinned(seen.recipe.pins), exact=False))
 
 
@@ -142,6 +145,9 @@ class Revert(Undo):
         return "this change reverted"
 
     def is_behind(self, seen: Observation, runner: Runner) -> bool:
-        """Old lines in newer code miss a name, or remove one that it has come to use."""
+        """Tell whether the revert itself caused the error.
+
+        Old lines in newer code miss a name, or remove one that it has come to use.
+        """
         named = set(re.findall(r"\w+", seen.error)) if "argument" in seen.error else quoted_in(seen.error)
         return bool(seen.recipe.put_back and _MISFIT.search(seen.error) and named & words_of(self.hunks))

@@ -59,7 +59,10 @@ def _avoiding(change: Change) -> str | None:
 
 
 def _beside(session: Session, end: Observation, bounds: dict[str, str]) -> Recipe:
-    """The rest stays as it was, unless the requirement forces a move. What the user chose may not move."""
+    """Return the bad end's recipe with these bounds added.
+
+    The rest stays as it was, unless the requirement forces a move. What the user chose may not move.
+    """
     bad = end.recipe
     listed = end.candidate.level == "packages" or bool(end.commits)  # in a file, or by a project
     chosen = {bad.package, *(parent for name in bounds if listed for parent in bad.required_by.get(name, ()))}

@@ -125,7 +125,10 @@ def _build_wheel(
 def _run_command(
     recipe: Recipe, commit: Commit, project: Path, out: Path, uv: Uv, env: dict[str, str]
 ) -> None:
-    """The command may leave a wheel in `dist/`, install the package, or build it in place."""
+    """Build a commit with the user's command.
+
+    The command may leave a wheel in `dist/`, install the package, or build it in place.
+    """
     assert commit.build and recipe.package
     tools = _build_requires(project) if _has_packaging(project) else []
     tools += ["pip"] if re.search(r"(?<!uv )\bpip3?\b", commit.build) else []
@@ -175,7 +178,10 @@ def _build_requires(project: Path) -> list[str]:
 
 
 def _asks_for_more(project: Path) -> bool:
-    """Without isolation, setuptools would fetch `setup_requires` by itself, or silently do without."""
+    """Tell whether a project has `setup_requires`.
+
+    Without isolation, setuptools would fetch `setup_requires` by itself, or silently do without.
+    """
     files = (project / "setup.py", project / "setup.cfg")
     return any(file.is_file() and b"setup_requires" in file.read_bytes() for file in files)
 

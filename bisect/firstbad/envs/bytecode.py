@@ -37,7 +37,7 @@ class Bytecode:
             self.put(site, python, package, modules)
 
     def used(self, site: Path, python: str) -> None:
-        """A run may have compiled modules here. They are collected before they can be of use elsewhere."""
+        """Note that a run may have compiled modules here, to collect them before they are needed."""
         self._used.add((site, python))
 
     def collect(self) -> None:

@@ -18,7 +18,7 @@ _DEEPEST = 3  # folders between the root and a project
 
 
 def check_out(commit: Commit, folder: Path) -> None:
-    """A real clone with tags, because version generators ask git, and `git archive` rewrites files."""
+    """Clone a commit with its tags, because version generators ask git, and `git archive` rewrites files."""
     _must(folder.parent, "clone", "--shared", "--no-checkout", "--template=", "--", commit.repository, folder)
     _must(folder, "update-ref", "--no-deref", "HEAD", commit.sha)
     _must(folder, "read-tree", commit.sha)
@@ -57,7 +57,10 @@ def _name_pattern(package: str) -> re.Pattern[str]:
 
 
 def _add_submodules(commit: Commit, folder: Path) -> None:
-    """Those whose commits the repository has, as that of a working tree does, are not fetched."""
+    """Check out a commit's submodules.
+
+    Those whose commits the repository has, as that of a working tree does, are not fetched.
+    """
     repository, lacking = Path(commit.repository), []
     listed = _git(folder, "ls-files", "--stage", "-z").output
     for sha, path in re.findall(r"(?:^|(?<=\0))160000 (\w+) 0\t([^\0]+)", listed):

@@ -67,5 +67,5 @@ def builds(recipe: Recipe, uv: Uv, lacking: Callable[[str], bool], *, share: boo
 
 
 def builds_of_exact(recipe: Recipe, uv: Uv, *, share: bool) -> contextlib.AbstractContextManager[Builds]:
-    """Resolving has left the siblings out of the pins."""
+    """Provide the builds that an exact recipe needs. Resolving has left the siblings out of the pins."""
     return builds(recipe, uv, lambda line: name_of(line) not in recipe.pins, share=share)

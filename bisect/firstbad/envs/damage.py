@@ -27,7 +27,10 @@ def damaged_packages(venv: Path, receipts: Path) -> dict[str, set[str]]:
 
 
 def _damage_in(info: Path, rows: list[list[str]], receipt: Path) -> set[str]:
-    """Only files newer than the wheel's metadata, and than its last check, are worth hashing."""
+    """Return a key for each damaged file of a package.
+
+    Only files newer than the wheel's metadata, and than its last check, are worth hashing.
+    """
     metadata, site, keys = info / "METADATA", str(info.parent), set()
     unpacked = metadata.stat().st_mtime_ns if metadata.exists() else 0
     since, _, until = (receipt.read_text(errors="replace") if receipt.exists() else "").partition(" ")

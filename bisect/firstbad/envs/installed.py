@@ -93,7 +93,7 @@ def code_files(site: Path, package: str) -> list[str]:
 
 
 def read_contents(home: Path, package: str, paths: Iterable[str]) -> Contents:
-    """`home` is site-packages, or the tree of a commit with no packaging."""
+    """Read what a package installs. `home` is site-packages, or the tree of a commit with no packaging."""
     recorded, opaque = recorded_files(home, package), {}
     files = dict.fromkeys((*paths, *programs(home, package)), "")
     for path in filter(lambda path: (home / path).is_file(), files):

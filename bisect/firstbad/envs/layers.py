@@ -83,7 +83,10 @@ def environment(recipe: Recipe, sharing: Isolation, uv: Uv, bytecode: Bytecode) 
 
 
 def repair(damaged: list[Path], recipe: Recipe, uv: Uv) -> None:
-    """Installed files are hard links into uv's cache, so the damage is there too."""
+    """Discard damaged environments, and their packages in uv's cache.
+
+    Installed files are hard links into uv's cache, so the damage is there too.
+    """
     if recipe.versions or recipe.package:
         uv("cache", "clean", "--", *recipe.pins, *filter(None, [recipe.package]))
     for data in damaged:

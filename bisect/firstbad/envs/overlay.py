@@ -15,7 +15,10 @@ from firstbad.store.cache import remove
 def apply_overlay(
     laid: Overlay | PutBack, site: Path, python: str, package: str, bytecode: Bytecode
 ) -> Iterator[None]:
-    """Files in `site` are hard links to the template's, so they are replaced and never written to."""
+    """Write an overlay's files into site-packages.
+
+    Files in `site` are hard links to the template's, so they are replaced and never written to.
+    """
     modules = []
     for name, blob in sorted(laid.files.items(), key=lambda item: item[1] is not None):  # deletions first
         path = site / name
@@ -40,7 +43,10 @@ def apply_overlay(
 
 
 def _prune(folder: Path, site: Path) -> None:
-    """An emptied folder would still import, as a namespace package."""
+    """Remove a folder and its parents while they are empty.
+
+    An emptied folder would still import, as a namespace package.
+    """
     while folder != site and folder.is_dir() and all(p.name == "__pycache__" for p in folder.iterdir()):
         remove(folder)
         folder = folder.parent

@@ -119,7 +119,10 @@ class Uv:
             fresh |= broken
 
     def _unexplained(self, damage: dict[str, set[str]], fresh: set[str]) -> set[str]:
-        """Some wheels misdescribe their own files. A fresh download shows that, once for all time."""
+        """Return the damaged packages for which no fresh download has shown the same damage.
+
+        Some wheels misdescribe their own files. A fresh download shows that, once for all time.
+        """
         excused = {name: self.cache.root / "misdescribed" / digest(name) for name in damage}
         for name in fresh & damage.keys():
             excused[name].parent.mkdir(exist_ok=True)
@@ -132,7 +135,7 @@ class Uv:
         }
 
     def cached_first(self, *arguments: str | Path, env: Mapping[str, str] | None = None) -> str:
-        """For calls whose answer cannot go stale: a round trip to the index costs more than the call."""
+        """Call uv offline first, to save a round trip to the index. Only for answers that cannot go stale."""
         if not self.indexes.offline:
             try:
                 return self(*arguments, offline=True, env=env)
@@ -144,7 +147,10 @@ class Uv:
         return self(*arguments, env=env)
 
     def environment(self) -> dict[str, str]:
-        """Indexes go here and not into arguments, which other users of the machine can read."""
+        """Return the variables to run uv with.
+
+        Indexes go here and not into arguments, which other users of the machine can read.
+        """
         indexes = self.indexes
         settings = {
             "UV_CACHE_DIR": str(self.cache.root / "uv"),
@@ -166,7 +172,10 @@ class Uv:
 
     @functools.cached_property
     def _indexes_in_a_file(self) -> dict[str, str]:
-        """uv takes `ignore-error-codes` only from a file. The logins stay in variables."""
+        """Write the indexes to a uv.toml, and return the variables that go with it.
+
+        uv takes `ignore-error-codes` only from a file. The logins stay in variables.
+        """
         variables, text = {}, ""
         for n, address in enumerate(filter(None, (*self.indexes.extra, self.indexes.default))):
             url, parts = without_login(address), urlsplit(address)

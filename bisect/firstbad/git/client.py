@@ -68,7 +68,7 @@ class Git:
         return self.raw(*arguments, lines=lines).decode(errors="replace").rstrip("\n")
 
     def maybe(self, *arguments: str) -> str | None:
-        """None where git answers no by its exit code."""
+        """Run git, and return None where it answers no by its exit code."""
         try:
             return self(*arguments)
         except GitError:
@@ -103,7 +103,10 @@ class Git:
             )
 
     def _failure(self, verb: str, code: int, complaints: str) -> OutsideError:
-        """Only a `GitError` may be taken for an answer, or for a server that is out of reach."""
+        """Return the error for a failed call.
+
+        Only a `GitError` may be taken for an answer, or for a server that is out of reach.
+        """
         said = f"{'signal' if code < 0 else 'exit'} {abs(code)}"
         cause = f"git {verb} failed: {_reason(complaints) or said}"
         if FULL_DISK.search(complaints) or code == -signal.SIGXFSZ:

@@ -75,7 +75,7 @@ def _prefix_of(top: str, installed: Tree, tree: Tree) -> str | None:
 
 
 def _moved(top: str, prefix: str, tree: Tree) -> str | None:
-    """Projects move their code into and out of `src/`."""
+    """Return the folder of a tree that holds `top`. Projects move their code into and out of `src/`."""
     for folder in (prefix, "", "src/", "lib/"):
         if folder + top in tree or any(path.startswith(f"{folder}{top}/") for path in tree):
             return folder

@@ -24,7 +24,10 @@ class Placed:
 
 
 def place(repository: Repository, release: Published, installed: Tree) -> Placed | None:
-    """`installed` holds the blob hash of each file that the release installs."""
+    """Find the commit that a release was made from.
+
+    `installed` holds the blob hash of each file that the release installs.
+    """
     files = {path: blob for path, blob in installed.items() if blob and blob != _EMPTY_BLOB}
     tagged = [
         (_unmatched(files, repository.tree(sha)), name, sha)
@@ -60,7 +63,7 @@ def tag_version(tag: str) -> Version | None:
 
 
 def _holds_the_package(files: Tree, tree: Tree) -> bool:
-    """Any project may have a tag `v1.0`."""
+    """Tell whether a tree holds the package's files. Any project may have a tag `v1.0`."""
     return (
         not files
         or bool(learn_layout(files, tree).prefixes)
@@ -78,7 +81,10 @@ def _unmatched(files: Tree, tree: Tree) -> Tree:
 
 
 def _any_in_history(repository: Repository, files: Tree) -> bool:
-    """A generated file is in no commit, so only the others can show a tag to be wrong."""
+    """Tell whether any commit holds one of these files.
+
+    A generated file is in no commit, so only the others can show a tag to be wrong.
+    """
     if repository.git.partial:  # asking would make git look on the server
         return any(not re.search(r"version|about|build", path, re.IGNORECASE) for path in files)
     return bool(files) and " blob " in repository.git("cat-file", "--batch-check", lines=files.values())

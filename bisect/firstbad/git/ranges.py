@@ -21,7 +21,10 @@ _FETCH = ("fetch", "--quiet", "--no-tags", "--recurse-submodules=no")
 def open_range(
     repo: str, ends: tuple[str, str], cache: Cache, *, offline: bool
 ) -> AbstractContextManager[Git]:
-    """Each end is a commit's full hash or a release's version. They become `OLD` and `NEW`."""
+    """Clone only the commits between two ends.
+
+    Each end is a commit's full hash or a release's version. They become `OLD` and `NEW`.
+    """
 
     def fill(git: Git, address: str) -> None:
         git("init", "--quiet", "--bare", "--template=")

@@ -84,7 +84,7 @@ class Repository:
         return (self.git.maybe("merge-base", "--all", one, other) or "").split()
 
     def first_parents(self, sha: str) -> list[str]:
-        """From the commit back to the root."""
+        """Return the first parents, from the commit back to the root."""
         return self.git("rev-list", "--first-parent", sha).split()
 
     def graph(self, tip: str, floor: Sequence[str]) -> Parents:

@@ -115,7 +115,10 @@ class Catalog:
         return releases
 
     def _read_pages(self, addresses: Sequence[str], package: str) -> list[Published]:
-        """As in uv, the first index that has the package decides, or else the first that has each version."""
+        """Read a package's releases from the indexes.
+
+        As in uv, the first index that has the package decides, or else the first that has each version.
+        """
         first_only = self._indexes.strategy == FIRST_INDEX
         found: dict[Version, Published] = {}
         refusal = None
@@ -168,7 +171,10 @@ class Catalog:
         return releases_on(page, package)
 
     def _means_absent(self, address: str, status: int | None) -> bool:
-        """As in uv: PyTorch's indexes answer 403 for whatever they do not have."""
+        """Tell whether an HTTP status means that the index lacks the package.
+
+        As in uv: PyTorch's indexes answer 403 for whatever they do not have.
+        """
         ignored = (without_login(address), status) in self._indexes.ignored
         return status == 404 or ignored or (status == 403 and is_pytorchs(address))
 

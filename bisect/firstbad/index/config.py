@@ -78,7 +78,10 @@ class _Config(msgspec.Struct, frozen=True, rename="kebab"):
 
 
 def find_indexes(settings: Settings) -> Indexes:
-    """uv itself runs without its configuration, whose overrides and cutoffs would leak into a search."""
+    """Read the indexes from the settings and from uv's configuration.
+
+    uv itself runs without its configuration, whose overrides and cutoffs would leak into a search.
+    """
     config = _uv_config()
     listed, ignored = {True: list[str](), False: list[str]()}, list[tuple[str, int]]()
     for index in config.index:

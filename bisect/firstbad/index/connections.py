@@ -52,7 +52,7 @@ class _LikeUv(HTTPAdapter):
         return host, {**pool, "ssl_context": context}
 
     def cert_verify(self, *arguments: Any) -> None:
-        """The context has its certificates; requests would add its own to them."""
+        """Do nothing. The context has its certificates; requests would add its own to them."""
 
 
 @functools.cache
@@ -79,7 +79,7 @@ def _context(file: str, folders: str, client: str, *, system: bool, verify: bool
 
 
 def _is_among(url: str, hosts: Sequence[str]) -> bool:
-    """Each of `hosts` is `[SCHEME://]HOST[:PORT]`, or `*`."""
+    """Tell whether a URL is on one of the hosts. Each of `hosts` is `[SCHEME://]HOST[:PORT]`, or `*`."""
     parts = urlsplit(url)
     spellings = {"*", parts.hostname, f"{parts.hostname}:{parts.port or 443}"}
     return any(host.lower().removeprefix("https://") in spellings for host in hosts)

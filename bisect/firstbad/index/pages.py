@@ -23,7 +23,7 @@ _LARGEST = 2**40  # bytes
 
 
 def releases_on(page: "Response", package: str) -> list[Published]:
-    """Raises `ValueError` if this is no page of an index."""
+    """Return the releases that an index's page lists. Raises `ValueError` if this is no page of an index."""
     files: dict[Version, list[File]] = defaultdict(list)
     for entry in _entries(page):
         with contextlib.suppress(ValueError):
@@ -34,7 +34,10 @@ def releases_on(page: "Response", package: str) -> list[Published]:
 
 
 def _entries(page: "Response") -> Iterator[_Entry]:
-    """pypi_simple's own `ProjectPage` refuses a page for one odd file, and drops upload times from HTML."""
+    """Yield the files that a page lists.
+
+    pypi_simple's own `ProjectPage` refuses a page for one odd file, and drops upload times from HTML.
+    """
     from pypi_simple import RepositoryPage  # slow to import
 
     kind = page.headers.get("Content-Type", "text/html")
@@ -77,7 +80,10 @@ def _moment(text: str) -> str | None:
 
 
 def _version(filename: str, package: str) -> Version:
-    """Raises `ValueError` unless it is a wheel or an sdist of this package."""
+    """Return the version in a file's name.
+
+    Raises `ValueError` unless it is a wheel or an sdist of this package.
+    """
     from pypi_simple import parse_filename
 
     if filename.endswith(".whl"):

@@ -56,7 +56,10 @@ def find_providers(
     declared: Collection[str] = (),
     offline: bool = False,
 ) -> Provided:
-    """`declared` names the packages that will be installed anyway: what they provide needs no guess."""
+    """Find the packages that provide these imports.
+
+    `declared` names the packages that will be installed anyway: what they provide needs no guess.
+    """
     finder = _Finder(catalog, wheels)
     packages, left = set(), set()
     for wanted in imports:

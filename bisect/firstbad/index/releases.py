@@ -131,7 +131,10 @@ def dated_by(releases: Sequence[Published], others: Sequence[Published]) -> list
 
 
 def uploaded_after(releases: Sequence[Published], moment: str) -> list[Published]:
-    """One without an upload time is taken to be no older than the release below it."""
+    """Return the releases uploaded after a moment.
+
+    One without an upload time is taken to be no older than the release below it.
+    """
     later, uploaded = [], ""
     for release in releases:
         if (uploaded := release.uploaded or uploaded) > moment:
@@ -177,7 +180,10 @@ def _best_build(builds: Sequence[Published], label: str | None) -> Published:
 
 
 def _misnumbered(release: Published, lower: Sequence[Published]) -> bool:
-    """Older than the whole series below it. One later release there would only be a backport."""
+    """Tell whether a release was uploaded before the whole series below it.
+
+    One later release there would only be a backport.
+    """
     if not (release.uploaded and lower):
         return False
     series = [r for r in lower if r.number.release[:2] == lower[-1].number.release[:2]]

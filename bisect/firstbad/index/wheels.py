@@ -35,7 +35,7 @@ class TooLargeError(OutsideError):
 
 class Wheels:
     def __init__(self, catalog: Catalog, records: Records, *, offline: bool, most: int = SMALL) -> None:
-        """An archive of up to `most` bytes is downloaded whole if it cannot be read in parts."""
+        # An archive of up to `most` bytes is downloaded whole if it cannot be read in parts.
         self._most = most
         self._catalog = catalog
         self._records = records
@@ -71,7 +71,10 @@ class Wheels:
 
 
 def smallest_wheel(release: Published) -> File:
-    """A release's wheels all hold the same Python files, and the smallest has the shortest directory."""
+    """Return a release's smallest wheel, or else its smallest file.
+
+    A release's wheels all hold the same Python files, and the smallest has the shortest directory.
+    """
     return min(release.files, key=lambda file: (not file.name.endswith(".whl"), file.size))
 
 

@@ -132,7 +132,10 @@ def _unimported(reading: Reading, lookup: Lookup) -> list[str]:
 
 
 def _saved_as(file_name: str, reading: Reading, lookup: Lookup) -> str | None:
-    """A project's own tracker seldom names the project, but whoever saved the report may have."""
+    """Return the package that the report's file is named for.
+
+    A project's own tracker seldom names the project, but whoever saved the report may have.
+    """
     name = package_named(re.split(r"[_. ]", file_name)[0])
     only_words = reading.words and not reading.frames and not reading.imported
     return name if name and only_words and lookup.has_module_among(name, reading.words) else None
@@ -188,7 +191,10 @@ def _doubt_about(package: str | None, picker: Picker) -> str:
 
 
 def _dependencies(package: str | None, picker: Picker) -> tuple[str, ...]:
-    """Only what the failure seems to involve: every pin is held for the whole search."""
+    """Return the requirements for the case's header.
+
+    Only what the failure seems to involve: every pin is held for the whole search.
+    """
     reading = picker.reading
     listed = list(dict.fromkeys(mention.package for mention in reading.listed if mention.package))
     short_list = reading.listed if len(listed) <= _SHORT_LIST else ()
@@ -248,7 +254,10 @@ def _doubt_about_python(pythons: tuple[str, ...]) -> str:
 
 
 def _from_anywhere(repo: str) -> str:
-    """A header's paths start from the case's folder, and the command line's from the working folder."""
+    """Return the repository's address or absolute path.
+
+    A header's paths start from the case's folder, and the command line's from the working folder.
+    """
     if is_remote(repo):
         return redact(repo)
     return str(Path(os.path.expanduser(repo)).absolute())  # noqa: PTH111 - pathlib raises on an unknown user

@@ -37,7 +37,7 @@ class InstallRequest:
 
 
 def read_installs(lines: Sequence[str], taken: Collection[int]) -> list[InstallRequest]:
-    """`taken` lines are a traceback's."""
+    """Read the install commands in a report. `taken` lines are a traceback's."""
     installs, before, waiting = [], "", ""
     for number, line in enumerate(lines):
         line, waiting = waiting + line, ""

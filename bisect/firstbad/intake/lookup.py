@@ -44,7 +44,7 @@ class Lookup:
         self._index_down = False
 
     def releases(self, package: str) -> list[Published] | None:
-        """Empty if no index has the package; None if there is no telling."""
+        """Return a package's releases: none if no index has it, and None if that cannot be checked."""
         if package not in self._releases:
             self._releases[package] = None
             try:
@@ -57,7 +57,7 @@ class Lookup:
         return self._releases[package]
 
     def providers(self, imports: Sequence[Import], declared: Collection[str]) -> Provided | None:
-        """None if there is no telling."""
+        """Find the packages that provide the imports, or return None if that cannot be checked."""
         if not self._index_down and not self._offline:
             with self._skipping("checking which packages provide the imports"):
                 wheels = Wheels(self._catalog, self._records, offline=False, most=MOST_DOWNLOADED)

@@ -173,7 +173,7 @@ class Picker:
 
 
 def release_for(mention: VersionMention, releases: Sequence[Published]) -> Published | None:
-    """People say 1.13 for any 1.13.x. Of a range, the release at its stated edge."""
+    """Return the release that a mention means. 1.13 is any 1.13.x, and a range means its stated edge."""
     if not mention.bound and (exact := find_release(releases, mention.version)):
         return exact
     if not mention.bound and not re.fullmatch(r"\d+(\.\d+)?", mention.version):
@@ -184,7 +184,7 @@ def release_for(mention: VersionMention, releases: Sequence[Published]) -> Publi
 
 
 def is_development(version: str) -> bool:
-    """A nightly, or a build from source, such as 2.1.0a0+gitabc123."""
+    """Tell whether a version is a nightly or a build from source, such as 2.1.0a0+gitabc123."""
     number = Version(version)
     return number.is_devrelease or (number.is_prerelease and number.local is not None)
 

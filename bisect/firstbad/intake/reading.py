@@ -86,7 +86,10 @@ class Reading:
 
 
 def read_report(text: str, expected: Collection[str] = ()) -> Reading:
-    """`expected` names packages that are known to matter, which helps to recognise their checkouts."""
+    """Read a pasted report.
+
+    `expected` names packages that are known to matter, which helps to recognise their checkouts.
+    """
     lines = tidy(text)
     short = with_headings_joined([line[:_LONGEST] for line in lines])
     tracebacks, in_tracebacks = read_tracebacks(lines)
@@ -148,7 +151,7 @@ def read_report(text: str, expected: Collection[str] = ()) -> Reading:
 
 
 def _imports(blocks: Sequence[CodeBlock]) -> tuple[Import, ...]:
-    """Line by line, since a block that does not compile still says what it needs."""
+    """Read the imports line by line, since a block that does not compile still says what it needs."""
     statement = re.compile(
         r"^[ \t]*(import \w[\w.]*(?:, *\w[\w.]*)*|from \w[\w.]* import [(\s]*[\w*]+)", re.M | re.A
     )
@@ -159,7 +162,10 @@ def _imports(blocks: Sequence[CodeBlock]) -> tuple[Import, ...]:
 
 
 def _with_installs(said: list[VersionMention], installs: Sequence[InstallRequest]) -> list[VersionMention]:
-    """An install's exact version is the reporter's, unless it is offered as a cure."""
+    """Add the versions that install commands pin.
+
+    An install's exact version is the reporter's, unless it is offered as a cure.
+    """
     pinned = {
         (install.package, version): VersionMention(install.package, version, sure=True, cure=install.cure)
         for install in installs
@@ -170,7 +176,7 @@ def _with_installs(said: list[VersionMention], installs: Sequence[InstallRequest
 
 
 def _by_package(traceback: Traceback, known: Collection[str]) -> dict[str, tuple[Frame, ...]]:
-    """The package of the innermost frame comes last."""
+    """Group a traceback's frames by package. The package of the innermost frame comes last."""
     owned: dict[str, dict[Frame, None]] = {}
     for frame in traceback.frames:
         if owner := owner_of(frame.path, known):

@@ -48,7 +48,10 @@ def _without(prefix: re.Pattern[str], line: str) -> str:
 
 
 def _one_rank(lines: list[str]) -> list[str]:
-    """Processes of one job write over each other, so only the first to show a traceback is kept."""
+    """Keep the lines of one rank.
+
+    Processes of one job write over each other, so only the first to show a traceback is kept.
+    """
     ranks = [found[1] if (found := _RANK.match(line)) else None for line in lines]
     ranked = [(rank, line) for rank, line in zip(ranks, lines, strict=True) if rank]
     kept = min(ranked, key=lambda item: 'File "' not in item[1], default=(None,))[0]
@@ -56,7 +59,10 @@ def _one_rank(lines: list[str]) -> list[str]:
 
 
 def _log_prefixes(lines: list[str]) -> list[re.Pattern[str]]:
-    """Every logger has its own format, so it is learnt from what stands before a traceback's lines."""
+    """Return patterns for the prefixes of log lines.
+
+    Every logger has its own format, so it is learnt from what stands before a traceback's lines.
+    """
     seen = Counter(
         re.sub(r"\d+", r"\\d+", re.escape(found[1].rstrip()))
         for line in lines
@@ -67,7 +73,10 @@ def _log_prefixes(lines: list[str]) -> list[re.Pattern[str]]:
 
 
 def _unlogged(lines: list[str], prefix: re.Pattern[str]) -> list[str]:
-    """What other loggers write between a frame and its source line is dropped."""
+    """Strip a log prefix from the lines.
+
+    What other loggers write between a frame and its source line is dropped.
+    """
     kept: list[str] = []
     after_frame = False
     for line in lines:

@@ -99,7 +99,7 @@ def read_lists(lines: Sequence[str]) -> tuple[list[VersionMention], set[int]]:
 
 
 def read_prose(lines: Sequence[str], known: Collection[str]) -> list[VersionMention]:
-    """`known` names are packages for certain."""
+    """Read the versions that sentences mention. `known` names are packages for certain."""
     plain = (re.sub(r"[`*]|\S+://\S+", "", line) for line in lines)
     sentences = (part for line in plain for part in _SENTENCE_END.split(line))
     return [
@@ -115,7 +115,10 @@ def is_small_word(word: str) -> bool:
 
 
 def read_pythons(lines: Sequence[str]) -> list[str]:
-    """Likeliest first. A traceback's paths show what ran; a sentence may be about anything."""
+    """Read the versions of Python that a report names, likeliest first.
+
+    A traceback's paths show what ran; a sentence may be about anything.
+    """
     text = "\n".join(lines)
     in_paths = [python for python, _ in Counter(_PYTHON_PATH.findall(text)).most_common()]
     return list(
@@ -134,7 +137,10 @@ def _from_conda(row: CondaRow) -> list[VersionMention]:
 
 
 def _mentions(sentence: str, known: Collection[str]) -> Iterator[VersionMention]:
-    """A version with no name of its own shares the one before it, as in "acme 1.0, 1.1 and 1.2"."""
+    """Yield the versions in a sentence.
+
+    A version with no name of its own shares the one before it, as in "acme 1.0, 1.1 and 1.2".
+    """
     named, foreign = VersionMention(None, "", cure=bool(CURE.search(sentence))), False
     for match in _MENTION.finditer(sentence):
         word = (match["name"] or "").lower()

@@ -49,7 +49,7 @@ class Certainty:
         return content
 
     def belief(self, prober: Prober, levels: int) -> Flaky | None:
-        """For a search that shares the allowed chance of error with `levels - 1` others."""
+        """Return the settings for a flaky search that shares its chance of error with `levels - 1` others."""
         return None
 
     def decide(self, prober: Prober, candidate: Candidate, purpose: Purpose) -> Observation:
@@ -167,7 +167,10 @@ class Repeated(Certainty):
         return decided
 
     def merge(self, earlier: Observation | None, later: Observation) -> Observation:
-        """A failure is kept over a later pass, as it holds the error and the traceback."""
+        """Combine two observations of a candidate.
+
+        A failure is kept over a later pass, as it holds the error and the traceback.
+        """
         failed = earlier and earlier.outcome == Outcome.FAILURE
         return earlier.beside(later) if earlier and failed else later.beside(earlier)
 
@@ -177,7 +180,10 @@ class Repeated(Certainty):
     def repeat(
         self, prober: Prober, failing: Observation, others: Sequence[Observation]
     ) -> tuple[list[Observation], float]:
-        """For two sides that no search brought together. The runs that they were picked for do not count."""
+        """Repeat two sides that no search brought together.
+
+        The runs that they were picked for do not count.
+        """
         settings, runs = prober.chance.settings, (list[Observation](), list[Observation]())
         while len(runs[0]) * 2 < settings.max_runs:
             for side, own in zip((failing, others[0]), runs, strict=True):
@@ -212,7 +218,10 @@ def _unpinned(prober: Prober) -> Prober:
 
 
 def _with_any_seed(prober: Prober, side: Observation) -> Observation:
-    """The failure must be gone from this side, and not merely have moved to other hash seeds."""
+    """Run a side with other hash seeds.
+
+    The failure must be gone from this side, and not merely have moved to other hash seeds.
+    """
     runs: list[Observation] = []
     while not runs or prober.chance.side(runs) is None:
         side, _ = _again(_unpinned(prober), side)
@@ -232,7 +241,7 @@ def _repeats(side: Observation) -> int:
 
 
 def _cost(side: Observation) -> float:
-    """The first run of an install also compiles it."""
+    """Return the seconds of a side's fastest run, since the first run of an install also compiles it."""
     return min(seen.run.seconds for seen in side.evidence if seen.confirmed or seen.shortcuts <= FRESH)
 
 

@@ -64,7 +64,7 @@ class Chance:
         return min(patience(self.settings.confidence), self.settings.max_runs)
 
     def learn(self, observation: Observation, *, bad: bool) -> None:
-        """Its runs tell the failure rate on its side."""
+        """Count an observation's runs towards the failure rate on its side."""
         self._sides[digest(installed(observation.recipe))] = bad, observation.tally
 
     def side(self, observations: Sequence[Observation]) -> Outcome | None:
@@ -79,7 +79,10 @@ class Chance:
         return Outcome.FAILURE if runs.failures and (bad > 0.5 or not runs.passes) else Outcome.PASS
 
     def side_of_good_end(self, observations: Sequence[Observation]) -> Outcome | None:
-        """It may fail too. One pass will do, as the search goes on to compare the rates."""
+        """Return the good end's side, or None to run it again.
+
+        It may fail too. One pass will do, as the search goes on to compare the rates.
+        """
         last = observations[-1].outcome
         return None if last == Outcome.FAILURE and len(observations) < self.tries else last
 

@@ -102,7 +102,7 @@ class Metric(Criterion):
         return self.name in ("time", "memory")
 
     def values(self, runs: Sequence[Run]) -> tuple[float, ...]:
-        """Empty if any run has none."""
+        """Return each run's value, or nothing if any run has none."""
         values = tuple(map(self._value, runs))
         return values if all(map(math.isfinite, values)) else ()
 

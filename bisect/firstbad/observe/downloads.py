@@ -32,7 +32,7 @@ class Downloads:
         return {name: found for name, page in pages.items() if (found := find_release(page, wanted[name]))}
 
     def admit(self, recipe: Recipe) -> None:
-        """Before an exact recipe is installed. Raises `Untestable`."""
+        """Check the download size of an exact recipe before it is installed. Raises `Untestable`."""
         with self._lock:
             sizes = {name: release.size(recipe.python) for name, release in self.lacking(recipe).items()}
             if size := sum(sizes.values()):

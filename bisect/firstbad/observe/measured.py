@@ -62,7 +62,7 @@ class Measured(Certainty):
         return self.metric.values(observation.runs)
 
     def differ(self, passing: Observation, failing: Observation) -> bool:
-        """By the runs that they have."""
+        """Tell whether two observations differ, by the runs that they already have."""
         return bool(compare(self.values(passing), self.values(failing), self.metric.confidence))
 
     def distance(self, passing: Observation, failing: Observation) -> float:
@@ -85,11 +85,17 @@ class Measured(Certainty):
     def confirm(
         self, prober: Prober, candidate: Candidate, earlier: Observation | None, expected: Outcome
     ) -> Observation:
-        """Every run is real, and `contrast` repeats them."""
+        """Return the earlier observation, or else a new one.
+
+        Every run is real, and `contrast` repeats them.
+        """
         return earlier or prober.observe(candidate)
 
     def rerun(self, prober: Prober, surprises: Sequence[Observation]) -> list[Observation]:
-        """A surprise is believed only if it was measured in turns: the load may have changed."""
+        """Accept surprising runs, or raise `Undecided`.
+
+        A surprise is believed only if it was measured in turns: the load may have changed.
+        """
         if isinstance(ends := prober.criterion, Metric) and ends.good and not isinstance(prober, InTurns):
             raise self.undecided()
         return list(surprises)

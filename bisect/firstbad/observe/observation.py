@@ -107,7 +107,7 @@ class Observation:
 
     @property
     def tally(self) -> Tally:
-        """Of its fresh runs."""
+        """Count the outcomes of its fresh runs."""
         return Tally.of(seen.outcome for seen in self.evidence if seen.shortcuts <= FRESH)
 
     def judged_by(self, criterion: Criterion) -> "Observation":

@@ -46,7 +46,7 @@ class Prober:
 
     @property
     def every_run_counts(self) -> bool:
-        """Then none is ever given twice."""
+        """Whether each run is evidence, as for a flaky failure or a metric. Then none is ever given twice."""
         return self.chance.flaky or bool(self.chance.settings.metric)
 
     @property
@@ -62,7 +62,10 @@ class Prober:
         return self._until_clear(seen, purpose) if self.chance.flaky else seen
 
     def once(self, candidate: Candidate, purpose: Purpose = "search", also: Shortcuts = REAL) -> Observation:
-        """`also` allows shortcuts that this purpose does not usually take."""
+        """Run a candidate once, and judge it.
+
+        `also` allows shortcuts that this purpose does not usually take.
+        """
         if candidate.unfit:
             return self.record(candidate, candidate.recipe, [Run(untestable=candidate.unfit)], purpose)
         allowed = self.policy.allowed(purpose, candidate.level) | also
@@ -160,7 +163,10 @@ class Prober:
     def run(
         self, recipe: Recipe, allowed: Shortcuts, timeout: float, sample: int | None = 0
     ) -> tuple[Recipe, Run, Shortcuts]:
-        """Neither judged nor told. With `sample=NEXT`, a run that this prober has not been given before."""
+        """Make a run without judging or reporting it.
+
+        With `sample=NEXT`, a run that this prober has not been given before.
+        """
         chance, seed = self.chance, self.seed or self.chance.seed
         try:
             recipe = self.runner.resolve(recipe)
@@ -223,7 +229,10 @@ class Prober:
         return decided
 
     def _rule_out_chance(self, real: Observation) -> None:
-        """A shortcut is to blame for a surprise only if real runs agree among themselves."""
+        """Raise `Disagreement` if real runs of a candidate differ.
+
+        A shortcut is to blame for a surprise only if real runs agree among themselves.
+        """
         for _ in range(
             _RUNS_AGAINST_CHANCE * (real.outcome != Outcome.UNTESTABLE and not real.run.timed_out)
         ):
@@ -245,7 +254,10 @@ class Prober:
         return min(full, max(least, times * max(normal)))
 
     def _checked(self, seen: Observation, purpose: Purpose) -> Observation:
-        """Another failure may be the shortcut's own doing. One real run for each error settles that."""
+        """Check another failure with a real run.
+
+        Another failure may be the shortcut's own doing. One real run for each error settles that.
+        """
         if seen.error in self._real_errors:
             return seen
         real = self.attempt(seen.candidate, seen.real_recipe, REAL, purpose)
@@ -256,7 +268,10 @@ class Prober:
         return real
 
     def _with_own_day(self, seen: Observation, purpose: Purpose) -> Observation:
-        """Held dependencies may be too new for an old candidate, or too old for a new one."""
+        """Try a candidate again with the dependencies of its own day.
+
+        Held dependencies may be too new for an old candidate, or too old for a new one.
+        """
         recipe = seen.candidate.own_day and self.runner.resolved(seen.candidate.own_day)
         if recipe is None or (seen.recipe.exact and recipe.pins == seen.recipe.pins):
             return seen

@@ -37,7 +37,7 @@ class _Stored:
 
 class Runner:
     def __init__(self, world: World, question: str, sharing: Isolation, downloads: Downloads) -> None:
-        """An interrupted search of the same `question` keeps its token, and so knows its own runs."""
+        # An interrupted search of the same `question` keeps its token, and so knows its own runs.
         self.description = world.machine.describe()
         self.sharing, self.downloads = sharing, downloads
         self.runs = 0
@@ -56,7 +56,10 @@ class Runner:
         self._world.records.put("search", self._question, self._token)
 
     def finish(self) -> None:
-        """The next search of this question starts afresh, and runs its ends again."""
+        """Mark the search as finished.
+
+        The next search of this question starts afresh, and runs its ends again.
+        """
         self._world.records.delete("search", self._question)
 
     def resolve(self, recipe: Recipe) -> Recipe:
@@ -149,7 +152,7 @@ class Runner:
 
     @contextlib.contextmanager
     def _only_once(self, recipe: Recipe) -> Iterator[None]:
-        """What did not resolve or install is not tried again."""
+        """Remember a recipe that does not resolve or install, and raise the same error the next time."""
         if recipe.key in self._hopeless:
             raise self._hopeless[recipe.key]
         try:
@@ -160,7 +163,10 @@ class Runner:
 
 
 def installed(recipe: Recipe) -> object:
-    """The same versions are the same environment, whichever of them is being searched."""
+    """Return what identifies a recipe's environment.
+
+    The same versions are the same environment, whichever of them is being searched.
+    """
     source = recipe.source.key if isinstance(recipe.source, Commit | Overlay) else None
     return recipe.python, recipe.indexes.key, recipe.versions, source, recipe.other_keys, recipe.written
 

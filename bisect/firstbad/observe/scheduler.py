@@ -53,7 +53,7 @@ class Scheduler:
             self.cancel(*running)
 
     def map(self, work: Callable[[K], R], keys: Sequence[K], jobs: int | None = None) -> list[R]:
-        """Results, and errors, come in the order of the keys."""
+        """Do the work for each key concurrently. Results, and errors, come in the order of the keys."""
         waiting, done, results = iter(range(len(keys))), dict[int, Future[R]](), list[R]()
 
         def record(n: int, future: Future[R]) -> None:

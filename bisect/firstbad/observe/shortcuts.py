@@ -82,7 +82,7 @@ class Policy:
         return self.granted - (barred - self.everywhere)
 
     def strike(self, taken: Shortcuts) -> None:
-        """A run with these shortcuts showed another failure, and a real one did not."""
+        """Count a run whose shortcuts caused another failure, and withdraw those that do so too often."""
         self._strikes.update(_likeliest(taken - {Shortcut.STORED}))
         self.granted -= {shortcut for shortcut, strikes in self._strikes.items() if strikes >= _STRIKES}
 

@@ -32,10 +32,10 @@ from firstbad.versions.moments import now
 
 class Repositories(Protocol):
     def open(self, repo: str) -> Repository:
-        """From a path or an address. Raises `UnreachableError`."""
+        """Open a repository by its path or address. Raises `UnreachableError`."""
 
     def open_range(self, address: str, old: str, new: str) -> Repository:
-        """Only what lies between two commits or releases. Raises `UnreachableError`."""
+        """Open only the history between two commits or releases. Raises `UnreachableError`."""
 
     def fetch(self, commit: Commit) -> None:
         """Get the files that a partial clone lacks."""

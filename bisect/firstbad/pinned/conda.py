@@ -55,7 +55,10 @@ class CondaRow:
 
 
 def add_conda_rows(rows: Iterable[CondaRow], entries: Entries) -> None:
-    """What is pinned already stays: pip installs after conda, and over it."""
+    """Add conda's packages to the entries.
+
+    What is pinned already stays: pip installs after conda, and over it.
+    """
     kept: dict[str, str] = {}
     native = []
     for row in sorted(rows, key=lambda row: canonicalize_name(row.name) in _PARTS):
@@ -87,7 +90,10 @@ def add_conda_rows(rows: Iterable[CondaRow], entries: Entries) -> None:
 
 
 def _is_native(row: CondaRow) -> bool:
-    """The build of a Python distribution says "py", as in py311h06a4308_0. So does the interpreter's own."""
+    """Tell whether a conda package is not a Python distribution.
+
+    The build of a Python distribution says "py", as in py311h06a4308_0. So does the interpreter's own.
+    """
     build = row.build.lower()
     if not build:
         return bool(_NATIVE.fullmatch(canonicalize_name(row.name)))

@@ -96,7 +96,7 @@ class Entries:
             self._local[canonicalize_name(name)] = ""
 
     def leave_out(self, subject: str, why: SkipReason) -> None:
-        """For what has no package name."""
+        """Record a skipped entry that has no package name."""
         self._skipped[subject, why] = None
 
     def holds(self, marker: str | None, extras: Collection[str] = ()) -> bool:

@@ -45,7 +45,7 @@ def split_conda_file(text: str) -> tuple[list[tuple[int, str]], str] | None:
 
 
 def conda_rows(specs: dict[str, str], entries: Entries) -> list[CondaRow]:
-    """`specs` are by their place. One that allows several versions gives a row without a version.
+    """Parse conda's specs, given by their places. One that allows several versions gives a row without any.
 
     To conda, `numpy=1.26` is any 1.26. In an export, which has every version in full, it is exactly that.
     """

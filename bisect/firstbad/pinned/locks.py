@@ -173,7 +173,10 @@ def _uv_option(package: str, extra: str = "", group: str = "") -> str:
 
 
 def _uv_walk(lock: Table, on: set[str], off: set[str], entries: Entries) -> Iterator[_Locked]:
-    """uv puts markers on the edges, so what is installed is what the project reaches."""
+    """Yield the packages that a uv lock installs.
+
+    uv puts markers on the edges, so what is installed is what the project reaches.
+    """
     by_name = defaultdict(list)
     for number, package in enumerate(lock["package"]):
         by_name[package["name"]].append((number, package))
@@ -277,7 +280,9 @@ def _poetry_locked(number: int, package: Table) -> _Locked:
 
 
 def _poetry_walk(packages: dict[_Locked, Table], entries: Entries) -> set[_Locked]:
-    """Before Poetry 2, markers are on the edges and the project's own requirements are not in the file.
+    """Return the packages that a Poetry lock installs.
+
+    Before Poetry 2, markers are on the edges and the project's own requirements are not in the file.
 
     So a package is left out if the only edges into it are for other environments, and that is said.
     """

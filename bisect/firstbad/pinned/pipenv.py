@@ -13,7 +13,10 @@ _SOURCES = {
 
 
 def read_pipfile_lock(lock: dict[str, Any], file: str, entries: Entries) -> None:
-    """Every category counts. Where they disagree `default` wins, as it does in pipenv."""
+    """Read the pins of a Pipfile.lock.
+
+    Every category counts. Where they disagree `default` wins, as it does in pipenv.
+    """
     try:
         requires = lock["_meta"].get("requires", {})
         python = str(requires.get("python_full_version") or requires.get("python_version", "")).split(".")[:2]

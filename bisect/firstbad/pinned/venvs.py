@@ -85,7 +85,7 @@ def _egg_links(sites: list[Path]) -> dict[str, str]:
 
 
 def _sites(prefix: Path) -> Iterator[Path]:
-    """In the order of `sys.path`."""
+    """Yield a prefix's site-packages folders, in the order of `sys.path`."""
     file = prefix / "pyvenv.cfg"
     config = dict(re.findall(r"(?m)^([\w-]+) *= *(.*\S)", read_text(file) if file.exists() else ""))
     # An environment that was made again with another Python keeps the old one's folder.

@@ -155,7 +155,7 @@ class LocalMachine:
 
     @contextlib.contextmanager
     def _busy(self) -> Iterator[None]:
-        """For work that may fetch or build: it keeps clear of timed runs, and within the disk budget."""
+        """Keep work that may fetch or build clear of timed runs, and within the disk budget."""
         with self.cache.lock("busy", shared=True), self._budget.room():
             yield
 
@@ -187,7 +187,10 @@ class LocalMachine:
         return self._run_in(env, probe)
 
     def _supervised(self, env: Environment, probe: Probe, scratch: Path, folder: Path) -> Run | None:
-        """None if it must be repeated, since it wrote to the user's home by its real path."""
+        """Run a probe under a supervisor.
+
+        None if it must be repeated, since it wrote to the user's home by its real path.
+        """
         python, extra = str(env.venv / "bin" / "python"), (*shared_variables(probe.ranks), *probe.env)
         command = [python, str(folder / probe.script)] if probe.script else list(probe.command)
         variables = script_variables(env, extra, folder) | processes.mark()
@@ -242,7 +245,10 @@ def script_variables(env: Environment, extra: Sequence[str], folder: Path) -> di
 
 
 def check_command(program: str, folder: Path, path: str, env: Environment) -> None:
-    """A Python program from outside the environment would test some other install of the package."""
+    """Raise `Untestable` if the environment lacks a command.
+
+    A Python program from outside the environment would test some other install of the package.
+    """
     found = shutil.which(str(folder / program) if "/" in program else program, path=path)
     if found and not found.startswith(f"{env.venv}/"):
         with open(found, "rb") as file:  # noqa: PTH123
@@ -265,7 +271,7 @@ def python_arguments(command: Sequence[str], folder: Path, env: Environment) -> 
 
 
 def _hardware() -> str:
-    """Such as `Linux x86_64, AMD EPYC, no CUDA GPU`."""
+    """Describe this machine, as in `Linux x86_64, AMD EPYC, no CUDA GPU`."""
     cpus, gpus = Path("/proc/cpuinfo"), sorted(Path("/proc/driver/nvidia/gpus").glob("*/information"))
     named = cpus.exists() and re.search(r"model name\s*:\s*(.+)", cpus.read_text())
     models = {found[1] for gpu in gpus if (found := re.search(r"Model:\s*(.+)", gpu.read_text()))}

@@ -52,7 +52,7 @@ def last_complaint(text: str) -> str:
 
 
 def thread_error(text: str) -> str:
-    """Such as `ValueError: no items`, for the first thread that died of an exception."""
+    """Return the error of the first thread that died of one, such as `ValueError: no items`."""
     start = _IN_THREAD.search(text)
     found = start and _EXCEPTION.search(COLOUR.sub("", text[start.end() :]))
     return ": ".join(filter(None, (found[1], gist_at(found, 2)))) if found else ""

@@ -9,7 +9,7 @@ _LOOPBACK = "127.0.0.1"
 
 
 def shared_variables(ranks: int) -> tuple[str, ...]:
-    """Those that are the same for every rank and every run."""
+    """Return the variables that are the same for every rank and every run."""
     if not ranks:
         return ()
     return (
@@ -23,7 +23,10 @@ def shared_variables(ranks: int) -> tuple[str, ...]:
 
 @contextlib.contextmanager
 def own_variables(ranks: int) -> Iterator[list[dict[str, str]]]:
-    """Those of each process to start. Without ranks there is one process, and it gets none."""
+    """Provide the variables of each process to start.
+
+    Without ranks there is one process, and it gets none.
+    """
     if not ranks:
         yield [{}]
         return
@@ -34,7 +37,10 @@ def own_variables(ranks: int) -> Iterator[list[dict[str, str]]]:
 
 @contextlib.contextmanager
 def _free_port() -> Iterator[int]:
-    """The script needs the TCP port free, so its UDP namesake is held to keep other probes off it."""
+    """Reserve a free TCP port.
+
+    The script needs the TCP port free, so its UDP namesake is held to keep other probes off it.
+    """
     with socket.socket(type=socket.SOCK_DGRAM) as claim:
         while not claim.getsockname()[1]:
             with socket.socket() as free:

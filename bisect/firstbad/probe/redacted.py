@@ -28,7 +28,10 @@ def _error(error: Raised, redact: Redact) -> Raised:
 
 
 def _file(name: str, content: bytes, redact: Redact, is_own: bool) -> bytes:
-    """JSON and XML are redacted value by value, so that they can still be read. Binary files stay."""
+    """Redact a kept file.
+
+    JSON and XML are redacted value by value, so that they can still be read. Binary files stay.
+    """
     if is_own and name.endswith(".jsonl"):
         return b"".join(_event(line, redact) for line in content.splitlines())
     if not name.endswith((".json", ".xml")):
@@ -45,7 +48,7 @@ def _file(name: str, content: bytes, redact: Redact, is_own: bool) -> bytes:
 
 
 def _event(line: bytes, redact: Redact) -> bytes:
-    """Of a suite's run. A test's id is kept, since it is run again by that."""
+    """Redact one event of a suite's run. A test's id is kept, since it is run again by that."""
     with suppress(ValueError, AttributeError):
         event = json.loads(line)
         told = {key: redact(event[key]) for key in event.keys() & {"message", "text", "stopped", "ours"}}
@@ -54,7 +57,7 @@ def _event(line: bytes, redact: Redact) -> bytes:
 
 
 def _xml(content: bytes, redact: Redact) -> bytes:
-    """A test's name is kept, since it is run again by that."""
+    """Redact an XML report. A test's name is kept, since it is run again by that."""
     root = ElementTree.fromstring(content.lstrip())
     whole = ElementTree.tostring(root)
     for element in root.iter():

@@ -29,7 +29,10 @@ class Tolerance:
     atol: float | None = None
 
     def bounds(self, *, whole: bool) -> tuple[float, float]:
-        """Whole numbers are counts and ids, which must be equal unless the user says otherwise."""
+        """Return the relative and the absolute tolerance.
+
+        Whole numbers are counts and ids, which must be equal unless the user says otherwise.
+        """
         rtol, atol = (0.0, 0.0) if whole else (RTOL, ATOL)
         return rtol if self.rtol is None else self.rtol, atol if self.atol is None else self.atol
 
@@ -42,7 +45,10 @@ class _Text:
 
     @classmethod
     def learn(cls, texts: Sequence[str], versions: Collection[int], source: str, key: str = "") -> Self:
-        """`versions` are the positions of the words that are versions."""
+        """Learn a line's pattern from several runs.
+
+        `versions` are the positions of the words that are versions.
+        """
         samples = [words_of(text) for text in texts]
         if len(set(map(len, samples))) > 1:
             return cls(texts[0], None)
@@ -152,7 +158,7 @@ class Reference:
     unsteady: frozenset[str] = frozenset()  # files that not every run writes, or not with the same keys
 
     def difference(self, run: Run) -> str:
-        """The first one, in words, or nothing."""
+        """Describe the first difference, if there is one."""
         return next(filter(None, itertools.chain(self._in_lines(run), self._in_files(run))), "")
 
     def counts(self) -> tuple[int, int]:
@@ -198,7 +204,7 @@ class Reference:
 
 
 def learn(runs: Sequence[Run], tolerance: Tolerance, source: str, installed: Mapping[str, str]) -> Reference:
-    """From passing runs of one environment, which has these versions of packages `installed`."""
+    """Learn a reference from passing runs of one environment, which has these versions `installed`."""
     for name in (name for run in runs for name in run.too_large):
         raise InputError(
             f"The script's output is too large to compare ({name}).", "Save or print less of it."
@@ -283,7 +289,7 @@ def _close(array: Array, expected: Array, tolerance: Tolerance, margins: Array |
 
 
 def _shown(text: str, beside: str = "") -> str:
-    """A long text is cut to where it parts from the one `beside` it."""
+    """Quote a text. A long text is cut to where it parts from the one `beside` it."""
     alike = sum(
         1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], zip(text, beside, strict=False))
     )

@@ -155,7 +155,7 @@ def _raised(
 
 
 def _trace(rows: list[str]) -> tuple[Ran, ...]:
-    """See `agent/tracer.py` for the rows."""
+    """Parse the rows that `agent/tracer.py` writes."""
     said: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
     for position, row in enumerate(rows):
         if row.count("\t") == 2:

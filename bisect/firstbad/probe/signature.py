@@ -135,7 +135,7 @@ def signature_of(run: Run, source: str) -> Signature:
 
 
 def outcome_of(run: Run, source: str, failure: Signature | None, match: str | None) -> Outcome:
-    """With no `failure` learnt yet, and no `match`, any failure is the failure."""
+    """Judge a run. With no `failure` learnt yet, and no `match`, any failure is the failure."""
     if run.untestable or (run.code == UNTESTABLE_CODE and not run.timed_out):
         return Outcome.UNTESTABLE
     if run.passed:
@@ -192,7 +192,10 @@ def _from_output(run: Run) -> Signature:
 
 
 def _alike(one: str, other: str) -> bool:
-    """Equal, as far as both go. A long text is cut, and a stored one may lack what it announces."""
+    """Tell whether two texts are equal, as far as both go.
+
+    A long text is cut, and a stored one may lack what it announces.
+    """
     short, long = sorted((one, other), key=len)
     if short.endswith(_CUT) and long.endswith(_CUT):
         return long.startswith(short[:-3])

@@ -108,14 +108,17 @@ class Supervisors:
             yield supervisor
 
     def seeing_reads(self) -> contextlib.AbstractContextManager[Supervisor]:
-        """One for a single job, whose guard is shown the files that are only read too."""
+        """Provide a supervisor for a single job, whose guard is also shown the files that are only read."""
         return contextlib.closing(Supervisor(self._cache, {}, None, real_paths=True))
 
     @contextlib.contextmanager
     def forking(
         self, base: Path, modules: Sequence[str], env: Mapping[str, str]
     ) -> Iterator[Supervisor | None]:
-        """None where forking is unsafe or does not pay. `env` holds the variables that are not inherited."""
+        """Provide a supervisor to fork from.
+
+        None where forking is unsafe or does not pay. `env` holds the variables that are not inherited.
+        """
         key = (base, fingerprint(base / "bin"), tuple(sorted(env.items())))
         if key in self._refused:
             yield None

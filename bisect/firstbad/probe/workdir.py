@@ -257,7 +257,7 @@ def _was_read(path: Path) -> bool:
 
 
 def _as_utf8(source: str) -> bytes:
-    """The script is saved again as UTF-8, so an encoding that it declares no longer holds."""
+    """Encode a script as UTF-8, and disable any encoding that it declares."""
     declaration = re.compile(r"\A((?:.*\n)?[ \t]*#.*?)coding([:=])")
     return declaration.sub(r"\1saved as\2", source).encode()
 

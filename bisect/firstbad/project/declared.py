@@ -33,7 +33,7 @@ class Declared:
     excluded: list[str] = field(default_factory=list)
 
     def add_sources(self, table: Table) -> None:
-        """From uv's table of sources, or one of Poetry's tables of dependencies."""
+        """Add the sources in uv's table of sources, or in one of Poetry's tables of dependencies."""
         for name, value in table.items():
             for source in value if isinstance(value, list) else [value]:
                 if isinstance(source, dict) and (place := location(source)) is not None:
@@ -61,7 +61,7 @@ class Declared:
 
 
 def read_declared(files: Files) -> Declared:
-    """Later files win, as they do for setuptools."""
+    """Read what a project's packaging files declare. Later files win, as they do for setuptools."""
     declared = Declared()
     _setup_py(files, declared)
     _setup_cfg(files, declared)
@@ -127,7 +127,7 @@ def _poetry(poetry: Table, declared: Declared) -> None:
 
 
 def _pipfile(pipfile: Table, declared: Declared) -> None:
-    """Its packages are the project's requirements file, whatever the packaging says."""
+    """Read a Pipfile. Its packages are the project's requirements file, whatever the packaging says."""
     for category in pipfile.keys() - {"source", "requires", "scripts", "pipenv"}:
         table = at(pipfile, category)
         itself = [name for name in table if isinstance(table[name], dict) and table[name].get("path") == "."]
@@ -137,7 +137,7 @@ def _pipfile(pipfile: Table, declared: Declared) -> None:
 
 
 def _flit(metadata: Table, declared: Declared) -> None:
-    """The table that flit had before there was a standard one."""
+    """Read the table that flit had before there was a standard one."""
     declared.name = metadata.get("dist-name") or metadata.get("module", declared.name)
     declared.dependencies += _lines(metadata.get("requires", []))
     declared.extras |= {name: _lines(extra) for name, extra in at(metadata, "requires-extra").items()}
@@ -194,7 +194,10 @@ def _items(value: object) -> list[object]:
 
 
 def _lines(value: object) -> list[str]:
-    """Whatever is wrong with an entry shows only if the tests need its list."""
+    """Return a list's entries as text.
+
+    Whatever is wrong with an entry shows only if the tests need its list.
+    """
     return [item if isinstance(item, str) else f"<{item!r:.60}>" for item in _items(value)]
 
 

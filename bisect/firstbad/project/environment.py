@@ -47,6 +47,9 @@ def why_unused(prefix: Path, tree: WorkingTree, name: str | None, needed: Collec
 
 
 def _has_project(installed: Pinned, tree: WorkingTree, name: str | None) -> bool:
-    """A release from an index is not the project: many an environment has click or requests."""
+    """Tell whether an environment has the project installed from a folder.
+
+    A release from an index is not the project: many an environment has click or requests.
+    """
     folders = (Path(path).resolve() for path in installed.local.values())
     return name in installed.local or tree.folder.resolve() in folders

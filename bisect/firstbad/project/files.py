@@ -20,7 +20,7 @@ class Files:
     read: Callable[[str], str]
 
     def text(self, path: str) -> str:
-        """Empty if there is no such file."""
+        """Return a file's text, which is empty if there is no such file."""
         path = posixpath.normpath(path)
         return self.read(path) if path in self.paths else ""
 

@@ -52,7 +52,7 @@ class Listed:
     _included: set[str] = field(default_factory=set)
 
     def add(self, lines: Iterable[str], origin: str, files: Files, *, constraint: bool = False) -> Self:
-        """`origin` is the file that the lines are in."""
+        """Add the lines of the requirements file `origin`."""
         for line in _logical(lines):
             if found := _INCLUDE.fullmatch(line):
                 path = posixpath.join(posixpath.dirname(origin), found[4].strip("\"'").replace("\\", "/"))
@@ -107,7 +107,7 @@ def _path_line(line: str) -> PathLine | None:
 
 
 def _logical(lines: Iterable[str]) -> Iterator[str]:
-    """Without comments, hashes and `-e`, and with continued lines joined."""
+    """Yield the lines without comments, hashes and `-e`, and with continued lines joined."""
     text = re.sub(r"(?m)(^|\s)#.*", "", "\n".join(lines))
     for line in re.sub(r"\\[ \t]*\n", " ", text).split("\n"):
         line = re.sub(r"^\s*(-e|--editable)[ =]+([\w.-]+(\[.*\])?)\s*$", r"./\2", line)  # a folder

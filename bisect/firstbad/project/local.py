@@ -39,7 +39,7 @@ class LocalPackages:
         overridden: Collection[str],
         chosen: Chosen,
     ) -> None:
-        """The `ends` may be environments or pinned files. Sources are `overridden` by --with."""
+        # The `ends` may be environments or pinned files. Sources are `overridden` by --with.
         self._tree, self._repository, self._overridden, self._chosen = tree, repository, overridden, chosen
         good, bad = map(_packages_in, ends)
         at_hand = sorted(local_environments(tree), key=lambda prefix: not prefix.is_relative_to(tree.root))
@@ -119,7 +119,10 @@ class LocalPackages:
         return {posixpath.relpath(f"/{path}", f"/{self._project}"): tree[path] for path in own}
 
     def _sources(self, sha: str, python: str) -> Sources:
-        """What is local today is never taken from an index at an older commit either."""
+        """Return where a commit takes its packages from.
+
+        What is local today is never taken from an index at an older commit either.
+        """
         today = None if sha == self._tree.commit else self.sources(self._tree.commit, python)
         known = today.paths if today else self._installed
         try:
@@ -163,7 +166,7 @@ class LocalPackages:
         return paths | {"."}
 
     def _commit_from_disk(self, path: str) -> Commit:
-        """As a commit of its own, so that a build writes nothing there and an edit is never missed."""
+        """Commit a local package, so that a build writes nothing there and an edit is never missed."""
         source = Path(os.path.normpath(self._tree.root / path))
         folder, repository = source, Path(tempfile.mkdtemp(dir=self._tree.repository))
         if source.is_file():
@@ -200,7 +203,10 @@ def files_in(tree: WorkingTree) -> Files:
 
 
 def files_on_disk(folder: Path) -> Files:
-    """Packaging lies at the top of a folder, or one level down."""
+    """Return the files on disk that may hold packaging.
+
+    Packaging lies at the top of a folder, or one level down.
+    """
     found = (path for pattern in ("*", "*/*.txt") for path in folder.glob(pattern) if path.is_file())
     return Files(
         {path.relative_to(folder).as_posix() for path in found}, lambda path: read_text(folder / path)

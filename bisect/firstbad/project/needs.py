@@ -51,7 +51,10 @@ class Needs:
 
 
 def read_needs(files: Files, python: str, *, built: bool, chosen: Chosen = NOTHING_MORE) -> Needs:
-    """Unless the project is `built`, no wheel says what it requires, so its packaging must."""
+    """Read what a project's tests need.
+
+    Unless the project is `built`, no wheel says what it requires, so its packaging must.
+    """
     declared, listed = read_declared(files), Listed()
     main = _main(files, declared)
     listed.include("constraints.txt", files, constraint=True)
@@ -147,7 +150,10 @@ def stated_python(files: Files) -> str | None:
 
 
 def _counts(path: str, files: Files) -> bool:
-    """Beside a requirements.txt, Pipenv's files are often left over, and their versions are nobody's."""
+    """Tell whether a file is to be read for requirements.
+
+    Beside a requirements.txt, Pipenv's files are often left over, and their versions are nobody's.
+    """
     return path in files.paths and not (path.startswith("Pipfile") and "requirements.txt" in files.paths)
 
 
@@ -183,7 +189,10 @@ def _files_named(stem: str, files: Files) -> list[str]:
 
 
 def _expand_extras(listed: Listed, declared: Declared, files: Files) -> None:
-    """Older commits may lack today's extras, so what an extra holds is listed too."""
+    """Add the requirements of each extra that is asked for.
+
+    Older commits may lack today's extras, so what an extra holds is listed too.
+    """
     expanded: set[str] = set()
     while waiting := set(_extras_asked(listed, declared)) - expanded:
         for extra in sorted(waiting):
@@ -208,7 +217,7 @@ def _may_have_pytest(listed: Listed, declared: Declared) -> bool:
 
 
 def _loose(requirement: Requirement) -> str:
-    """Without its marker and its pin, so that another commit's pins can be held instead."""
+    """Drop a requirement's marker and pin, so that another commit's pins can be held instead."""
     loose = Requirement(str(requirement))
     loose.name, loose.marker = _name(requirement), None
     if exact_version(str(requirement)):

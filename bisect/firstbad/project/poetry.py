@@ -7,7 +7,7 @@ from firstbad.project.files import Table
 
 
 def requirement_lines(table: Table) -> Iterator[str]:
-    """All but the optional ones."""
+    """Yield the requirements in a Poetry table, but for the optional ones."""
     for name, value in table.items():
         for choice in value if isinstance(value, list) else [value]:
             about = choice if isinstance(choice, dict) else {"version": str(choice)}
@@ -22,7 +22,7 @@ def requirement_lines(table: Table) -> Iterator[str]:
 
 
 def specifiers(constraint: str) -> str:
-    """Poetry's own operators in the standard's. That has no `or`, so alternatives allow everything."""
+    """Translate a Poetry constraint to PEP 440. That has no `or`, so alternatives allow everything."""
     if "|" in constraint:
         return ""
     clauses = []

@@ -37,7 +37,7 @@ class SetupPy:
         return list(self._lines(self._given.get(argument), set()))
 
     def extras(self) -> dict[str, list[str]]:
-        """An empty list stands where only running would tell."""
+        """Return the lines of each extra. An empty list stands where only running would tell."""
         extras = defaultdict[str, list[str]](list)
         for table in self._values(self._given.get("extras_require")):
             for name, value in self._items(table):

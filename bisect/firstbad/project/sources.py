@@ -47,7 +47,7 @@ class ProjectLayout:
     """The folders around a project, at one commit."""
 
     def __init__(self, root: str, files: Files, folder: Callable[[str], Files]) -> None:
-        """`files` are the repository's, which lies at `root`. `folder` gives those in any folder."""
+        # `files` are the repository's, which lies at `root`. `folder` gives those in any folder.
         self.root, self.files = root, files
         self.folder = functools.cache(folder)
         self.declared = functools.cache(self._declared)

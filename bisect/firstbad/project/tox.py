@@ -20,7 +20,10 @@ class Tox:
 
 
 def read_tox(files: Files) -> Tox:
-    """Settings that tox itself could not read say nothing, since the tests may be run without it."""
+    """Read tox's settings.
+
+    Settings that tox itself could not read say nothing, since the tests may be run without it.
+    """
     try:
         settings = _settings(files)
     except (InputError, AttributeError, TypeError):

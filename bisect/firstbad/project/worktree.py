@@ -40,7 +40,7 @@ class WorkingTree:
     asked: tuple[str, ...] = ()  # those that the user says the tests need, from the root
 
     def with_files(self, names: Iterable[str]) -> "WorkingTree":
-        """With files that the tests need, however large they are."""
+        """Return the tree with these files added, however large they are."""
         paths = []
         for name in names:
             path = Path(os.path.normpath(Path.cwd() / name))
@@ -108,7 +108,10 @@ class _Committed:
 
 
 def _commit_folder(root: Path, repository: Path, left_out: Collection[Path], *, is_clone: bool) -> _Committed:
-    """What is not committed in a submodule becomes a commit of that submodule first."""
+    """Commit a folder as it is on disk.
+
+    What is not committed in a submodule becomes a commit of that submodule first.
+    """
     ours = (f"--git-dir={repository}", f"--work-tree={root}")
     theirs = () if is_clone else ours
 
@@ -162,7 +165,10 @@ def _commit(
     paths: list[str],
     submodules: Mapping[str, str],
 ) -> str:
-    """Git touches a borrowed object when asked to write it again, so only reading steps may borrow."""
+    """Commit these paths on top of `head`.
+
+    Git touches a borrowed object when asked to write it again, so only reading steps may borrow.
+    """
     if head and not (paths or submodules):
         return head
     reading = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{borrowed}"'} if head else {}
@@ -182,7 +188,10 @@ def _commit(
 
 
 def _copy_references(root: Path, repository: Path) -> None:
-    """Ends name branches, version generators ask for tags, and submodules start from the origin."""
+    """Copy the clone's refs and its origin.
+
+    Ends name branches, version generators ask for tags, and submodules start from the origin.
+    """
     (repository / "packed-refs").write_bytes(
         os.fsencode(_git(root, "for-each-ref", "--format=%(objectname) %(refname)", strip=False))
     )
@@ -229,7 +238,7 @@ def _git(
     strip: bool = True,
     variables: Mapping[str, str] = {},
 ) -> str:
-    """Unlike `Git`, this works in a tree and keeps file names that are not UTF-8."""
+    """Run git in a working tree, keeping file names that are not UTF-8."""
     quiet = ("-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null", "-c", "core.splitIndex=false")
     env = processes.inherited() | {"GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"} | dict(variables)
     try:

@@ -14,7 +14,7 @@ _LADDER = 21  # what must be larger than a million is no size, but a seed or a m
 
 
 def arguments(script: ParsedScript) -> Iterator[Cut]:
-    """An argument, an item of a list or dictionary, or one name of an import."""
+    """Yield cuts that drop an argument, an item of a list or dictionary, or one name of an import."""
     for node in reversed(script.nodes):
         # Without its sizes a model is not smaller, but has billions of parameters.
         kept = set(map(script.span, sizes_in(node)))
@@ -44,7 +44,7 @@ def _items(script: ParsedScript, node: ast.AST) -> list[Span]:
 
 
 def parameters(script: ParsedScript) -> Iterator[Cut]:
-    """An unused parameter, along with what supplies it: arguments, or a decorator such as click's."""
+    """Yield cuts that drop an unused parameter and what supplies it: arguments, or a decorator."""
     classes = [node for node in script.nodes if isinstance(node, ast.ClassDef)]
     owners = {method: owner.name for owner in classes for method in owner.body}
     calls: dict[str | None, list[ast.Call]] = defaultdict(list)
@@ -78,7 +78,7 @@ def parameters(script: ParsedScript) -> Iterator[Cut]:
 
 
 def parts(script: ParsedScript) -> Iterator[Cut]:
-    """An expression gives way to a part of it: `model.to(device)` to `model`."""
+    """Yield cuts that replace an expression with a part of it: `model.to(device)` with `model`."""
     for node in script.nodes:
         match node:
             case ast.Call(func=ast.Attribute(value=ast.Call() as receiver)):
@@ -92,7 +92,7 @@ def parts(script: ParsedScript) -> Iterator[Cut]:
 
 
 def computations(script: ParsedScript, ask: Ask) -> Iterator[Cut]:
-    """`args.rank` or `len(data)` gives way to its value, which frees the code behind it."""
+    """Yield cuts that replace `args.rank` or `len(data)` with its value, which frees the code behind it."""
     return _by_value(script, _COMPUTED, ask)
 
 
@@ -114,7 +114,10 @@ def _by_value(script: ParsedScript, kinds: tuple[type[ast.expr], ...], ask: Ask)
 
 
 def numbers(script: ParsedScript) -> Iterator[Cut]:
-    """Smaller sizes and counts. Equal ones often have to stay equal, so they move together first."""
+    """Yield cuts that make sizes and counts smaller.
+
+    Equal ones often have to stay equal, so they move together first.
+    """
     equal = defaultdict(list)
     for node in script.nodes:
         if isinstance(node, ast.Constant) and type(node.value) is int:

@@ -15,7 +15,10 @@ _NO_PROSE = re.compile(r"\s*#(\W*$|\s*[!%]|\s*[-=#*]{3}|.*\bcoding[:=])")
 
 
 def tidied(script: ParsedScript, original: str) -> str:
-    """A comment stays with the statement below it, and a statement that was cut goes on one line."""
+    """Tidy a reduced script's layout.
+
+    A comment stays with the statement below it, and a statement that was cut goes on one line.
+    """
     lines, pieces, position = script.source.split("\n"), list[str](), 0
     untouched = _statements(original)
     for first, last in _logical_lines(script.source):

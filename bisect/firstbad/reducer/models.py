@@ -77,7 +77,7 @@ def tiny_models(script: ParsedScript, ask: Ask) -> Iterator[Cut]:
 
 
 def _model_name(script: ParsedScript, call: ast.Call, ask: Ask) -> str | None:
-    """As Python."""
+    """Return the name of the model that a call loads, as Python source."""
     named = (keyword.value for keyword in call.keywords if keyword.arg == "pretrained_model_name_or_path")
     given = next(iter([*call.args, *named]), None)
     if isinstance(given, ast.Constant):
@@ -122,7 +122,7 @@ def _python(value: Any) -> str:
 
 
 def _importing(script: ParsedScript, lines: Sequence[str]) -> TextEdit:
-    """After the imports at the top."""
+    """Return an edit that adds these lines after the imports at the top."""
     end = 0
     for node in script.tree.body:
         if isinstance(node, ast.Import | ast.ImportFrom):

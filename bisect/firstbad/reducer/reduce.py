@@ -90,7 +90,10 @@ class _Reducer:
                 yield self.draft()
 
     def _plausible(self, source: str) -> ParsedScript | None:
-        """Most cuts break the syntax or leave a name undefined, which takes no run to see."""
+        """Parse a new draft, unless it is plainly broken.
+
+        Most cuts break the syntax or leave a name undefined, which takes no run to see.
+        """
         if source in self._tried:
             return None
         self._tried.add(source)

@@ -31,7 +31,10 @@ Cut = Sequence[TextEdit]  # one simplification, whose edits only make sense toge
 
 class ParsedScript:
     def __init__(self, source: str) -> None:
-        """Raises `SyntaxError`, also for what only the compiler refuses, such as a stray `break`."""
+        """Parse a script.
+
+        Raises `SyntaxError`, also for what only the compiler refuses, such as a stray `break`.
+        """
         self.source, self.data = source, source.encode()
         with warnings.catch_warnings(action="ignore"):
             self.tree = ast.parse(source)
@@ -50,7 +53,10 @@ class ParsedScript:
 
     @cached_property
     def nodes(self) -> list[ast.AST]:
-        """In the order of the text. What is inside an f-string has no reliable place before Python 3.12."""
+        """Return all nodes in the order of the text, but for those inside f-strings.
+
+        What is inside an f-string has no reliable place before Python 3.12.
+        """
         found, pending = [], list[ast.AST]([self.tree])
         while pending:
             found.append(node := pending.pop())
@@ -81,7 +87,7 @@ class ParsedScript:
         return re.sub(rf"\n{self.indent(block[0])}", "\n", text)
 
     def replaced(self, node: Placed, text: str) -> TextEdit:
-        """Further lines of `text` are indented like the node."""
+        """Return an edit that replaces a node. Further lines of `text` are indented like the node."""
         first, newline, rest = text.partition("\n")
         return TextEdit(self.span(node), first + newline + textwrap.indent(rest, self.indent(node)))
 

@@ -43,7 +43,10 @@ def _only_binds(node: ast.stmt) -> set[str]:
 
 
 def statements(script: ParsedScript) -> Iterator[Cut]:
-    """Last first, so that what uses a name goes before what binds it; and a statement before its parts."""
+    """Yield cuts that drop a statement.
+
+    Last first, so that what uses a name goes before what binds it; and a statement before its parts.
+    """
     draws = _calls(script.tree, _DRAWS)
 
     def cuts(block: list[ast.stmt]) -> Iterator[Cut]:
@@ -62,7 +65,7 @@ def statements(script: ParsedScript) -> Iterator[Cut]:
 
 
 def wrappers(script: ParsedScript) -> Iterator[Cut]:
-    """A loop, a condition, `with` or `try` gives way to one of its blocks, or loses its last clause."""
+    """Yield cuts that replace a loop, `if`, `with` or `try` with one block, or drop its last clause."""
     for node in script.nodes:
         if isinstance(node, ast.If | ast.For | ast.While | ast.With | ast.Try | ast.Match):
             blocks = sorted(blocks_in(node), key=lambda block: script.span(block[0]))
@@ -82,7 +85,7 @@ def _calls(node: ast.AST, names: re.Pattern[str]) -> bool:
 
 
 def assignments(script: ParsedScript) -> Iterator[Cut]:
-    """A variable that is read once gives way to its expression.
+    """Yield cuts that inline a variable which is read once.
 
     Never in an assertion or the last statement: a search tells set-up from the failing call by its line.
     """
@@ -103,7 +106,7 @@ def assignments(script: ParsedScript) -> Iterator[Cut]:
 
 
 def functions(script: ParsedScript) -> Iterator[Cut]:
-    """A function that is called in one place gives way to its body."""
+    """Yield cuts that inline a function which is called in one place."""
     uses = Counter(names_read(script.tree))
     spans = [script.span(node) for node in script.tree.body]
     callers = {

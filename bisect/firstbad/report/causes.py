@@ -33,7 +33,7 @@ def places(change: Change) -> Iterator[str | Phrase]:
 
 
 def in_brief(cause: Cause | None) -> Phrase:
-    """For a table's cell."""
+    """Describe a cause briefly, for a table's cell."""
     if cause is None or cause.status == "unknown":
         return ()
     if cause.status == "compiled":
@@ -76,7 +76,7 @@ def commit(change: Change, details: Details) -> Iterator[str | Phrase]:
 
 
 def diff(change: Change, details: Details) -> str:
-    """From the older side to the newer."""
+    """Return a cause's diff, from the older side to the newer."""
     lines = details.diffs.get(change.cause.diff, "").splitlines() if change.cause else []
     cut = len(lines) > _DIFF_LINES
     lines = list(_abridged(lines, "+" if change.direction is Direction.FIXED else "-")) if cut else lines
@@ -115,7 +115,7 @@ def _lines(parts: Sequence[CausePart]) -> str:
 
 
 def sides(change: Change) -> tuple[str, str]:
-    """The failing one, and the passing one."""
+    """Name the failing side and the passing one."""
     if change.commit and change.commit.after:
         older, newer = "its parent", "the commit"
     elif change.release and change.release.before and change.release.after:

@@ -48,7 +48,10 @@ def suite_summary(suite: Suite, details: Details, *, verbose: bool = False) -> s
 
 
 def suite_comment(suite: Suite, details: Details, *, verbose: bool = False) -> str:
-    """For a job's summary, and as a reply to paste. A dependency's section can be filed upstream as it is."""
+    """Return a suite's answer as Markdown, for a job's summary or a reply.
+
+    A dependency's section can be filed upstream as it is.
+    """
     blocks = [f"### {to_markdown(_title(suite))}"]
     if found := suite.green:
         blocks.append(to_markdown(green.outcome(found, suite.python)))
@@ -65,7 +68,7 @@ def suite_comment(suite: Suite, details: Details, *, verbose: bool = False) -> s
 
 
 def as_result(group: Group) -> Result:
-    """So that a group is told in the words of any other answer."""
+    """Convert a group to a result, so that it is told in the words of any other answer."""
     return Result(
         case=re.sub(r"[^\w.]+", "-", redact(group.tests[0])).strip("-.")[:120] or "pytest",
         status=group.status,
@@ -148,7 +151,7 @@ def _overview(suite: Suite) -> str:
 
 
 def _counted(ids: Sequence[str], noun: str) -> str:
-    """A file that cannot be collected holds any number of tests."""
+    """Count tests and files apart. A file that cannot be collected holds any number of tests."""
     tests, files = sum("::" in name for name in ids), sum("::" not in name and name != "." for name in ids)
     parts = [
         count(tests, noun) if tests else "",

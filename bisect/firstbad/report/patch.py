@@ -12,7 +12,7 @@ _SITE_PACKAGES = '''"$(python -c 'import sysconfig; print(sysconfig.get_path("pu
 
 
 def check_target(case: Case) -> None:
-    """A mistake should not wait for the end of the search."""
+    """Check where the patch and the repro go, so that a mistake is reported before the search."""
     settings = case.settings
     for noun, name in (("patch", settings.write_patch), ("repro", settings.write_repro)):
         if not name:

@@ -38,7 +38,7 @@ def code(text: str, url: str | None = None) -> Phrase:
 
 
 def link(text: str, url: str | None) -> Phrase:
-    """Plain text, if `url` is no web address."""
+    """Return a link, or plain text if `url` is no web address."""
     return say((Span(escape.printable(text), url=escape.web_address(url)),))
 
 

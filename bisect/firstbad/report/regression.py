@@ -17,7 +17,7 @@ _NEEDS_A_PROCESS = re.compile(
 
 
 def regression_test(result: Result, script: Script) -> str:
-    """Nothing, where the script itself does not fail."""
+    """Return the script as a test, or nothing where the script itself does not fail."""
     tree = parse_source(script.source)
     if not (script.fails and tree):
         return ""

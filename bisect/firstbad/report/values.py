@@ -20,7 +20,7 @@ class Bar:
 
 
 def operator(change: Change, sides: tuple[str, str]) -> Iterator[str | Phrase]:
-    """`sides` are the names of the failing side and the passing one."""
+    """Describe the operator that differs. `sides` are the names of the failing side and the passing one."""
     if not (change.cause and (found := change.cause.operator)):
         return
     failing, passing = sides
@@ -50,7 +50,10 @@ def source(change: Change) -> Iterator[Phrase]:
 
 
 def candidates(change: Change, details: Details) -> Iterator[str | Phrase]:
-    """Once a commit was built and run, the leads to it tell nothing more."""
+    """List the commits that touch an operator's source.
+
+    Once a commit was built and run, the leads to it tell nothing more.
+    """
     if not (change.cause and change.cause.candidates) or (change.commit and change.commit.after):
         return
     shas = change.cause.candidates
@@ -62,7 +65,7 @@ def candidates(change: Change, details: Details) -> Iterator[str | Phrase]:
 
 
 def divergence(change: Change, sides: tuple[str, str]) -> Iterator[str | Phrase]:
-    """One in an operator is told with the operator."""
+    """Describe the first module whose output differs. An operator's difference is told by `operator`."""
     if not (found := change.divergence) or found.kind != "module":
         return
     when = f", in its call number {found.call_number}" if found.call_number > 1 else ""

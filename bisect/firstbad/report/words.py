@@ -216,7 +216,7 @@ def inferences(change: Change) -> Iterator[Phrase]:
 
 
 def confidence(probability: float) -> str:
-    """Rounded down: no number of runs makes a flaky search certain."""
+    """Format a probability, rounded down: no number of runs makes a flaky search certain."""
     return f"{min(probability * 1000 + 1e-9, 999) // 1 / 10:g}%"
 
 

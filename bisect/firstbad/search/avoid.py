@@ -67,7 +67,7 @@ def _blocks(axes: list[list[str]], passed: Mapping[tuple[str, ...], bool]) -> It
 
 
 def _spanning(name: str, versions: Sequence[str]) -> str:
-    """Closed on both sides, since nothing is known beyond the sweep."""
+    """Return a requirement for these versions, closed on both sides: nothing is known beyond the sweep."""
     first, last = Version(versions[0]), Version(versions[-1])
     if name == "python":
         return f"python>={first},<{last.major}.{last.minor + 1}"

@@ -54,7 +54,7 @@ class Search:
         return self._belief.remaining()
 
     def probes_left(self) -> int:
-        """An estimate."""
+        """Estimate how many more probes are needed."""
         return self._belief.probes_left()
 
     def answer(self) -> Answer:

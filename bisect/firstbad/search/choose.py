@@ -7,7 +7,7 @@ from math import inf, log2
 
 
 def entropy(p: float) -> float:
-    """Of a coin, in bits."""
+    """Return the entropy of a coin, in bits."""
     return -p * log2(p) - (1 - p) * log2(1 - p) if 0 < p < 1 else 0.0
 
 

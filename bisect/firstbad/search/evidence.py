@@ -48,7 +48,10 @@ class Evidence:
         return any(seen.outcome is outcome for seen in (*self.seen.values(), *self.outside.values()))
 
     def bracket(self, direction: Direction) -> Bracket | None:
-        """None if nothing shows the new side, except below the old."""
+        """Return the candidates between the two sides.
+
+        None if nothing shows the new side, except below the old.
+        """
         old, new = sides(self.fix)
         news = self.showing(new)
         if not news:
@@ -103,7 +106,10 @@ class Evidence:
         return node not in bracket.inherited
 
     def _doubtful_parents(self, node: int, bracket: Bracket) -> set[int]:
-        """Ancestry may put a parent on the old side, but what it showed itself counts for more."""
+        """Return the nearest ancestors whose own outcomes rule out the old side.
+
+        Ancestry may put a parent on the old side, but what it showed itself counts for more.
+        """
         doubtful: set[int] = set()
         stack = [node]
         while stack:

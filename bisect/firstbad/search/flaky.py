@@ -123,7 +123,7 @@ class FlakyBelief:
         return Answer(Status.NARROWED, direction, before, None, candidates, confidence=confidence)
 
     def _no_boundary(self, confidence: float) -> Answer:
-        """Every candidate that can be tested fails equally often."""
+        """Return the answer for when every candidate that can be tested fails equally often."""
         if self.fix:
             return Answer(Status.UNFIXED if self._open() else Status.INCONCLUSIVE, confidence=confidence)
         first = min(self._tallies)
@@ -228,7 +228,10 @@ class FlakyBelief:
         )
 
     def _gaps(self, block: Block) -> list[Gap]:
-        """Skips are steady, so a block that holds some is crossed as in a steady search."""
+        """Return the gaps of a block.
+
+        Skips are steady, so a block that holds some is crossed as in a steady search.
+        """
         seen = self._tallies.keys() | self._skips.keys()
         masses = [0.0 if node in self._skips and node in self._given else 1.0 for node in block.nodes]
         if skips := self._stretches(block):

@@ -69,7 +69,7 @@ def infer(
     sides: Sequence[tuple[Tally, Tally]],
     fix: bool,
 ) -> Posterior:
-    """Bayes' rule."""
+    """Compute the posterior by Bayes' rule."""
     equal = rates.equal(Tally.plus(*sides[0]))
     fits = [rates.apart(new, old) if fix else rates.apart(old, new) for old, new in sides]
     scale = max(equal.log_likelihood, *(fit.log_likelihood for fit in fits))
@@ -125,7 +125,10 @@ class Forecast:
         ]
 
     def _expected(self, of_rate: Callable[[float], float]) -> list[float]:
-        """It starts from the old side's, and each block among a node's ancestors moves it by its share."""
+        """Return the expected value of a function of the rate, at each node.
+
+        It starts from the old side's, and each block among a node's ancestors moves it by its share.
+        """
         posterior, blocks = self._posterior, self._posterior.blocks
         outside = posterior.no_boundary * of_rate(posterior.common)
         outside += sum(block.chance * of_rate(block.old) for block in blocks)
@@ -144,6 +147,6 @@ class Forecast:
 
 
 def _divergence(one: float, other: float) -> float:
-    """Kullback and Leibler's, between two coins."""
+    """Return the Kullback-Leibler divergence between two coins."""
     one, other = (min(max(rate, 1e-5), 1 - 1e-5) for rate in (one, other))
     return one * log(one / other) + (1 - one) * log((1 - one) / (1 - other))

@@ -88,7 +88,7 @@ class Prior:
 
 
 def _joint_weights() -> list[list[float]]:
-    """A row for each low rate, a column for each high one."""
+    """Return the prior of each two rates: a row for each low rate, a column for each high one."""
 
     def weight(i: int, j: int) -> float:
         low, high = RATES[i], RATES[j]
@@ -113,12 +113,12 @@ def patience(confidence: float) -> int:
 
 
 def chance_of_bad(runs: Tally, good: Tally, bad: Tally) -> float:
-    """That the runs come from the bad side and not from the good, given runs that are known to."""
+    """Return the chance that the runs come from the bad side and not from the good, given runs of each."""
     return _share(WARY.apart(good, bad.plus(runs)), WARY.apart(good.plus(runs), bad))
 
 
 def chance_apart(good: Tally, bad: Tally) -> float:
-    """That the bad side fails more often than the good, and not equally often."""
+    """Return the chance that the bad side fails more often than the good, and not equally often."""
     return _share(WARY.apart(good, bad), WARY.equal(good.plus(bad)))
 
 

@@ -40,7 +40,7 @@ class Agreement:
 
     @property
     def doubts(self) -> tuple[float, float]:
-        """That the passing side passed by chance, and that the failing side failed by chance."""
+        """Return the chances that the passing side passed by luck, and that the other failed by luck."""
         return (
             _likeliest(self.failures + self.other_failures, self.passes),
             _likeliest(self.failures, self.passes + self.other_passes),

@@ -36,7 +36,7 @@ _TRUSTED_SECONDS = 86400  # items grow unseen: bytecode, fetched commits, compil
 
 
 def parse_size(text: str, name: str) -> int:
-    """Bytes. `name` says in errors where the text came from."""
+    """Parse a size into bytes. `name` says in errors where the text came from."""
     if (size := bytes_in(text)) is None:
         raise InputError(f"{name} is {text!r}, which is not a size.", "Give one such as 10GB or 500MB.")
     return size
@@ -71,7 +71,7 @@ class DiskBudget:
 
     @contextlib.contextmanager
     def room(self) -> Iterator[None]:
-        """For a block that may download or build: leave room for that before it, and again after it."""
+        """Make room for a download or a build before the block, and again after it."""
         self._keep()
         yield
         self._keep()
@@ -101,7 +101,10 @@ class DiskBudget:
 
     @contextlib.contextmanager
     def _turn(self) -> Iterator[None]:
-        """While one prunes, no other thread or process starts a download, so uv's cache falls quiet."""
+        """Hold the lock for pruning.
+
+        While one prunes, no other thread or process starts a download, so uv's cache falls quiet.
+        """
         while not self._lock.acquire(timeout=POLL_SECONDS):
             check_cancelled()
         try:
@@ -162,7 +165,10 @@ def _mark(limit: int) -> int:
 
 
 def _newest(items: list[Item]) -> set[Item]:
-    """What was just made is about to be used, though nobody holds it yet."""
+    """Return the newest environment and the newest build.
+
+    What was just made is about to be used, though nobody holds it yet.
+    """
     groups = ([item for item in items if item.kind == kind] for kind in ("envs", "builds"))
     return {max(group, key=lambda item: item.used) for group in groups if group}
 
@@ -240,7 +246,10 @@ def _records_size(cache: Cache) -> int:
 
 
 def _trim_records(cache: Cache, allowed: int) -> None:
-    """Outcomes are small and slow to get, so they go only when they outgrow their own share."""
+    """Delete the oldest records if they take too much room.
+
+    Outcomes are small and slow to get, so they go only when they outgrow their own share.
+    """
     if _records_size(cache) <= allowed:
         return
     path = cache.root / "records.sqlite"

@@ -47,7 +47,10 @@ def _escaped(value: object) -> object:
 
 
 def fingerprint(folder: Path) -> str:
-    """Changes when any file below the folder does. Bytecode and the targets of links do not count."""
+    """Return a hash that changes when any file below the folder does.
+
+    Bytecode and the targets of links do not count.
+    """
     hashed, waiting = hashlib.sha256(), [str(folder)]
     while waiting:
         try:
@@ -223,7 +226,10 @@ def _held(folder: Path) -> Iterator[None]:
 
 
 def _still_there(descriptor: int, folder: Path) -> bool:
-    """It may have been deleted, and even made again, before we got its lock."""
+    """Tell whether an open folder is still at its path.
+
+    It may have been deleted, and even made again, before we got its lock.
+    """
     try:
         return os.path.samestat(os.fstat(descriptor), folder.stat())
     except FileNotFoundError:

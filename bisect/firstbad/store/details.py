@@ -20,7 +20,7 @@ def save_details(records: Records, details: Details) -> None:
 
 
 def save_script(records: Records, case: Case, timeout: float) -> str:
-    """Returns its key, which is empty for a command."""
+    """Store a case's script and return its key, which is empty for a command."""
     if not case.script:
         return ""
     settings = case.settings

@@ -72,7 +72,10 @@ class Command:
 
 
 def choose_command(today: Today, given: str | None, arguments: Sequence[str], start: Path) -> Command:
-    """The user's `arguments` go to the command. For pytest, they replace those that the project states."""
+    """Choose the test command.
+
+    The user's `arguments` go to the command. For pytest, they replace those that the project states.
+    """
     tree, typed = today.tree, tuple(arguments)
     here = start.relative_to(tree.root).as_posix()
     if given:
@@ -95,7 +98,10 @@ def choose_command(today: Today, given: str | None, arguments: Sequence[str], st
 
 
 def _are_for_pytest(arguments: Sequence[str], instead: Sequence[str]) -> bool:
-    """pytest can stand in for unittest's own runner, but not for one that sets things up first."""
+    """Tell whether the user's arguments call for pytest.
+
+    pytest can stand in for unittest's own runner, but not for one that sets things up first.
+    """
     return tuple(instead[1:3]) == ("-m", "unittest") or any(map(_ONLY_PYTESTS.search, arguments))
 
 

@@ -53,7 +53,10 @@ def _group(history: History, test: str, result: Result, bumped: Change | None) -
 
 
 def _runs_the_same(session: Session, test: str, answer: Finding) -> bool:
-    """Today's tests run on both, so a commit that changed only tests or docs can have broken nothing."""
+    """Tell whether a commit changed nothing that a test runs.
+
+    Today's tests run on both, so a commit that changed only tests or docs can have broken nothing.
+    """
     program = session.prober.program
     assert isinstance(program, Pytest)
     if not (answer.pair.neighbours and answer.change and answer.change.package == program.project):

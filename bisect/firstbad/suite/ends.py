@@ -29,7 +29,10 @@ SHALLOW = "The clone is shallow, so older commits were not searched. Run git fet
 
 
 def bad_end(history: History) -> Candidate:
-    """By default the working tree, in the user's environment or else with what it would get today."""
+    """Return the bad end.
+
+    By default the working tree, in the user's environment or else with what it would get today.
+    """
     session, tree = history.session, history.tree
     as_of = parse_moment(session.settings.as_of or "")
     if history.environment:
@@ -45,7 +48,10 @@ def bad_end(history: History) -> Candidate:
 
 
 def good_end(history: History, bad: Recipe) -> Candidate | None:
-    """What the end does not say is as at the bad end, or else as it was at the end's own commit."""
+    """Return the good end, if one was given.
+
+    What the end does not say is as at the bad end, or else as it was at the end's own commit.
+    """
     session, text, sha = history.session, history.session.settings.good, sha_of(bad)
     if not text:
         return None
@@ -70,7 +76,7 @@ def good_end(history: History, bad: Recipe) -> Candidate | None:
 
 
 def of_its_day(history: History, sha: str, python: str) -> Candidate:
-    """On `python`, unless the commit names another or is older than it."""
+    """Return a commit with its day's packages, on `python` unless it names another or predates it."""
     session, day = history.session, history.day_of(sha)
     if not session.settings.python:
         stated = history.python_at(sha)
@@ -105,7 +111,10 @@ def _installed_in(history: History, prefix: Path) -> Snapshot:
 
 
 def _as_recorded(history: History, green: GreenRecord) -> Snapshot:
-    """Its nightly builds are gone, so the release before each stands in. A run tells if that will do."""
+    """Return the last green run's environment.
+
+    Its nightly builds are gone, so the release before each stands in. A run tells if that will do.
+    """
     session, pins = history.session, dict(green.pins)
     for name in _unpublished(history, pins):
         if release := release_up_to(session.world.catalog.releases(name), pins[name]):

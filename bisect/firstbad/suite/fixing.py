@@ -13,7 +13,7 @@ _HEADER = "# Written by firstbad tests."
 
 
 def check_constraints_file(path: Path) -> None:
-    """A mistake should not wait for the end of the search."""
+    """Check where the constraints go, so that a mistake is reported before the search."""
     if path.is_dir() or not path.parent.is_dir():
         raise InputError(
             f"--write-constraints cannot write to {path}.", "Name a file in a folder that exists."

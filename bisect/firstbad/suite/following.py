@@ -93,7 +93,9 @@ class Follower:
             waiting, scale = [], scale * _GROWTH if len(rest) == count else scale
 
     def _follow_few(self, waiting: list[Red], rest: dict[str, Red], *, deep: bool) -> None:
-        """A test that fares as the searched one does, wherever the answer rests, shares it.
+        """Search for each waiting test's culprit.
+
+        A test that fares as the searched one does, wherever the answer rests, shares it.
 
         Those of the `rest` that do are taken out of it.
         """
@@ -177,7 +179,10 @@ class Follower:
         return session
 
     def _survey(self, session: Session, tried: list[Observation]) -> Finding:
-        """`tried` gets the observations in which the test did not pass."""
+        """Find a state in which a test passes, and survey that pair.
+
+        `tried` gets the observations in which the test did not pass.
+        """
         bad = session.prober.observe(self.bad.candidate, "end")
         if bad.outcome != Outcome.FAILURE or session.prober.chance.flaky:
             return Finding(Pair(bad, None), None, undecided=Contradiction())

@@ -10,7 +10,7 @@ from firstbad.versions.requirements import exact_version, name_of, pin, upgraded
 
 
 def describe_green(history: History, bad: Recipe, pinned: PinnedRun, passing: Recipe | None) -> Green:
-    """`passing` is an earlier state in which the tests passed."""
+    """Describe a green run of the suite. `passing` is an earlier state in which the tests passed."""
     sha, bounds, now = sha_of(bad), pinned.exclusions.bounds, pinned.recipe.pins
     declared = list(filter(None, read_declared(history.files(sha)).dependencies))
     stated = {

@@ -118,11 +118,14 @@ class History:
         return any(f"{python}.{patch}" in SpecifierSet(self.requires_python) for patch in (0, 99))
 
     def day_of(self, sha: str) -> str | None:
-        """None is today."""
+        """Return a commit's date, or None for uncommitted changes, which are today's."""
         return self.repository.date(sha) if sha != self.uncommitted else None
 
     def candidate(self, sha: str, python: str, as_of: str | None, given: Snapshot | None = None) -> Candidate:
-        """What the commit locks is held, unless `given` pins it. The rest is resolved `as_of` a moment."""
+        """Return a commit with its dependencies.
+
+        What the commit locks is held, unless `given` pins it. The rest is resolved `as_of` a moment.
+        """
         runner, today = self.session.runner, self.needs(self.tree.commit, python)
         self.local.check(python)
         try:
@@ -228,7 +231,10 @@ class History:
         )
 
     def _needs(self, sha: str, python: str) -> Needs:
-        """A member of a workspace is tested with the root's tools, unless it lists its own."""
+        """Return what a commit's tests need.
+
+        A member of a workspace is tested with the root's tools, unless it lists its own.
+        """
         needs = read_needs(self.files(sha), python, built=self.built, chosen=self.chosen)
         layout, folder = self.local.layout(sha), self.tree.subdirectory or "."
         if needs.has_pytest or (workspace := layout.workspace_of(folder)) == folder:
@@ -265,7 +271,10 @@ class History:
             raise InputError(error.cause.replace(f"{sha}:", ""), error.advice) from None
 
     def _newest_upload(self, pins: Pins) -> str:
-        """A lock file may be newer than its commit says, and a cutoff would silently unlock it."""
+        """Return the latest upload time among the pins.
+
+        A lock file may be newer than its commit says, and a cutoff would silently unlock it.
+        """
         versions = {name: [version] for name, version in from_index(pins).items()}
         pages = self.session.world.catalog.recent_all(versions)
         releases = (find_release(pages[name], pins[name]) for name in versions)

@@ -27,7 +27,7 @@ def install(history: History) -> tuple[History, Candidate]:
 
 
 def environment_in_words(history: History, bad: Candidate) -> str:
-    """As in `Python 3.11, with the packages of .venv`."""
+    """Describe the bad end's environment, as in `Python 3.11, with the packages of .venv`."""
     python = bad.recipe.python
     if history.environment:
         return f"Python {python}, with the packages of {history.shown(history.environment)}"

@@ -90,7 +90,7 @@ class Pinning:
         return pinned
 
     def loosest(self, pinned: PinnedRun) -> PinnedRun:
-        """Where a release after the bad end's mends a break, rule out only those before it."""
+        """Loosen the exclusions: where a later release fixes a break, rule out only those before it."""
         for name, bound in pinned.exclusions.bounds.items():
             if bound.first_bad and (mended := self._with_fixed_release(pinned, name, bound)):
                 pinned = mended
@@ -124,7 +124,10 @@ class Pinning:
         return find_release(self._session.world.catalog.recent(name, [version]), version)
 
     def _resolved(self, exclusions: Exclusions, python: str) -> Recipe | None:
-        """What the bad end holds, by a lock or an environment, stays. The rest is resolved afresh."""
+        """Resolve the bad end under some exclusions.
+
+        What the bad end holds, by a lock or an environment, stays. The rest is resolved afresh.
+        """
         runner, bad = self._session.runner, self._base
         request = replace(bad, exact=False, pins={}, constraints=exclusions.requirements, python=python)
         if (fresh := runner.resolved(replace(request, constraints=(), python=bad.python))) is None:

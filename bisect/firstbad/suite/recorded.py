@@ -29,7 +29,10 @@ class Recorded:
 
 
 def recorded(run: Run, paths: frozenset[str] = frozenset()) -> Recorded:
-    """`paths` are the project's files, in which the place of a failure is looked for."""
+    """Parse the events of a run.
+
+    `paths` are the project's files, in which the place of a failure is looked for.
+    """
     return _parsed(run.kept.get(EVENTS, b""), paths)
 
 
@@ -40,7 +43,10 @@ def died(run: Run) -> bool:
 
 
 def report_of(run: Run, paths: frozenset[str]) -> Report:
-    """What was running when the runner died has failed, and so has a command that fails for no test."""
+    """Return each test's outcome in a run.
+
+    What was running when the runner died has failed, and so has a command that fails for no test.
+    """
     said = recorded(run, paths)
     if died(run):
         return {said.running or SESSION: _as_a_whole(run, said, paths)}

@@ -114,7 +114,7 @@ class BadEnd:
         return flaky(test, criterion.error)
 
     def _with_more_tests(self, test: str, whole: Selection, *, failed_here: bool) -> Red | Group:
-        """It passed, or failed in another way, in a run of fewer tests."""
+        """Run a test among more tests, after it passed or failed in another way among fewer."""
         criterion = FailingTest(test, self.paths)
         judged = criterion.judge([self._run(whole, int(failed_here))])
         if judged.outcome == Outcome.FAILURE:

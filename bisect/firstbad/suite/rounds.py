@@ -70,7 +70,7 @@ class Rounds:
 
     @property
     def green(self) -> Green | None:
-        """None unless the exclusions help."""
+        """Return the best run of the whole suite, or None unless the exclusions help."""
         best = self._best
         if not (best and best.exclusions):
             return None

@@ -53,7 +53,10 @@ def screened(
 
 
 def same_error(reported: str, seen: str) -> bool:
-    """An assertion shows values, which may differ from run to run, and a report may tell no error at all."""
+    """Tell whether a reported error can be the one that was seen.
+
+    An assertion shows values, which may differ from run to run, and a report may tell no error at all.
+    """
     is_assertion = [error.startswith(("assert", "AssertionError")) for error in (reported, seen)]
     names_an_error = is_assertion[0] or re.match(r"[\w.]+(: |$)", reported)
     return not names_an_error or all(is_assertion) or Signature(reported).same(Signature(seen))

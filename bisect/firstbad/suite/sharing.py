@@ -50,7 +50,10 @@ class Sharing:
         return [red for red in others if red.criterion.error_key in errors or red.criterion.test in repeated]
 
     def _alike(self, tests: list[Red], samples: range) -> list[Red]:
-        """Tests can affect each other, so those that are left have run in the same company everywhere."""
+        """Keep the tests that have the expected outcome in every environment.
+
+        Tests can affect each other, so those that are left have run in the same company everywhere.
+        """
         expected, count = self._expected(), 0
         while len(tests) != count:
             count = len(tests)

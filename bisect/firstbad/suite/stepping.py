@@ -30,7 +30,10 @@ _OLDER_PYTHONS = 2
 
 
 def step_back(session: Session, history: History, bad: Recipe) -> Iterator[Observation]:
-    """The caller stops at the first pass. Every test takes the same steps, so it pays only for new ones."""
+    """Yield observations of ever older states.
+
+    The caller stops at the first pass. Every test takes the same steps, so it pays only for new ones.
+    """
     past = _OldStates(session, bad.python)
     yield from _commits(past, history, bad)
     yield from _surroundings(past, history, bad)
@@ -68,7 +71,7 @@ def _kind(seen: Observation) -> str:
 
 
 def _commits(past: _OldStates, history: History, bad: Recipe) -> Iterator[Observation]:
-    """In growing strides, each commit with the dependencies that it had when it was made."""
+    """Yield runs of older commits in growing strides, each with the dependencies of its own day."""
     session = past.session
     line = [sha for sha in history.repository.first_parents(sha_of(bad)) if sha != history.uncommitted]
     newest = next(iter(line), None)
@@ -102,7 +105,7 @@ def _between_errors(line: list[str], errors: dict[str, str]) -> str | None:
 
 
 def _surroundings(past: _OldStates, history: History, bad: Recipe) -> Iterator[Observation]:
-    """The bad end's own code: with recent dependencies, on older Pythons, and then as years ago."""
+    """Yield runs of the bad end's code: with recent dependencies, on older Pythons, and then as years ago."""
     session = past.session
     start, sha = bad.as_of or session.world.now(), sha_of(bad)
     older = [python for python in older_pythons(session, bad.python) if history.allows(python)]

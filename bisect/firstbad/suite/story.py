@@ -30,7 +30,10 @@ from firstbad.system.stopping import keeping
 def open_suite(
     arguments: Sequence[str], options: Mapping[str, Any], outputs: Sequence[Path], listener: Listener | None
 ) -> Iterator[tuple[Session, WorkingTree]]:
-    """The session's folder is an empty one, for today's tests. `outputs` are no part of the project."""
+    """Provide a session and the committed working tree.
+
+    The session's folder is an empty one, for today's tests. `outputs` are no part of the project.
+    """
     folder, cache = project_folder(Path.cwd()), Cache()
     with cache.scratch() as repository, cache.scratch() as scratch:
         tree = commit_working_tree(folder, repository, [*outputs, cache.root])
@@ -73,7 +76,7 @@ def _suite(history: History, groups: Sequence[Group]) -> Suite:
 
 
 def _read_report(junit: Path, tree: WorkingTree) -> Report:
-    """Empty if it was cut short before any test failed, since it then says nothing."""
+    """Read a JUnit report. It counts as empty if it was cut short before any test failed."""
     if not (report := read_junit(xml := read_text(junit), str(junit), tree.paths)):
         raise InputError(f"{junit} lists no test.", "Leave out --junit, and firstbad runs pytest itself.")
     if all(tested.state == State.SKIPPED for tested in report.values()):

@@ -76,13 +76,13 @@ def folders_of(path: str) -> list[str]:
 
 
 def defines_tests(source: str) -> bool:
-    """A file that cannot be parsed may."""
+    """Tell whether a file defines tests. One that cannot be parsed is taken to."""
     tree = parse_source(source)
     return tree is None or any(map(_is_test, _top_level(tree.body)))
 
 
 def _is_test(node: ast.stmt) -> bool:
-    """Unlike a function that tests a value, a test returns nothing."""
+    """Tell whether a definition is a test. Unlike a function that tests a value, a test returns nothing."""
     if isinstance(node, ast.ClassDef):
         return any(map(_is_test, node.body))
     if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):

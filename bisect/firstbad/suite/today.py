@@ -95,7 +95,7 @@ def _has_source(compiled: str, paths: Collection[str]) -> bool:
 
 
 def _affordable(root: Path, paths: Iterable[str], tests: TestFiles) -> Iterator[str]:
-    """The smallest come first."""
+    """Yield the paths that fit within the copy's limits, the smallest first."""
 
     def is_named(path: str) -> bool:
         by_others = posixpath.basename(path) not in _BUILT and tests.named_by_others(path)
@@ -112,7 +112,7 @@ def _affordable(root: Path, paths: Iterable[str], tests: TestFiles) -> Iterator[
 
 
 def _copy(root: Path, path: str, target: Path) -> None:
-    """What a link points to is copied, so that no test can write through it."""
+    """Copy a path, following links so that no test can write through one."""
     for entry in _entries(root / path):
         copy = target / entry.path.relative_to(root)
         (copy if entry.is_folder else copy.parent).mkdir(parents=True, exist_ok=True)

@@ -28,7 +28,7 @@ class Trees:
     """Says how each commit's tree differs from the copy of today's. Paths start from the clone's root."""
 
     def __init__(self, today: Today, repository: Repository, from_wheel: Collection[str] = ()) -> None:
-        """Of the packages `from_wheel`, a run gets only what is installed."""
+        # Of the packages `from_wheel`, a run gets only what is installed.
         self.today, self._repository, self.from_wheel = today, repository, frozenset(from_wheel)
         self._entries = repository.entries(today.tree.commit)
         self._submodules = {path for path, (mode, _) in self._entries.items() if mode == SUBMODULE}
@@ -44,7 +44,10 @@ class Trees:
         return pickle.dumps(self._changes(sha) | removed, _PICKLE)
 
     def is_todays(self, path: str) -> bool:
-        """A submodule is the commit's wherever it lies, so that its bump can be found."""
+        """Tell whether a path is taken from today's tests.
+
+        A submodule is the commit's wherever it lies, so that its bump can be found.
+        """
         return path in self.today.tests and self._submodules.isdisjoint((path, *folders_of(path)))
 
     def are_alike(self, old: str, new: str, test: str) -> bool:
@@ -80,12 +83,18 @@ class Trees:
         return changes | (dict(self._git_folder(sha)) if today.tests.named_by_tests("git") else {})
 
     def _must_be_installed(self, path: str) -> bool:
-        """A package's own `__init__.py` keeps its place in the tree."""
+        """Tell whether a path is taken only from the wheel.
+
+        A package's own `__init__.py` keeps its place in the tree.
+        """
         is_first = path.removesuffix("/__init__.py") in self.from_wheel
         return not (is_first or self.from_wheel.isdisjoint(folders_of(path)) or self.is_todays(path))
 
     def _laid_out_as_today(self, entries: Mapping[str, tuple[int, str]]) -> dict[str, tuple[int, str]]:
-        """Projects move their code into and out of `src/`, and today's tests know only its place of today."""
+        """Move a commit's code to where it lies today.
+
+        Projects move their code into and out of `src/`, and today's tests know only its place of today.
+        """
         entries, present = dict(entries), {name for path in entries for name in (path, *folders_of(path))}
         for place in self.today.tests.code - present:
             folder, top = posixpath.split(place)
@@ -110,7 +119,7 @@ class Trees:
         return len(self._repository.git("rev-list", self.today.tree.commit, "--", path).split()) > 1
 
     def _git_folder(self, sha: str) -> Iterator[tuple[str, Change]]:
-        """For tests that ask git about the project. It only borrows the objects."""
+        """Yield a `.git` folder for tests that ask git about the project. It only borrows the objects."""
         repository = self.today.tree.repository
         files = {
             "HEAD": f"{sha}\n".encode(),
@@ -126,7 +135,10 @@ class Trees:
 
 
 def _with_todays_settings(change: Change, todays: Path) -> Change:
-    """pytest's section of a file that other tools share belongs to the tests."""
+    """Put today's pytest section into a commit's file.
+
+    pytest's section of a file that other tools share belongs to the tests.
+    """
     mode, content = change or (_FILE, b"")
     sections = _PYTEST_SECTION.findall(todays.read_bytes()) if todays.is_file() else []
     if stat.S_ISLNK(mode) or sections == _PYTEST_SECTION.findall(content):

@@ -219,7 +219,10 @@ def _holds_logins(name: str) -> bool:
 
 
 def _login_files(folder: Path) -> list[Path]:
-    """`.env` is asked for by name, since a folder may be too large to list, or not allow it."""
+    """Return a folder's files that may hold logins.
+
+    `.env` is asked for by name, since a folder may be too large to list, or not allow it.
+    """
     return [folder / ".env", *(Path(entry) for entry in _entries(folder) if _holds_logins(entry.name))]
 
 

@@ -12,7 +12,7 @@ _LARGEST = 64 * 2**20  # a larger file is somebody's data set
 
 
 def write_whole(path: Path, text: str) -> None:
-    """An interruption leaves either the old text or the new."""
+    """Write a file atomically: an interruption leaves either the old text or the new."""
     draft = path.with_name(f".firstbad-{os.getpid()}.tmp")
     try:
         with draft.open("x", encoding="utf-8") as file:

@@ -29,7 +29,7 @@ def marked_elsewhere(name: str, value: str) -> list[int]:
 
 
 def kill(pid: int) -> bool:
-    """With the group that it leads, whose members may have dropped the mark."""
+    """Kill a process with the group that it leads, whose members may have dropped the mark."""
     try:
         (os.killpg if os.getpgid(pid) == pid else os.kill)(pid, SIGKILL)
     except OSError:

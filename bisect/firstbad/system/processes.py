@@ -41,7 +41,7 @@ _starting = threading.Lock()
 
 @contextlib.contextmanager
 def cancellable(event: threading.Event) -> Iterator[None]:
-    """Within this block, setting `event` stops the program that this thread waits for."""
+    """Let `event` stop the program that this thread waits for within the block."""
     token = _cancel.set(event)
     try:
         yield
@@ -80,7 +80,7 @@ def abandonable(work: Callable[[], T]) -> T:
 
 @contextlib.contextmanager
 def killed_if_cancelled(process: subprocess.Popen[bytes]) -> Iterator[None]:
-    """For a program whose output this thread reads, and which shares our terminal and process group."""
+    """Kill a process if the work is cancelled. It shares our terminal and group, and this thread reads it."""
     over = threading.Event()
 
     def watch() -> None:

@@ -4,7 +4,7 @@ import re
 
 
 def bytes_in(text: str) -> int | None:
-    """Of `500MB`, `1.5 TB`, `8GiB` or `0`."""
+    """Parse a size such as `500MB`, `1.5 TB`, `8GiB` or `0`."""
     found = re.fullmatch(r"(?i)(\d{1,15}(?:\.\d+)?) ?(?:([kmgt])(i?)b?|b)|0", text.strip())
     if not found:
         return None

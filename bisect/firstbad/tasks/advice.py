@@ -19,7 +19,10 @@ def works(axes: Sequence[Axis], outcomes: Outcomes) -> tuple[tuple[str, ...], ..
 
 
 def avoid(axes: Sequence[Axis], outcomes: Outcomes) -> Iterator[str]:
-    """Each is safe alone: a version that it admits passes beside every version of the other axis."""
+    """Yield requirements that avoid the failure.
+
+    Each is safe alone: a version that it admits passes beside every version of the other axis.
+    """
     for n, axis in enumerate(axes) if Outcome.FAILURE in outcomes.values() else ():
         along = dict.fromkeys(axis.versions, Outcome.PASS)
         for place in product(*(axis.versions for axis in axes)):

@@ -42,7 +42,7 @@ def baseline_of(stored: Result, package: str, newest: Version) -> Baseline:
 
 
 def _is_representative(step: Step, package: str) -> bool:
-    """A swap mixes environments on purpose."""
+    """Tell whether a step shows how a release itself behaves. A swap mixes environments on purpose."""
     return (step.package, step.level) == (package, "release") and step.purpose != "swap" and not step.repaired
 
 

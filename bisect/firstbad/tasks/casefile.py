@@ -48,7 +48,7 @@ def case_between(session: Session, result: Result, bad: StoredSide, good: Stored
 
 
 def header_of(case: Case, requirements: Sequence[str], folder: Path) -> str:
-    """For a file in `folder`, and fit to be posted."""
+    """Return a case's header, for a file in `folder` and fit to be posted."""
     own = [case.settings.package] if case.settings.package else []
     listed = [*requirements, *without(own, map(name_of, requirements))]
     return redact(write_header(listed, dict(_options(case, folder)), case.requires_python))
@@ -82,6 +82,6 @@ def _with(case: Case, **settings: Any) -> Case:
 
 
 def _bad_end(session: Session, case: Case) -> Recipe | None:
-    """As a search of this case would first install it."""
+    """Resolve the bad end as a search of this case would first install it."""
     asked = session.asking(replace(session.prober.program, case=case), session.prober.criterion)
     return session.runner.resolved(next(iter(plan_case(asked).attempts)).recipe)

@@ -24,7 +24,7 @@ class Cells:
     _seconds: list[float] = field(default_factory=list)
 
     def observe(self, session: Session, wanted: Callable[[], Iterable[Place]]) -> None:
-        """Until `wanted`, which is asked again after each outcome, has no cell that is not in `seen`."""
+        """Run the cells that `wanted` names, asking it again after each outcome, until all are in `seen`."""
         jobs = session.scheduler.jobs
 
         def propose(free: int, running: list[Place]) -> list[Place]:

@@ -45,7 +45,10 @@ class Checked:
 
 
 def check_case(session: Session, stored: Result) -> Checked:
-    """Where to search follows from `stored`; the case's own ends play no part."""
+    """Run a case on the newest release, and search what changed.
+
+    Where to search follows from `stored`; the case's own ends play no part.
+    """
     settings, journal, name = session.settings, session.journal, session.case.name
     if not settings.compare:
         session = _with_signature(session, Signature(stored.error) if stored.error else None)
@@ -156,7 +159,10 @@ def _look_into(
         return after, [], True
 
     def bisect() -> list[Finding]:
-        """From one failure to another, the script may have passed in between: a fix, then a break."""
+        """Search for a fix and for a break.
+
+        From one failure to another, the script may have passed in between: a fix, then a break.
+        """
         start = session.prober.confirm(before.candidate, None) if session.shortcuts.contradicted else before
         fix = _search(session, subject, start, after) if start.outcome != Outcome.PASS else None
         passing = next(iter(fix.working), None) if fix else start

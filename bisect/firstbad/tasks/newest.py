@@ -30,7 +30,10 @@ class Latest:
 
 
 def run_newest(subject: Subject, releases: Sequence[Published], stored: Result, known: str | None) -> Latest:
-    """If nothing sees, the last of `releases` as the case asks for it. `known` saw last time."""
+    """Run the newest release, with the case's pins moved if it cannot show the bug otherwise.
+
+    If no run can show it, return the last of `releases` as the case asks for it. `known` could last time.
+    """
     newest, keep = releases[-1], subject.session.settings.keep
 
     @functools.cache
@@ -85,7 +88,10 @@ def _observe(subject: Subject, candidate: Candidate) -> Observation:
 
 
 def _choices(subject: Subject, newest: Published) -> Choices:
-    """From the oldest version that the metadata accepts, to the last one before `newest` came out."""
+    """Return the versions to try of each pinned companion.
+
+    From the oldest version that the metadata accepts, to the last one before `newest` came out.
+    """
     session = subject.session
     pinned = (line for line in subject.held.requirements if Requirement(line).specifier)
     companions = without(pinned, session.settings.together)

@@ -77,7 +77,10 @@ class ScriptOracle:
         return True
 
     def _varying_names(self, session: Session, recipe: Recipe, run: Run) -> set[Change]:
-        """Where the script names new files by chance or by the clock, a cut may create any."""
+        """Return the changes to files that are allowed because their names vary.
+
+        Where the script names new files by chance or by the clock, a cut may create any.
+        """
         if not (created := {name for verb, name in run.changes if verb == "create"}):
             return set()
         again = session.prober.run(recipe, REAL, self._timeout(2 * _PATIENCE), None)[1]
@@ -89,7 +92,7 @@ class ScriptOracle:
         return self._holds(draft, self._allowed, self._timeout(_PATIENCE), 0)
 
     def confirm(self, draft: ScriptDraft) -> bool:
-        """In fresh processes, and twice: a cut may have let chance in."""
+        """Confirm a draft twice in fresh processes: a cut may have let chance in."""
         self.reads.clear()
         return all(self._holds(draft, REAL, self._timeout(2 * _PATIENCE), None) for _ in range(2))
 

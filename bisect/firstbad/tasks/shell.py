@@ -39,7 +39,10 @@ class ShellSetup:
 def prepare_shell(
     case: Case, end: str, program: str | None, listener: Listener | None
 ) -> Iterator[ShellSetup]:
-    """All of it is deleted afterwards. `program` is what will be run there, unless that is a shell."""
+    """Provide an end's folder, variables and home.
+
+    All of it is deleted afterwards. `program` is what will be run there, unless that is a shell.
+    """
     with real_session(_for_shell(case, end), None, listener) as opened, contextlib.ExitStack() as held:
         session = prepared(opened, case)
         # Runs only choose among environments here, so those of an earlier search will do.

@@ -40,7 +40,7 @@ class Shrunk:
 
 
 def check_shrinkable(case: Case, output: Path) -> None:
-    """What is wrong here should not wait for a search."""
+    """Check the script and the output path, so that a mistake is reported before the search."""
     script = case.folder / (case.script or "")
     if output.exists() and output.samefile(script):
         raise InputError(
@@ -90,7 +90,7 @@ def _answers(stored: Result, case: Case) -> bool:
 
 
 def as_found(case: Case, result: Result) -> Case:
-    """A search may have found that the failure is flaky."""
+    """Mark a case as flaky if its search found it so."""
     flaky = case.settings.flaky or result.flaky or bool(result.hash_seed)  # a cut may move it to another seed
     return replace(case, settings=replace(case.settings, flaky=flaky))
 
@@ -106,7 +106,7 @@ def no_sides(result: Result) -> FirstbadError:
 
 
 def shrink_case(session: Session, result: Result, output: Path) -> Shrunk | None:
-    """None, if the script does not fail and pass where the result says."""
+    """Shrink a case's script. Return None if it does not fail and pass where the result says."""
     sides = [side_at(session, result, step) for step in steps_beside(result)]
     if not sides:
         return None
@@ -156,7 +156,10 @@ def shrink_case(session: Session, result: Result, output: Path) -> Shrunk | None
 
 
 def _smallest(oracle: ScriptOracle, start: ScriptDraft, keep: Callable[[ScriptDraft], object]) -> ScriptDraft:
-    """Shortcuts propose. If real runs disagree, go back to a draft that they accept, and on without any."""
+    """Return the smallest draft that real runs confirm.
+
+    Shortcuts propose. If real runs disagree, go back to a draft that they accept, and on without any.
+    """
     journal, drafts = oracle.session.journal, [start]
     for last_try in (False, True):
         keep(drafts[-1])

@@ -73,7 +73,10 @@ def was_searched(result: Result) -> bool:
 
 
 def probing_order(axes: Sequence[Axis], python: str) -> list[Place]:
-    """The heavier axis changes least often, so the disk budget never evicts what is wanted again."""
+    """Order the cells for running.
+
+    The heavier axis changes least often, so the disk budget never evicts what is wanted again.
+    """
     heavy = max(range(len(axes)), key=lambda n: axes[n].weight(python))
     places = itertools.product(*(axis.versions for axis in axes))
     return sorted(places, key=lambda place: axes[heavy].versions.index(place[heavy]))
@@ -98,7 +101,7 @@ def _stand_in(project: Project, axes: Sequence[Axis]) -> str | None:
 
 
 def _observe_all(session: Session, axes: Sequence[Axis], cells: Cells) -> Session:
-    """Returns the session that knows the failure."""
+    """Run the cells, and return the session that knows the failure."""
 
     def wanted() -> Iterable[Place]:
         if not session.settings.edges:
@@ -124,7 +127,7 @@ def _observe_all(session: Session, axes: Sequence[Axis], cells: Cells) -> Sessio
 
 
 def _rows(axes: Sequence[Axis]) -> list[list[Place]]:
-    """Along the longer axis, where a walk saves most."""
+    """Split the grid into rows along the longer axis, where a walk saves most."""
     if len(axes) == 1:
         return [[(version,) for version in axes[0].versions]]
     rows: list[list[Place]] = [[(one, other) for other in axes[1].versions] for one in axes[0].versions]

@@ -5,7 +5,7 @@ from firstbad.result import Boundary, Change, Result
 
 
 def disagreements(stored: Result, fresh: Result) -> list[str]:
-    """Only answers count, and only at the levels that both searched.
+    """Describe how two results disagree. Only answers count, and only at the levels that both searched.
 
     What `check` has added may lie beyond the case's ends, so a fresh search need not find it.
     """

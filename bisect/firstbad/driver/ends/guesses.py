@@ -81,7 +81,7 @@ def _beside(session: Session, bad: str) -> tuple[list[str], list[str]]:
 
 
 def _settled(session: Session, plan: Plan, good: str | None, bad: str) -> Settled | None:
-    """None if the bad end does not show the failure."""
+    """Settle one guess at the ends. Return None if the bad end does not show the failure."""
     settings = session.settings
     with contextlib.suppress(Undecided, InputError):
         if (good, bad) != (settings.good, settings.bad):

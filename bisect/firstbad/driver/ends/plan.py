@@ -31,7 +31,7 @@ class Plan:
 
 
 def check_case(session: Session) -> None:
-    """A mistyped path should not wait until the releases have been searched."""
+    """Check the case's patches and repository, so that a mistyped path is reported before any search."""
     read_patches(session.case)
     if (repo := session.settings.repo) and not is_remote(repo):
         local_git_folder(repo, session.case.folder_of("repo"))
@@ -40,7 +40,10 @@ def check_case(session: Session) -> None:
 
 
 def plan_case(session: Session) -> Plan:
-    """Releases and commits as ends mean one package. Days, pinned files or nothing at all mean any."""
+    """Plan how to install the ends.
+
+    Releases and commits as ends mean one package. Days, pinned files or nothing at all mean any.
+    """
     requirements = requirements_of(session)
     if not ends_are_environments(session) and (package := package_of(session)):
         return _plan_package(session, package)
@@ -79,7 +82,10 @@ def plan_environments(session: Session, requirements: tuple[str, ...]) -> Plan:
 
 
 def _reject_unrelated_package(session: Session, requirements: tuple[str, ...]) -> None:
-    """Days and pinned files install from the index, where the checkout's name may be somebody else's."""
+    """Refuse to take the checkout's package from an index that may have another project of that name.
+
+    Days and pinned files install from the index, where the checkout's name may be somebody else's.
+    """
     checkout = session.world.repositories.checkout()
     by_name = [name_of(line) for line in requirements if not exact_version(line) and "@" not in line]
     if checkout and checkout.project in by_name and not open_project(session, checkout.project).releases:
@@ -109,7 +115,10 @@ def _plan_package(session: Session, package: str) -> Plan:
     good_for = (lambda recipe: subject.holding(recipe).candidate(good.name)) if good else None
 
     def on_python(python: str) -> list[Candidate]:
-        """A commit would have to be built again for each."""
+        """Return the attempts on another Python, for a release only.
+
+        A commit would have to be built again for each.
+        """
         return _on_its_days(subject, bad, python)[:2] if bad.name in project.by_version else []
 
     return Plan(attempts_at(subject, bad, good), good_for, subject, line, on_python)
@@ -133,7 +142,10 @@ def attempts_at(subject: Subject, bad: End, good: End | None) -> list[Candidate]
 
 
 def _on_its_days(subject: Subject, bad: End, python: str) -> list[Candidate]:
-    """As of its last day as the newest, today, and as it came out: a dependency may have been fixed since."""
+    """Return the bad end on each day that is worth trying.
+
+    As of its last day as the newest, today, and as it came out: a dependency may have been fixed since.
+    """
     session, release = subject.session, subject.project.by_version.get(bad.name)
     days = [None if bad.moving and not session.settings.as_of else subject.own_day(bad.name)]
     if not session.settings.as_of:

@@ -66,7 +66,7 @@ def settle(session: Session, plan: Plan) -> tuple[Criterion, Finding]:
 def _on_other_pythons(
     session: Session, plan: Plan, ran: list[Observation]
 ) -> tuple[Criterion, Finding] | None:
-    """Before it is called not reproduced, the bad end runs on the older Pythons. `ran` gains those runs."""
+    """Run a bad end that does not show the failure on other Pythons, and add those runs to `ran`."""
     first = ran[0].recipe
     if session.settings.python or not session.certainty.steady or ran[0].run.untestable:
         return None
@@ -114,7 +114,10 @@ def _run_ends(session: Session, plan: Plan, bad: Candidate) -> tuple[Criterion, 
 
 
 def _first_finding(session: Session, plan: Plan, ends: Pair, before: list[Observation]) -> Finding:
-    """A release that passes with the dependencies of its day, and fails with later ones, is cleared."""
+    """Return the finding that the search starts from.
+
+    A release that passes with the dependencies of its day, and fails with later ones, is cleared.
+    """
     bad = ends.failing
     subject = plan.subject and plan.subject.holding(bad.recipe)
     passed = [
@@ -133,7 +136,10 @@ def _first_finding(session: Session, plan: Plan, ends: Pair, before: list[Observ
 
 
 def _forks_from_the_start(session: Session, recipe: Recipe) -> Shortcuts:
-    """If the script itself imports something large, and cores are few, the ends share that import."""
+    """Decide whether the ends are run from a fork.
+
+    If the script itself imports something large, and cores are few, the ends share that import.
+    """
     if Shortcut.FORKED not in session.shortcuts or session.scheduler.jobs() > 1:
         return REAL
     modules = {
@@ -147,7 +153,7 @@ def _forks_from_the_start(session: Session, recipe: Recipe) -> Shortcuts:
 
 
 def _run_side_by_side(session: Session, bad: Candidate, good: Candidate) -> None:
-    """Only to have both runs stored: neither can be judged until the bad end's failure is known."""
+    """Run both ends at once, only to store the runs: neither can be judged until the failure is known."""
     prober, scheduler = session.prober, session.scheduler
     # A hang need not use up the whole default timeout, if the good end turns out to take no time.
     first_wait = session.settings.timeout or _FIRST_WAIT
@@ -199,7 +205,10 @@ def _not_reproduced(session: Session, ran: list[Observation]) -> Undecided:
 
 
 def _other_tries(first: Observation, others: list[Observation]) -> str:
-    """Each had today's dependencies or another Python, and need not have ended as the first did."""
+    """Describe how the bad end's other attempts ended.
+
+    Each had today's dependencies or another Python, and need not have ended as the first did.
+    """
     told, pythons = "", defaultdict[str, dict[str, None]](dict)
     for seen in others:
         if seen.recipe.python == first.recipe.python:

@@ -123,7 +123,10 @@ def line_between(project: Project, good: str, bad: str) -> tuple[str, ...]:
 
 
 def _place_after(project: Project, names: Sequence[str], sha: str) -> int:
-    """A release is uploaded after its commit, so a commit comes after the releases that it is newer than."""
+    """Return a commit's position among the releases.
+
+    A release is uploaded after its commit, so a commit comes after the releases that it is newer than.
+    """
     release = release_at(project, sha)
     older = [
         n for n, name in enumerate(names) if release and project.by_version[name].number <= release.number

@@ -41,7 +41,10 @@ _FAILED_ALIKE = 2
 def search_commits(
     session: Session, subject: Subject, sides: Sequence[PlacedSide], *, fix: bool
 ) -> tuple[Pair, Origin | None]:
-    """The old side comes first. With none, step back from the new one."""
+    """Search the commits between two sides.
+
+    The old side comes first. With none, step back from the new one.
+    """
     _check_build_cost(session, subject, sides[-1])
     search = _CommitSearch(session, subject, sides, fix)
     tip, start = sides[-1].sha, search.merge_bases()
@@ -96,7 +99,7 @@ class _CommitSearch:
         return replace(candidate, laid=functools.partial(self.unbuilt.recipe, candidate.recipe.source))
 
     def _check_failed_builds(self) -> None:
-        """Builds that fail alike may be a stretch. If the two sides do not build either, none will."""
+        """Give up if builds keep failing alike and the two sides do not build either."""
         errors = {seen.name: seen.error for seen, _ in self.prober.observed[self._first_run :]}
         failed = Counter(error for error in errors.values() if Reason.of(error) == Reason.NO_BUILD)
         sides = (self.subject.candidate(side.sha).recipe for side in self.sides)
@@ -180,7 +183,7 @@ class _CommitSearch:
         return observation.outcome in (old_side, self.old_outcome)
 
     def _picked_floor(self, base: Observation) -> list[str]:
-        """The failure came after the two sides parted: look where its branch picked its commits from."""
+        """Find commits on the old side among those that the old side's branch cherry-picked from."""
         assert self.old
         branch = list(self.repository.graph(self.old.sha, [base.name]))[-50:]
         originals = (self.repository.picked_from(sha, self.new.sha) for sha in reversed(branch))

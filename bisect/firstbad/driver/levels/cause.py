@@ -66,7 +66,7 @@ class CauseSearch:
         )
 
     def cause(self, change: Change) -> Found | None:
-        """None where nothing passes, unless compiled code is to blame."""
+        """Search for a change's cause. Return None where nothing passes, unless compiled code is to blame."""
         session = self._session
         runs = session.runner.runs
         session.journal.stage(f"Searching the files of {change.package} for the cause")
@@ -111,7 +111,7 @@ class CauseSearch:
         return sha
 
     def _patch(self, found: Found, change: Change) -> Patch | None:
-        """For the failing release where there is one: users have that installed, and not a commit."""
+        """Return the cure as a patch, for the failing release if there is one: users have that installed."""
         failing, release = self._pair.failing, change.release
         if self._pair.of_releases or not (release and release.before and release.after):
             return Patch(failing.candidate.label, found.cure.patch(), found.cure.fits_a_patch)
@@ -171,7 +171,10 @@ class CauseSearch:
         return self._indifferent[key]
 
     def _observe(self, candidate: Candidate, real: bool) -> Observation:
-        """Mixtures often fail in another way, so that is not checked with a real run each time."""
+        """Run a mixture.
+
+        Mixtures often fail in another way, so that is not checked with a real run each time.
+        """
         session, prober = self._session, self._session.prober
         if not session.certainty.steady:
             return prober.observe(candidate, "cause")

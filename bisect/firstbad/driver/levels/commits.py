@@ -90,7 +90,7 @@ def _of_releases(session: Session, finding: Finding, to_come: Agreement) -> Find
 
 
 def _range(subject: Subject, pair: Pair) -> Boundary:
-    """A commit is no release: with one as a side, all that is known is a range of commits."""
+    """Return a pair as a range of commits, which is all that is known when a side is a commit."""
     try:
         *old, new = (side.sha for side in place_sides(subject.project, pair.sides))
     except NoCommit:

@@ -109,7 +109,7 @@ def _with_same_dependencies(session: Session, pair: Pair) -> Pair:
 
 @contextlib.contextmanager
 def _optional(session: Session, otherwise: str) -> Iterator[None]:
-    """The answer stands without it."""
+    """Turn an obstacle within the block into a note, since the answer stands without that work."""
     try:
         yield
     except _OBSTACLES as failure:
@@ -154,7 +154,10 @@ def _with_range(change: Change, project: Project, sides: list[Observation]) -> C
 
 
 def _from_history(change: Change, project: Project, sides: list[Observation]) -> Change:
-    """Only history that is at hand, or the range alone: a clone can cost more than the whole search."""
+    """Add the range of commits to a change.
+
+    Only history that is at hand, or the range alone: a clone can cost more than the whole search.
+    """
     was_open, repo = project.repository, project.session.settings.repo
     repository = was_open or (project.open(repo) if repo and not is_remote(repo) else None)
     if repository is None:

@@ -49,7 +49,10 @@ def dependencies_to_blame(session: Session, subject: Subject, failing: Observati
 
 
 def uncapped(session: Session, subject: Subject, bad: Observation) -> Subject | None:
-    """If the bad end fails only because it caps a dependency, older releases must not inherit that cap."""
+    """Return the subject without its caps, if the bad end passes without them.
+
+    If the bad end fails only because it caps a dependency, older releases must not inherit that cap.
+    """
     held, capped = subject.held, [name for name, by in bad.recipe.required_by.items() if subject.name in by]
     if held.keep_pins or not capped:
         return None

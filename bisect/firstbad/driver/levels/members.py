@@ -27,7 +27,10 @@ from firstbad.versions.requirements import differing, mixed, name_of, unpinned, 
 def explain_members(
     session: Session, finding: Finding, failing: Observation, undone: dict[str, Observation]
 ) -> Iterator[Finding]:
-    """`undone` holds, for each member, `failing` with that one taken back."""
+    """Yield a finding for each package of a smallest failing set.
+
+    `undone` holds, for each member, `failing` with that one taken back.
+    """
     passing = finding.pair.other
     assert passing
     edits = dict(filter(None, (_edit_that_moved(session, finding, name) for name in undone)))
@@ -82,7 +85,10 @@ def _edit_that_moved(session: Session, finding: Finding, name: str) -> tuple[str
 
 
 def _project(session: Session, name: str, above: Finding) -> Project:
-    """Options for commits are meant for the package that the search began with, or else first comes to."""
+    """Open a package's project.
+
+    Options for commits are meant for the package that the search began with, or else first comes to.
+    """
     first = above.subject
     if first and first.name == name:
         return first.project
@@ -192,7 +198,10 @@ def _with_releases_for_wheels(session: Session, subject: Subject, pair: Pair) ->
 
 
 def _added_or_removed(session: Session, subject: Subject, pair: Pair) -> Change:
-    """There are no releases to search between having a package and not having it."""
+    """Return the change for a package that only one side has.
+
+    There are no releases to search between having a package and not having it.
+    """
     pins = [side.recipe.versions.get(subject.name, "") for side in pair.sides]
     versions = [wheel_version(pin) or pin for pin in pins]
     boundary = Boundary(versions[0] or "absent", versions[1] or "absent")

@@ -12,7 +12,10 @@ from firstbad.outcome import Outcome
 
 
 def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
-    """Once a change is found, the output after it is taken as right, and the search goes on from there."""
+    """Yield each change in the output.
+
+    Once a change is found, the output after it is taken as right, and the search goes on from there.
+    """
     if not isinstance(session.prober.criterion, Difference) or finding.pair.fix:
         yield from releases.narrow(session, finding)
         return

@@ -19,7 +19,7 @@ from firstbad.versions.requirements import upgraded
 
 
 def searches(session: Session, ends: Finding) -> Iterator[Finding]:
-    """For the break below the bad end, the fix above it, or both, as the ends and `--find` ask."""
+    """Yield searches for the break below the bad end, the fix above it, or both, as `--find` asks."""
     bad, good, find = ends.pair.failing, ends.pair.other, session.settings.find
     at = ends.line.index(bad.name)
     good_at = ends.line.index(good.name) if good else at
@@ -34,7 +34,7 @@ def searches(session: Session, ends: Finding) -> Iterator[Finding]:
 
 
 def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
-    """Nothing, if there is no fix."""
+    """Yield the neighbouring releases where the outcome changes, or nothing if there is no fix."""
     subject, ends, names = finding.subject, finding.pair, finding.line
     assert subject
     if [side.name for side in ends.sides if side.candidate.level == "commit"] == list(names) and ends.other:
@@ -61,7 +61,10 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
 def _dependency_at_fault(
     session: Session, finding: Finding, pair: Pair
 ) -> tuple[Finding | None, tuple[Check, ...]]:
-    """The first bad release must fail with the dependencies of its day, and not for a later one's cap."""
+    """Return a search of the dependencies if they are to blame, and the checks made.
+
+    The first bad release must fail with the dependencies of its day, and not for a later one's cap.
+    """
     subject, first, bad = finding.subject, pair.failing, finding.pair.failing
     assert subject
     if pair.has_other_error:  # one run may save undoing every error of the old releases

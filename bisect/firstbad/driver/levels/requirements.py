@@ -16,7 +16,10 @@ from firstbad.versions.requirements import differing, mixed, upgraded
 
 
 def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
-    """Adding, dropping or bounding a requirement is a change of the package's own."""
+    """Yield a finding for the package, its dependencies, or both.
+
+    Adding, dropping or bounding a requirement is a change of the package's own.
+    """
     subject, (old, new) = finding.subject, finding.pair.sides
     assert subject
     guilty, dependencies = swap(session, old, new)
@@ -80,7 +83,7 @@ def _forced(session: Session, subject: Subject, side: Observation, other: Observ
 
 
 def _only_held_back(session: Session, old: Observation, new: Observation) -> bool:
-    """No dependency breaks anything by being absent, present or older."""
+    """Tell whether the outcome stays when only the upgraded dependencies move."""
     was, now = old.recipe.pins, new.recipe.pins
     forward = upgraded(was, now)
     if not forward or forward == differing(was, now):

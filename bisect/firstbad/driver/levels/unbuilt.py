@@ -19,7 +19,7 @@ class _Template:
 
 class Unbuilt:
     def __init__(self, project: Project, held: Recipe, *, loads_native: bool) -> None:
-        """`loads_native` is whether the script may use the package's compiled code at all."""
+        # `loads_native` is whether the script may use the package's compiled code at all.
         self._project = project
         self._repository = project.history
         exact = Recipe(held.python, held.indexes, (), project.name, pins=held.pins, exact=True)
@@ -36,7 +36,7 @@ class Unbuilt:
             self._templates.append(_Template(source, layout))
 
     def recipe(self, commit: Commit) -> Recipe | None:
-        """None if the commit needs a build."""
+        """Return a recipe that overlays a commit on an install, or None if the commit needs a build."""
         if commit.members:  # a template would bring its own commit's local packages
             return None
         tree = self._repository.tree(commit.sha)
@@ -59,7 +59,7 @@ class Unbuilt:
 
     @functools.cached_property
     def releases(self) -> list[_Template]:
-        """The two, the older first, if each wheel equals its tree. Else none."""
+        """Return the two releases, the older first, if each wheel equals its tree. Else none."""
         two = [template for template in self._templates if isinstance(template.source, Release)][::-1]
         pairs = itertools.permutations(template.layout for template in two)
         return two if len(two) == 2 and all(one.equals_tree(other) for one, other in pairs) else []

@@ -28,7 +28,10 @@ _ALLOWED = frozenset({Shortcut.STORED, Shortcut.PARALLEL})
 
 @functools.cache
 def _agent_digest() -> str:
-    """The stored answer of another version of the agent may have another format."""
+    """Return a digest of the agent's source.
+
+    The stored answer of another version of the agent may have another format.
+    """
     return digest([path.read_bytes() for path in sorted(AGENT.glob("values/*.py"))])
 
 

@@ -50,7 +50,10 @@ class OperatorSearch:
         self.doubts: list[str] = []  # why none was named
 
     def find(self, *, may_differ: bool, levels: Sequence[str] = LEVELS) -> Shown | None:
-        """Unless compiled code `may_differ`, only an operator that raises is looked for."""
+        """Find the operator that raises or differs.
+
+        Unless compiled code `may_differ`, only an operator that raises is looked for.
+        """
         may_raise, may_differ = self._may_have_raised(), may_differ and self._passes
         raising = next(filter(None, map(self._raising, levels)), None) if may_raise else None
         if (raising and raising.operator.differs) or not may_differ:
@@ -68,7 +71,10 @@ class OperatorSearch:
         return source_of(call, kernel, answer.read(Located))
 
     def _may_have_raised(self) -> bool:
-        """An import, or a `raise` in Python, needs no run to be ruled out."""
+        """Tell whether an operator may have raised the error.
+
+        An import, or a `raise` in Python, needs no run to be ruled out.
+        """
         run = self._failing.run
         if not run.raised:
             return any(kind in self._failing.error for kind in (*_TORCH_ERRORS, "NotImplementedError"))

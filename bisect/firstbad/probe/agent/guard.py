@@ -177,7 +177,10 @@ class Guard:
         return in_home if has_left else path
 
     def _replace_entries(self, folder: str) -> None:
-        """A listing tells links from the rest, and programs that walk a tree pass over links."""
+        """Replace a folder's links with copies, where that is cheap.
+
+        A listing tells links from the rest, and programs that walk a tree pass over links.
+        """
         with contextlib.suppress(OSError), os.scandir(folder) as entries:
             for link in [entry.path for entry in entries if entry.is_symlink()]:
                 with contextlib.suppress(OSError):
@@ -280,7 +283,10 @@ def _swap(link: str, copy: str) -> None:
 
 
 def main(guard: Guard, command: list[str]) -> None:
-    """One thread takes the filter and starts the command. This one stays free to answer."""
+    """Run a command under the guard.
+
+    One thread takes the filter and starts the command. This one stays free to answer.
+    """
     import signal
 
     listeners, listening = [], threading.Event()

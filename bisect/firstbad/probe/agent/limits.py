@@ -92,7 +92,9 @@ class Limits:
         return not self._recording or self._note("did", verb, name, path)
 
     def _may_rewrite(self, verb: str, name: str, path: str, *, is_copy: bool) -> bool:
-        """An input is a file that the recorded job read or moved before it changed it.
+        """Tell whether a call may change a file.
+
+        An input is a file that the recorded job read or moved before it changed it.
 
         Half of such a change loses data, so it is tried only on a copy, whose content is checked at the end.
         """

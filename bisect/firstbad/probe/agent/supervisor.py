@@ -263,7 +263,10 @@ def linux_children() -> list[int]:
 
 
 def adopt_orphans() -> None:
-    """On Linux, daemons become our children instead of init's. Elsewhere the guardian finds them later."""
+    """Become the parent of orphaned descendants.
+
+    On Linux, daemons become our children instead of init's. Elsewhere the guardian finds them later.
+    """
     if LINUX:
         try:
             import ctypes

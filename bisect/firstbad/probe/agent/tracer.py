@@ -114,7 +114,7 @@ class Monitor:
         self._api.set_events(TOOL, self._api.events.PY_START)
 
     def resume(self) -> None:
-        """It never pauses."""
+        """Do nothing, since it never pauses."""
 
     def stop(self) -> None:
         self._api.set_events(TOOL, 0)

@@ -66,7 +66,10 @@ def watch(
 
 
 def _as_installed(name: str, file: str, roots: "list[str]", modules: "list[str]") -> str:
-    """The first root has the install, and the others have copies of it."""
+    """Return a module's path in the install.
+
+    The first root has the install, and the others have copies of it.
+    """
     top = name.partition(".")[0]
     for root in roots[1:] if top in modules else ():
         path = os.path.abspath(file)

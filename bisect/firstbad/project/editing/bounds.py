@@ -20,7 +20,10 @@ def narrowed(versions: str, exclusion: str) -> str | None:
 
 
 def narrowed_for_poetry(versions: str, exclusion: str) -> str | None:
-    """Likewise for Poetry's `^1.2 || ~2.0`. An alternative that is left with nothing goes."""
+    """Apply an exclusion to a Poetry constraint, such as `^1.2 || ~2.0`.
+
+    An alternative that is left with nothing goes.
+    """
     separator = re.search(r"\s*\|+\s*", versions)
     alternatives = (
         _merged(choice, re.findall(rf"{CLAUSE}|\d[\w.*+!-]*", choice), exclusion, _from_poetry)

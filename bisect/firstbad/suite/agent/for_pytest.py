@@ -83,7 +83,7 @@ class Plugin:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self) -> bool | None:
-        """Where the question is only whether pytest starts, nothing is collected."""
+        """Skip collection where the question is only whether pytest starts."""
         return True if self._record.only == {SESSION} else None
 
     @pytest.hookimpl(hookwrapper=True)
@@ -98,7 +98,10 @@ class Plugin:
             self._record.start(SESSION)
 
     def pytest_collectreport(self, report: Any) -> None:
-        """Before pytest 8, a conftest.py that fails in a folder's collection is the session's error."""
+        """Record a failed collection of the session.
+
+        Before pytest 8, a conftest.py that fails in a folder's collection is the session's error.
+        """
         if report.failed and not report.nodeid:
             self._record_outcome(SESSION, report)
 

@@ -71,7 +71,10 @@ def _prepare(plan: LaunchPlan) -> InstalledCode:
 
 
 def _can_run_here(words: list[str]) -> bool:
-    """In this process, a run can start from a fork that has its dependencies imported."""
+    """Tell whether a command can run in this process.
+
+    In this process, a run can start from a fork that has its dependencies imported.
+    """
     is_module = len(words) > 2 and words[1] == "-m"
     return words[0] == "python" and (is_module or (len(words) > 1 and os.path.isfile(words[1])))
 
@@ -88,7 +91,7 @@ def _run_here(arguments: list[str]) -> None:
 
 
 def _run_as_child(words: list[str], seconds: float) -> int:
-    """A test runner limits each of its tests. What tells of none is stopped here."""
+    """Run a command in a child process, and stop it if it runs too long without reporting a test."""
     try:
         child = subprocess.Popen([sys.executable, *words[1:]] if words[0] == "python" else words)
     except OSError as error:

@@ -98,7 +98,7 @@ class Recorder:
         return True
 
     def end(self) -> None:
-        """A test that is still running has stopped its runner."""
+        """End a runner's session. A test that is still running has stopped its runner."""
         if self.running == SESSION:
             self.start("")
         signal.setitimer(signal.ITIMER_REAL, 0)
@@ -128,7 +128,7 @@ class Recorder:
         self.write(test=test, state=state, message=message[:_LONGEST_TEXT], text=_shortened(text))
 
     def limit_time(self) -> None:
-        """A test that hangs fails alone."""
+        """Start a test's timer, so that a test that hangs fails alone."""
         with contextlib.suppress(ValueError):  # this is not the main thread
             signal.signal(signal.SIGALRM, _time_out)
             signal.setitimer(signal.ITIMER_REAL, self.plan.seconds)

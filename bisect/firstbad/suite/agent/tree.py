@@ -35,7 +35,7 @@ def apply_changes(plan: LaunchPlan) -> None:
 
 
 def _remove(path: str, root: str) -> None:
-    """An emptied folder goes too, or it would import as a namespace package."""
+    """Delete a path. An emptied folder goes too, or it would import as a namespace package."""
     with contextlib.suppress(OSError):
         if os.path.isdir(path):
             shutil.rmtree(path)
@@ -64,7 +64,10 @@ class InstalledCode:
                 self.folders += [folder] if folder not in self.folders else []
 
     def _copy(self, source: str, target: str, shared: bool) -> None:
-        """Other packages install into a `shared` folder too, as into that of a namespace package."""
+        """Copy installed code into the tree.
+
+        Other packages install into a `shared` folder too, as into that of a namespace package.
+        """
         if target in self._tests or os.path.islink(target):
             return
         if os.path.isfile(source):

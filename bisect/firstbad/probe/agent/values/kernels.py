@@ -27,7 +27,10 @@ _PATIENCE = 60  # seconds
 
 
 def locate(store: Store, call: dict[str, Any], kernels: list[str]) -> Callable[[], Any]:
-    """`kernels` are the functions that the table of operators gives."""
+    """Find the compiled functions that a call runs.
+
+    `kernels` are the functions that the table of operators gives.
+    """
     make, _ = prepared(call, store)
     library, error = None, ""
     with contextlib.suppress(OSError, StopIteration, ValueError):  # not Linux, or no symbols
@@ -95,7 +98,10 @@ class Library:
         return report
 
     def named(self, kernel: str) -> dict[str, Any] | None:
-        """A global symbol does not say which file it came from, but its lambdas and its cold part do."""
+        """Return a kernel's symbol and source files.
+
+        A global symbol does not say which file it came from, but its lambdas and its cold part do.
+        """
         wanted = b"2at6native%d%s" % (len(kernel), kernel.encode())
         symbols = sorted(self._functions.values(), key=lambda symbol: symbol[0])
         starts, found = [name for name, _ in symbols], []

@@ -45,7 +45,7 @@ def sample(store: Store, number: int) -> Callable[[], Any]:
 
 
 def _by_name(module: Any, args: Any, kwargs: Any) -> dict[str, Any]:
-    """One release may pass by position what the next passes by name."""
+    """Return a call's arguments by name. One release may pass by position what the next passes by name."""
     try:
         return dict(inspect.signature(module.forward).bind_partial(*args, **kwargs).arguments)
     except (TypeError, ValueError):

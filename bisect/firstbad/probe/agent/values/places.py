@@ -16,7 +16,7 @@ class Modules:
     """Follows the calls of every `torch.nn.Module`."""
 
     def __init__(self, around: Callable[..., Any]) -> None:
-        """`around(call, module, args, kwargs)` makes each call."""
+        """Wrap every call of a module in `around(call, module, args, kwargs)`."""
         self.running: list[str] = []  # outermost first, each as `Model.layers.0 (Linear)`
         self._paths: dict[int, str] = {}
         call = torch.nn.Module.__call__

@@ -14,7 +14,10 @@ from .tensors import Store, dtype_of, leaves, numbers, rebuilt, summary
 def replay(
     store: Store, calls: list[dict[str, Any]], tolerances: dict[str, float], progress: str
 ) -> Callable[[], Any]:
-    """The file `progress` names the call under way, in case that one takes the process down."""
+    """Replay the recorded calls, and collect those that differ.
+
+    The file `progress` names the call under way, in case that one takes the process down.
+    """
     differences, handle = [], os.open(progress, os.O_WRONLY | os.O_CREAT)
     for index, call in enumerate(calls):
         os.pwrite(handle, b"%9d" % index, 0)
