@@ -30,6 +30,13 @@ FOREIGN += [b'{"format": 2, "name": "plain"}', b'{"case": "plain", "status": "fo
 TABLES = ("results.md", "results.csv")
 
 
+def load_all(path):
+    results, unreadable = folder.read_all(path)
+    if unreadable:
+        raise next(iter(unreadable.values()))
+    return results
+
+
 def names(path):
     return sorted(file.name for file in path.iterdir() if file.name != ".firstbad-checksums")
 
@@ -37,16 +44,16 @@ def names(path):
 def test_results_come_back_as_they_were_saved(tmp_path):
     results = tmp_path / "new" / "results"
     assert folder.load(results, "plain") is None
-    assert folder.load_all(results) == []
+    assert load_all(results) == []
     for result in ALL:
         assert folder.save(results, result) == results / f"{result.case}.json"
         assert folder.load(results, result.case) == result
-    assert folder.load_all(results) == sorted(ALL, key=lambda result: result.case)
+    assert load_all(results) == sorted(ALL, key=lambda result: result.case)
     assert names(results) == sorted([*(f"{result.case}.json" for result in ALL), "results.csv", "results.md"])
 
 
 def test_format_1_stays_readable():
-    contract, full = folder.load_all(FORMAT_1)
+    contract, full = load_all(FORMAT_1)
     assert contract.changes[0].release == Boundary("0.7.1", "0.8.0")
     assert contract.newest.outcome is Outcome.ANOTHER
     assert full.steps[1].moved == {"arrays": "1.24.0", "solvers": None}
@@ -95,7 +102,7 @@ def test_the_users_json_is_ignored_and_kept_even_under_the_cases_name(world, scr
         taken[-1].write_bytes(content)
         assert folder.load_for(results, case) is None
         saved = [folder.save_for(results, case, PLAIN) for _ in range(2)]
-        assert folder.load_all(results) == [folder.load_for(results, case)] == saved[:1] == saved[1:]
+        assert load_all(results) == [folder.load_for(results, case)] == saved[:1] == saved[1:]
         taken.append(results / f"{saved[0].case}.json")
     assert folder.save(results, PLAIN) == folder.save(results, PLAIN) == results / "plain-2.json"
     assert {path.read_bytes() for path in taken[:-1]} == {content}
@@ -156,7 +163,7 @@ def test_tables_of_the_first_release_are_known_without_checksums(tmp_path):
 @pytest.mark.parametrize("content", DAMAGED, ids=range(len(DAMAGED)))
 def test_a_damaged_result_is_refused_and_kept(tmp_path, content):
     (tmp_path / "plain.json").write_text(content)
-    for command in (folder.load_all, lambda path: folder.save(path, PLAIN)):
+    for command in (load_all, lambda path: folder.save(path, PLAIN)):
         with pytest.raises(InputError, match=r"plain\.json is damaged"):
             command(tmp_path)
     assert (tmp_path / "plain.json").read_text() == content
@@ -196,7 +203,7 @@ def test_cases_of_one_name_keep_a_result_each(world, script, tmp_path):
     for _ in range(2):
         saved = [folder.save_for(world / "results", c, replace(PLAIN, runs=n)) for n, c in enumerate(cases)]
         assert [folder.load_for(world / "results", case) for case in cases] == saved
-        assert len(folder.load_all(world / "results")) == len(cases)
+        assert len(load_all(world / "results")) == len(cases)
     assert [(result.case, result.source) for result in saved[:2]] == [
         ("repro", "./one/repro.py"),
         ("two-repro", "./two/repro.py"),
@@ -282,7 +289,7 @@ def test_a_kill_while_writing_leaves_the_old_result_and_the_next_save_tidies(tmp
     )
     assert subprocess.run([sys.executable, "-c", script, tmp_path]).returncode == -signal.SIGKILL
     assert len(names(tmp_path)) == 4
-    assert folder.load_all(tmp_path) == [PLAIN]
+    assert load_all(tmp_path) == [PLAIN]
     folder.save(tmp_path, PLAIN)
     assert names(tmp_path) == ["plain.json", "results.csv", "results.md"]
 

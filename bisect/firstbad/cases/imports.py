@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 
 from firstbad.cases.case import Case, parse_source
 
-# Common modules whose package has another name. Installing the module's own name would fetch a stranger's.
+# Common modules whose package has another name. Their own name would install an unrelated package.
 _PACKAGES = {
     "absl": "absl-py",
     "airflow": "apache-airflow",

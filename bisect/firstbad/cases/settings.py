@@ -158,7 +158,7 @@ HEADER_ONLY = ""
 
 @dataclass(frozen=True)
 class Settings:
-    """A field whose default is `()` is repeatable."""
+    """The options of a search. A field whose default is `()` is repeatable."""
 
     package: str | None = _option(WHAT, _name, "NAME", "the package to search (default: find it)")
     good: str | None = _option(WHAT, _word, "END", "where it works: a release, git ref, date or pinned file")

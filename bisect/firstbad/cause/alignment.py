@@ -7,7 +7,9 @@ from collections.abc import Hashable, Iterable, Sequence
 from firstbad.cause.moves import CodeUnit, renames
 from firstbad.cause.source import Line, Match, Scope, names_in
 
-Changes = dict[tuple[int, bool], str]  # by line number: text to put before it (False), or in its stead (True)
+LineEdits = dict[
+    tuple[int, bool], str
+]  # by line number: text to put before it (False), or in its stead (True)
 
 
 class Alignment:
@@ -57,7 +59,7 @@ class Alignment:
             for step in range(size)
         }
 
-    def changes(self) -> Changes:
+    def changes(self) -> LineEdits:
         """What undoes the hunk; empty if it does not fit."""
         if self._has_new_def or self._all_cured == self._current:
             return {}
@@ -109,7 +111,7 @@ class Alignment:
             return []
         return self._numbers[found[2][0] :][: len(own)]
 
-    def _replacement(self, numbers: Sequence[int]) -> Changes:
+    def _replacement(self, numbers: Sequence[int]) -> LineEdits:
         lines = self._lines
         if [line.indent for line in self._removed] == [line.indent for line in self._added]:
             return {
@@ -122,7 +124,7 @@ class Alignment:
         text = _shifted(self._text, self._removed[0], lines[numbers[0]])
         return {(at, True): "" for at in (*numbers, *inside)} | {(numbers[0], False): text}
 
-    def _insertion(self) -> Changes:
+    def _insertion(self) -> LineEdits:
         anchor = next((at for at in (self._run.start - 1, self._run.start) if at in self._aligned), None)
         if anchor is None:
             return {}

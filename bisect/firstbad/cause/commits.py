@@ -17,8 +17,8 @@ from firstbad.git.layout import learn_layout
 from firstbad.git.repository import Repository
 from firstbad.outcome import Outcome
 
-Span = tuple[str, str]  # an older commit and a newer one
-Place = tuple[str, str | None]  # a file, and a definition in it
+CommitSpan = tuple[str, str]  # an older commit and a newer one
+DefinitionKey = tuple[str, str | None]  # a file, and a definition in it
 
 _MOST_REVISIONS = 300  # of the files in question, newest first
 
@@ -28,7 +28,7 @@ def commit_that_brought(
     failing: Install,
     mixtures: Mixtures,
     history: Repository,
-    span: Span,
+    span: CommitSpan,
     after: Outcome,
 ) -> str | None:
     """A commit whose version gives `after`, while its parent's gives the opposite."""
@@ -59,7 +59,9 @@ def commit_that_brought(
     return None
 
 
-def commits_that_changed(places: Sequence[Place], history: Repository, span: Span) -> dict[Span, set[Place]]:
+def commits_that_changed(
+    places: Sequence[DefinitionKey], history: Repository, span: CommitSpan
+) -> dict[CommitSpan, set[DefinitionKey]]:
     """Each such commit after its parent, oldest first, with the places whose meaning it changed."""
     files = {file for file, _ in places}
     tops = {file.split("/")[0] for file in files}
@@ -72,13 +74,15 @@ def commits_that_changed(places: Sequence[Place], history: Repository, span: Spa
     blobs = history.blobs(blob for _, _, change in revisions for blob in (change.old, change.new) if blob)
 
     @functools.cache
-    def meanings(file: str, blob: str | None) -> dict[Place, object]:
+    def meanings(file: str, blob: str | None) -> dict[DefinitionKey, object]:
         whole = outline(blobs.get(blob or "", b"")) if file.endswith(".py") else None
         own = (place for place in places if place[0] == file and blob)
         return {place: whole.meaning(place[1]) if whole and place[1] else blob for place in own}
 
     # By commit, not by change: a file that moves is deleted in one place and added in another.
-    sides = defaultdict[Span, tuple[dict[Place, object], dict[Place, object]]](lambda: ({}, {}))
+    sides = defaultdict[CommitSpan, tuple[dict[DefinitionKey, object], dict[DefinitionKey, object]]](
+        lambda: ({}, {})
+    )
     for step, file, change in revisions:
         sides[step][0].update(meanings(file, change.old))
         sides[step][1].update(meanings(file, change.new))
@@ -86,7 +90,7 @@ def commits_that_changed(places: Sequence[Place], history: Repository, span: Spa
     return {step: own for step, own in changed.items() if own}
 
 
-def _places(cause: Sequence[Part]) -> list[Place]:
+def _places(cause: Sequence[Part]) -> list[DefinitionKey]:
     """Return the file and definition of each part.
 
     A change that does nothing, such as to a docstring, can only be seen in the file as a whole.

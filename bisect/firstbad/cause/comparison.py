@@ -10,7 +10,7 @@ from firstbad.cause.parts import FileVersions, Granularity, Part, put_back, runs
 from firstbad.envs.installed import is_compiled, is_program
 
 Files = dict[str, bytes | None]  # what to write into an install; None deletes
-Located = tuple[str, Definition]  # with its file
+LocatedDefinition = tuple[str, Definition]  # with its file
 
 LARGEST_PART = 128 * 2**20  # a part travels with each probe that holds it
 _LARGEST_TEXT = 2**20  # a larger data file is one part
@@ -43,7 +43,10 @@ class Install:
 
 
 class Comparison:
-    """`used` are the files that the script imported on either side. Parsing the others would be wasted."""
+    """The differences between two installs.
+
+    `used` are the files that the script imported on either side. Parsing the others would be wasted.
+    """
 
     def __init__(self, failing: Install, passing: Install, used: Collection[str]) -> None:
         self.failing, self.passing = failing, passing
@@ -176,15 +179,15 @@ class Comparison:
         return moves
 
     @functools.cached_property
-    def _move_targets(self) -> dict[Definition, Located]:
+    def _move_targets(self) -> dict[Definition, LocatedDefinition]:
         return {theirs: came for (_, theirs), came in self._removed_and_added if theirs in self._moves}
 
     @functools.cached_property
-    def _removed_and_added(self) -> list[tuple[Located, Located]]:
+    def _removed_and_added(self) -> list[tuple[LocatedDefinition, LocatedDefinition]]:
         left, came = self._only_in(self.passing, self.failing), self._only_in(self.failing, self.passing)
         return [(left[key][0], came[key][0]) for key in sorted(came) if len(left[key]) == len(came[key]) == 1]
 
-    def _only_in(self, side: Install, other: Install) -> dict[str, list[Located]]:
+    def _only_in(self, side: Install, other: Install) -> dict[str, list[LocatedDefinition]]:
         found = defaultdict(list)
         for path in self.used:
             ours, theirs = side.outline(path), other.outline(path)

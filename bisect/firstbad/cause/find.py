@@ -20,7 +20,7 @@ from firstbad.probe.request import Run
 from firstbad.result import Cause, CausePart
 
 _BEYOND_REACH = 0.15  # of the budget: for unlikely Python parts, where compiled code fails and must stay
-_LOOKING_ON = 0.5  # of the budget, on top of it: for other cures, and again for a line in added code
+_EXTRA_SHARE = 0.5  # of the budget, on top of it: for other cures, and again for a line in added code
 _OTHER_CURES = 2  # that are searched for, after a way round the fault
 _MOST_HOLDERS, _MOST_STEPS = 4, 12  # added functions in which steps are left out, and steps in each
 _MOST_FUNCTIONS = 2  # added ones that are named
@@ -43,7 +43,7 @@ class TracedInstall:
 
 @dataclass(frozen=True)
 class Found:
-    """`Cause.runs` is left to whoever makes the runs."""
+    """A cause and its cure. `Cause.runs` is left to whoever makes the runs."""
 
     cause: Cause
     parts: tuple[Part, ...] = ()  # of the cure
@@ -144,7 +144,7 @@ class Finder:
     def _that_bring_it(self, first: Parts) -> list[Parts]:
         """Look on from a way round the fault, for another cure that brings the failure or several that do."""
         cures = [first]
-        with self.mixtures.allowance(_LOOKING_ON):
+        with self.mixtures.allowance(_EXTRA_SHARE):
             while len(cures) <= _OTHER_CURES:
                 search = PartSearch(self.comparison, self.ranking, self.mixtures, self._jobs, _flat(cures))
                 likely = search.likely()
@@ -170,7 +170,7 @@ class Finder:
         holders = [*self.ranking.as_leads(added.behind(cure))[:_MOST_HOLDERS], *self.ranking.sorted(cure)]
         if sum(len(s.lines) for holder in holders for s in holder.statements[0]) <= FEW_LINES:
             return None
-        with self.mixtures.allowance(_LOOKING_ON):
+        with self.mixtures.allowance(_EXTRA_SHARE):
             for steps in (added.statements(holder, cure) for holder in holders):
                 curing: Parts = []
                 for step in steps if len(steps) <= _MOST_STEPS else ():

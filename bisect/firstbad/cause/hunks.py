@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
-from firstbad.cause.alignment import Alignment, Changes
+from firstbad.cause.alignment import Alignment, LineEdits
 from firstbad.cause.comparison import Files, Install
 from firstbad.cause.cure import Cure, FileEdit
 from firstbad.cause.moves import CodeUnit, Moves
@@ -254,13 +254,13 @@ class _Site:
         return hunk.file == self.place.file and (hunk.lines is None or hunk.scope == self.place.scope)
 
     @functools.cached_property
-    def changes(self) -> Changes:
+    def changes(self) -> LineEdits:
         """What undoes the hunk here; empty if it does not fit."""
         if self.is_literal:
             return self._literal_changes()
         return self.alignment.changes() if self.hunk.is_code else {}
 
-    def _literal_changes(self) -> Changes:
+    def _literal_changes(self) -> LineEdits:
         """What undoes the hunk in a function that is to the letter the boundary's."""
         shift = 0
         if self.place.source is not self.origin.source:

@@ -45,7 +45,7 @@ class OutOfBudget(Exception):
 
 @dataclass
 class RunBudget:
-    """So many seconds of the script's time, and at least so many mixtures however slow they are.
+    """A limit on the script's total time, with a minimum number of mixtures however slow they are.
 
     No clock is read: a stored run is charged like a new one, so a continued search takes the same path.
     """

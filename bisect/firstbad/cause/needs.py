@@ -18,7 +18,7 @@ from firstbad.envs.installed import module_of
 
 
 class PartDependencies:
-    """`named` are the names that the error is about. What defines those is no mere need."""
+    """Finds the definitions that a part needs, except for `named`, the names that the error is about."""
 
     def __init__(self, comparison: Comparison, named: Collection[str] = ()) -> None:
         self.comparison = comparison

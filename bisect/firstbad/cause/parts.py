@@ -23,7 +23,10 @@ class Granularity(Enum):
 
 @dataclass(frozen=True)
 class Part:
-    """To put it back is to replace the lines from `start` to `stop` of the failing side's file by `text`."""
+    """One difference between two installs.
+
+    To put it back is to replace the lines from `start` to `stop` of the failing side's file by `text`.
+    """
 
     file: str
     grain: Granularity = Granularity.FILE

@@ -25,12 +25,12 @@ Parts = list[Part]  # likeliest first
 
 _GROUPS = (1, 1, 2, 4, 8, 16, 32)  # sizes, down the ranking
 _REPAIRS = 2  # steps, from one attempt
-_DETOURS = 4  # errors that one attempt steps around
+_MOST_OTHER_ERRORS = 4  # errors that one attempt steps around
 _LARGEST_PROOF = 10  # parts, where the budget ended the shrinking
 
 
 class PartSearch:
-    """The `spared` parts stay as the failing side has them."""
+    """Searches for the parts that cure a failure. The `spared` parts stay as the failing side has them."""
 
     def __init__(
         self,
@@ -191,7 +191,7 @@ class PartSearch:
         if cure := self._repaired(parts, pool):
             return cure
         parts = self._completed(parts, pool)
-        for _ in range(_DETOURS):
+        for _ in range(_MOST_OTHER_ERRORS):
             if self.is_cleared(parts) or not (misfits := self._blamed(self._mixtures.one(parts), parts)):
                 return None
             # Where a file's parts fail one after another, they are one refactor.

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from firstbad.cause.commits import Span, commits_that_changed
+from firstbad.cause.commits import CommitSpan, commits_that_changed
 from firstbad.cause.comparison import Comparison
 from firstbad.cause.outline import MODULE
 from firstbad.cause.parts import Part
@@ -23,7 +23,7 @@ def suspects(comparison: Comparison, ranking: Ranking) -> list[Suspect]:
     return list(dict.fromkeys(map(_suspect, listed)))[:MOST_SUSPECTS]
 
 
-def with_commits(listed: Sequence[Suspect], history: Repository, span: Span) -> list[Suspect]:
+def with_commits(listed: Sequence[Suspect], history: Repository, span: CommitSpan) -> list[Suspect]:
     """Each suspect with the commits that changed what it does, newest first."""
     changed = commits_that_changed([(suspect.file, suspect.function) for suspect in listed], history, span)
     return [

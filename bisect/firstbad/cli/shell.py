@@ -36,7 +36,7 @@ def main(arguments: Namespace) -> int:
             )
             print(*map(printable, greeting), sep="\n", file=sys.stderr)
         for key in (signal.SIGINT, signal.SIGQUIT):
-            # The keyboard belongs to the command. A handler, since it would inherit SIG_IGN.
+            # Ctrl-C is for the command to handle. This is a handler, since it would inherit SIG_IGN.
             held.callback(signal.signal, key, signal.signal(key, lambda *_: None))
         code = subprocess.call(place.home.guarded(command, real_paths=True), cwd=place.folder, env=variables)
     return code if code >= 0 else 128 - code

@@ -7,7 +7,7 @@ from firstbad.envs.recipe import Commit, Overlay, Recipe
 from firstbad.errors import InputError
 from firstbad.git.addresses import is_remote
 from firstbad.git.client import Git
-from firstbad.probe.workdir import TRAVELLING_BYTES, Workdir
+from firstbad.probe.workdir import LISTED_BYTES, Workdir
 from firstbad.system.redact import redact
 
 
@@ -77,7 +77,7 @@ def pack_workdir(workdir: Workdir) -> Workdir:
     if stranded := [name for name in workdir.large if name in workdir.named]:
         raise InputError(
             f"The script uses {stranded[0]}, which is too large to travel to the cluster.",
-            f"List it under files in the case's header (up to {TRAVELLING_BYTES // 2**20} MiB in all), "
+            f"List it under files in the case's header (up to {LISTED_BYTES // 2**20} MiB in all), "
             "or put it on the workers and read it by its full path.",
         )
     files: dict[str, bytes | Path] = {name: _content(file) for name, file in workdir.files.items()}

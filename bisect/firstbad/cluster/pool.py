@@ -17,15 +17,15 @@ from firstbad.system.processes import POLL_SECONDS, check_cancelled
 
 WORKER_SECONDS = 120.0  # to wait while there is no worker: a batch queue may be starting one
 SCHEDULER_SECONDS = 30.0  # to wait for a scheduler, or a new worker, that does not answer
-_ROLL_CALL_SECONDS = 0.25
+_POLL_WORKERS_SECONDS = 0.25
 
 
 class _OtherVersion(InputError):
-    """Stops a search from starting, even if other workers would do."""
+    """A worker has another version. That stops a search from starting, even if other workers would do."""
 
 
 class _MissingResource(InputError):
-    """A worker without a resource is normal, unless all are."""
+    """A worker lacks a resource. That is normal, unless all do."""
 
 
 @dataclass(eq=False)
@@ -140,7 +140,7 @@ class WorkerPool:
         while not self._closed.is_set():
             with contextlib.suppress(Exception):  # `check_scheduler` notices if it lasts
                 self._update_members(set(self._client.nthreads()))
-            self._closed.wait(_ROLL_CALL_SECONDS)
+            self._closed.wait(_POLL_WORKERS_SECONDS)
 
     def _update_members(self, present: set[str]) -> None:
         with self._changed:

@@ -54,7 +54,7 @@ class Job:
 
 
 class LacksCommit(Exception):
-    """Its argument is the commit's hash."""
+    """The worker does not have a commit, whose hash is the argument."""
 
 
 class LacksWorkdir(Exception):

@@ -1,1 +1,1 @@
-"""The story: settle the ends, explain the pair, conclude. Start reading at `story.py`."""
+"""The search: settle the ends, explain the pair, conclude. Start reading at `story.py`."""

@@ -1,4 +1,4 @@
-"""Putting spare cores to work on what is likely to be needed next."""
+"""Using spare cores for what is likely to be needed next."""
 
 import os
 from collections.abc import Collection, Iterable, Sequence

@@ -100,7 +100,7 @@ class Session:
     def with_restarts(self, work: Callable[[], T]) -> T:
         """Do the work, and start it over whenever runs show that a shortcut or chance misled it."""
         chance, policy, journal = self.prober.chance, self.shortcuts, self.journal
-        notes, lessons, granted = list(journal.notes), list[str](), policy.granted
+        notes, restart_notes, granted = list(journal.notes), list[str](), policy.granted
         while True:
             try:
                 chance.starts_over = True
@@ -108,19 +108,25 @@ class Session:
             except ShortcutFailed as mistake:
                 withdrawn = " and ".join(sorted(policy.withdraw(mistake)))
                 shortcut = f"a run that took a shortcut ({withdrawn})"
-                lessons.append(MinorNote.SHORTCUT_DROPPED.format(candidate=mistake.label, shortcut=shortcut))
-                journal.notice(f"{lessons[-1]} Searching again without that shortcut.")
+                restart_notes.append(
+                    MinorNote.SHORTCUT_DROPPED.format(candidate=mistake.label, shortcut=shortcut)
+                )
+                journal.notice(f"{restart_notes[-1]} Searching again without that shortcut.")
             except Disagreement as runs:
                 self.turn_flaky()
-                lessons = [f"Runs of {runs.label} disagreed, so the failure was searched as a flaky one."]
+                restart_notes = [
+                    f"Runs of {runs.label} disagreed, so the failure was searched as a flaky one."
+                ]
                 journal.notice(f"Runs of {runs.label} disagree. Going on as a flaky search.")
             except SeedFound as found:
                 chance.flaky, chance.seed, policy.granted = False, found.seed, granted
-                lessons = [f"The failure depends on the hash seed, and shows with {HASH_SEED}={found.seed}."]
-                journal.notice(f"{lessons[-1]} Searching with that.")
+                restart_notes = [
+                    f"The failure depends on the hash seed, and shows with {HASH_SEED}={found.seed}."
+                ]
+                journal.notice(f"{restart_notes[-1]} Searching with that.")
             finally:
                 chance.starts_over = False
-            journal.notes[:] = notes + lessons
+            journal.notes[:] = notes + restart_notes
 
 
 @contextlib.contextmanager

@@ -2,7 +2,7 @@
 
 import re
 
-_TELLING = re.compile(r"\w(Error|Exception)\b|(?i:\berror\b).*:|: (command )?not found$|^Caused by:")
+_ERROR_LINE = re.compile(r"\w(Error|Exception)\b|(?i:\berror\b).*:|: (command )?not found$|^Caused by:")
 # Each tool between the compiler and uv adds a line that says only that the one below it failed.
 _PASSED_ON = re.compile(
     r"returned non-zero exit status|failed with (exit )?(code|status)|exited with|could not compile"
@@ -18,7 +18,7 @@ def last_error(output: str) -> str:
     """The line of a log that most likely says why it failed."""
     lines = [line.strip()[:_LONGEST_READ] for line in output.splitlines() if line.strip()]
     lines = "\n".join(lines).replace("Caused by:\n", "Caused by: ").splitlines()  # cargo breaks the line
-    telling = [line for line in lines if _TELLING.search(line) or _LACKING.search(line)]
+    telling = [line for line in lines if _ERROR_LINE.search(line) or _LACKING.search(line)]
     first_hand = [line for line in telling if not _PASSED_ON.search(line)]
     line = (first_hand or telling or lines or [""])[-1]
     return _FOLDERS.sub("", line.removeprefix("Caused by: "))[:300]

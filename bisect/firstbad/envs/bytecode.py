@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 from firstbad.envs.installed import recorded_in
 from firstbad.store.cache import Cache, digest
 
-Modules = list[tuple[str, str]]  # each source's path in site-packages, and what `name_for` calls it
+ModuleHashes = list[tuple[str, str]]  # each source's path in site-packages, and what `name_for` calls it
 
 _STAMP = slice(4, 16)  # of a `.pyc` file: no flags, then the time and the size of its source
 
@@ -47,7 +47,7 @@ class Bytecode:
                 for package, modules in _modules_in(site):
                     self.keep(site, python, package, modules)
 
-    def put(self, site: Path, python: str, package: str, modules: Modules) -> None:
+    def put(self, site: Path, python: str, package: str, modules: ModuleHashes) -> None:
         if not self._cache.has("bytecode", digest(python, package)):
             return
         with self._folder(python, package) as (folder, known):
@@ -59,7 +59,7 @@ class Bytecode:
                         Path(pyc).parent.mkdir(exist_ok=True)
                         Path(pyc).write_bytes(code)
 
-    def keep(self, site: Path, python: str, package: str, modules: Modules) -> None:
+    def keep(self, site: Path, python: str, package: str, modules: ModuleHashes) -> None:
         compiled = [(path, name) for path, name in modules if os.path.exists(_beside(site, path, python))]  # noqa: PTH110
         if not compiled:
             return
@@ -77,7 +77,7 @@ class Bytecode:
             yield folder, set(os.listdir(folder))  # noqa: PTH208
 
 
-def _modules_in(site: Path) -> Iterable[tuple[str, Modules]]:
+def _modules_in(site: Path) -> Iterable[tuple[str, ModuleHashes]]:
     """By package, without those that a layer links to."""
     for info in site.glob("*.dist-info"):
         if not info.is_symlink():

@@ -84,7 +84,7 @@ class Overlay:
         return digest(self.template.key, self.files, *filter(None, [self.sha]))
 
 
-Source = Release | Commit | Overlay
+PackageSource = Release | Commit | Overlay
 
 
 @dataclass(frozen=True)
@@ -97,13 +97,16 @@ class PutBack:
 
 @dataclass(frozen=True)
 class Recipe:
-    """Resolving a recipe makes it `exact`: then `pins`, `source` and `others` are all that is installed."""
+    """What goes into an environment.
+
+    Resolving a recipe makes it `exact`: then `pins`, `source` and `others` are all that is installed.
+    """
 
     python: str
     indexes: Indexes
     requirements: tuple[str, ...] = ()  # besides the package
     package: str | None = None  # the one under test
-    source: Source | None = None
+    source: PackageSource | None = None
     extras: tuple[str, ...] = ()
     no_deps: bool = False
     pins: Pins = field(default_factory=dict)  # held unless a requirement forces a move; never the package

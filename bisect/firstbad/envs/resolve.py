@@ -57,7 +57,7 @@ def _unpublished(recipe: Recipe, uv: Uv, requirement: str) -> bool:
 def _resolve(recipe: Recipe, built: Builds, uv: Uv) -> Recipe:
     if any(build.tree for build in built.by_package.values()):
         recipe = replace(recipe, keep_pins=True)  # a tree declares nothing, so it keeps all that is held
-    # What is held beside the package under test has no say in its version.
+    # What is held beside the package under test does not constrain its version.
     requires = without(built.requires, [recipe.package or ""])
     withheld = {*built.local, *(set(recipe.indexes.withheld) - {*map(name_of, recipe.requirements)})} - {
         recipe.package

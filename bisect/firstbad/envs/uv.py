@@ -1,4 +1,4 @@
-"""Calling uv, and telling a candidate's faults from the world's."""
+"""Calling uv, and telling a candidate's faults from outside ones."""
 
 import functools
 import json
@@ -37,11 +37,11 @@ _BUILD_OUTPUT = re.compile(r"^\s*\[std(out|err)\]$", re.MULTILINE)
 _NEEDS_BUILD = re.compile(r"(?i)building (from )?source.* is disabled|no usable wheels")
 _LONGEST = 400
 
-Call = Callable[[Sequence[str | Path], Mapping[str, str], Path], processes.Finished]
+ProcessCall = Callable[[Sequence[str | Path], Mapping[str, str], Path], processes.Finished]
 
 
 class Uv:
-    def __init__(self, cache: Cache, indexes: Indexes, call_build: Call = processes.call) -> None:
+    def __init__(self, cache: Cache, indexes: Indexes, call_build: ProcessCall = processes.call) -> None:
         self.cache = cache
         self.indexes = indexes
         self.call_build = call_build  # starts each command that may run a package's own code
@@ -113,7 +113,7 @@ class Uv:
                 if not broken:
                     return
             self("cache", "clean", "--", *broken)
-            for name in broken:  # uv would stumble over a damaged one
+            for name in broken:  # uv would fail on a damaged one
                 for record in venv.glob(f"lib/*/site-packages/{name}-*.dist-info/RECORD"):
                     record.unlink()
             fresh |= broken

@@ -63,7 +63,7 @@ def _wheels(root: Path, name: str, version: str, python: str) -> Iterator[Path]:
 
 @functools.cache
 def _users_cache(named: str | None) -> Path | None:
-    """Return the user's own uv cache. uv knows best, since a configuration file may name it too."""
+    """Return the user's own uv cache. uv is asked, since a configuration file may name it too."""
     if named:
         return Path(named).absolute()
     answer = processes.call([UV, "cache", "dir", "--color=never"], os.environ, Path("/"))

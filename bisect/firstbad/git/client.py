@@ -46,7 +46,7 @@ _access: dict[Path, dict[str, str]] = {}
 
 
 class GitError(OutsideError):
-    """Git ran, and said no."""
+    """Git ran, and exited with an error."""
 
 
 class _DamagedCloneError(OutsideError):

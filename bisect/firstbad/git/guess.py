@@ -1,4 +1,7 @@
-"""Which commits look guilty. These are weights and never a filter: data files and C code leave no trace."""
+"""Which commits are likely culprits.
+
+These are weights and never a filter: data files and C code leave no trace.
+"""
 
 import contextlib
 import math

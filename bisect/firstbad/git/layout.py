@@ -39,14 +39,14 @@ class InstallLayout:
         changes: dict[str, str | None] = {
             path: None for path in self.sources if path in self.installed and path not in sources
         }
-        packed = {folder for path in self.installed for folder in _folders(path)}
-        unpacked = {folder for path in self.sources for folder in _folders(path)} - packed
+        packed = {folder for path in self.installed for folder in folders_of(path)}
+        unpacked = {folder for path in self.sources for folder in folders_of(path)} - packed
         left_out = {_suffix(path) for path in self.sources} - {_suffix(path) for path in self.installed}
         for path, blob in sources.items():
             if path in self.sources or path in self.installed:
                 wanted = path in self.installed and blob != self.sources.get(path)
             else:
-                wanted = _suffix(path) not in left_out and unpacked.isdisjoint(_folders(path))
+                wanted = _suffix(path) not in left_out and unpacked.isdisjoint(folders_of(path))
             if wanted:
                 changes[path] = blob
         return changes
@@ -92,7 +92,8 @@ def _sources(tree: Tree, prefixes: dict[str, str]) -> Tree:
     }
 
 
-def _folders(path: str) -> list[str]:
+def folders_of(path: str) -> list[str]:
+    """Return the folders that hold a relative path, outermost first."""
     return [path[:at] for at, letter in enumerate(path) if letter == "/"]
 
 

@@ -27,9 +27,9 @@ if TYPE_CHECKING:
 
 RECENT_SECONDS = 600  # as long as the public index lets its own pages be cached
 _PAUSES = (0.2, 0.6, 2.0)
-_PASSING_TROUBLE = (408, 429, 500, 502, 503, 504)
+_RETRY_STATUSES = (408, 429, 500, 502, 503, 504)
 _REFUSED = (401, 403)
-_MAYBE_LOGIN = (*_REFUSED, 404)  # some indexes hide private packages from strangers
+_MAYBE_LOGIN = (*_REFUSED, 404)  # some indexes hide private packages from anonymous users
 _SECONDS_TO_ANSWER = 30
 
 
@@ -154,7 +154,7 @@ class Catalog:
                     continue
                 if self._means_absent(address, status):
                     return []
-                if not pauses or status not in (None, *_PASSING_TROUBLE):
+                if not pauses or status not in (None, *_RETRY_STATUSES):
                     raise _failure(address, package, status, error) from None
                 asked, usual = "" if answer is None else answer.headers.get("Retry-After", ""), pauses.pop(0)
                 pause(min(float(asked), _SECONDS_TO_ANSWER) if asked.isdecimal() else usual)

@@ -30,7 +30,10 @@ def open_session(indexes: Indexes, login: str | None) -> requests.Session:
 
 
 class _LikeUv(HTTPAdapter):
-    """Decides for each address, since a redirect may lead from an insecure host to another."""
+    """An adapter that verifies certificates as uv does.
+
+    It decides for each address, since a redirect may lead from an insecure host to another.
+    """
 
     def __init__(self, indexes: Indexes) -> None:
         super().__init__()

@@ -101,7 +101,7 @@ class _Finder:
             if depth == len(wanted.parts):
                 break
         if len(depths) > 1 and any(likely[name] == 1 and self._newest(name).owns(top) for name in depths):
-            return None  # one has the name, another the submodule: either may be a stranger's
+            return None  # one has the name, another the submodule: either may be unrelated
         if depths:
             return max(depths, key=lambda package: depths[package])
         # The module's removal may be the very regression.

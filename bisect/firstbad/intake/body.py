@@ -17,7 +17,7 @@ from firstbad.intake.code import CodeBlock
 _GIVEN = frozenset({*dir(builtins), "__file__"})
 _TEST = re.compile(r"^def (test\w*)\(\)", re.MULTILINE)
 _COMMAND = re.compile(r"(?:.{0,80}? )?[$%\u276f] (?:python[\d.]* |uv run |\./)?([\w./-]+) +([^|<>]+)$")
-# Imports that go without saying.
+# Conventional imports, which reports often leave out.
 _USUAL = {
     "F": "import torch.nn.functional as F",
     "Path": "from pathlib import Path",

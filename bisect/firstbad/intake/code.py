@@ -34,7 +34,7 @@ _NOT_TO_RUN = re.compile(r"!\w|%%?[a-z]+\b|\$ |pip3? install |(print\()?[\w.]*sh
 @dataclass(frozen=True)
 class CodeBlock:
     source: str
-    valid: bool  # False where, for one, a page has eaten the indentation
+    valid: bool  # False where, for one, a page has stripped the indentation
     left_out: bool = False  # the others do without it
     guessed: bool = False  # it is not the reporter's
 

@@ -154,7 +154,7 @@ def _likeliest(picker: Picker) -> str | None:
         mentions = [mention for mention in (*reading.listed, *reading.said) if mention.package == package]
         if releases is None or package in reading.frames or any(mention.sure for mention in mentions):
             return package
-        # Any word before a number may be the name of a stranger's package, so the number must fit too.
+        # Any word before a number may be the name of an unrelated package, so the number must fit too.
         if releases and (package in reading.imported or any(release_for(m, releases) for m in mentions)):
             return package
     return None
@@ -219,7 +219,7 @@ def _dependencies(package: str | None, picker: Picker) -> tuple[str, ...]:
 
 
 def _imported(package: str | None, picker: Picker) -> list[str]:
-    """The packages that the code imports. A name may be a stranger's, so their files have the last word."""
+    """The packages that the code imports. A name may be an unrelated package's, so the files decide."""
     reading = picker.reading
     stated = (
         mention.package for mention in (*reading.listed, *reading.said) if mention.package in reading.imported

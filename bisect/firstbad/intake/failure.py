@@ -38,7 +38,7 @@ _RENDERED = {
     r"(?<!\S)[a-z][\w.]*_[\w.=]*\w(?![^\s,.])": "`?{}`?",
     r"\s{2,}": r"\s.*",  # where <class 'int'> was taken for a tag
 }
-_TELLING = 20  # characters; a shorter message could be anybody's
+_SHORTEST_MESSAGE = 20  # characters; a shorter message could be anybody's
 _LONGEST = 120
 
 
@@ -77,13 +77,13 @@ def pattern_for(raised: ReportedException, *, fenced: bool = False) -> str:
     if not fenced:
         message = re.sub(r"&(?:lt|gt|amp|quot|#39);", lambda entity: html.unescape(entity[0]), message)
         message = re.sub(r"\\(?=[_*`<>\[\]])|(?<=\S)\*\*$", "", message)
-    sentence = re.split(rf"(?<=.{{{_TELLING}}})(?:\. +[A-Z]| \([a-z]+ |,? see )", message)[0]
+    sentence = re.split(rf"(?<=.{{{_SHORTEST_MESSAGE}}})(?:\. +[A-Z]| \([a-z]+ |,? see )", message)[0]
     if len(sentence) > _LONGEST:
         sentence = sentence[:_LONGEST].rpartition(" ")[0] or sentence[:_LONGEST]
     if sentence.count('"') % 2:  # the report itself quoted it
         sentence = sentence.rpartition('"')[0]
     parts = [part.rstrip(" (").lstrip() for part in _UNSTEADY.split(sentence)]
-    text = next((part for part in parts if len(part) >= _TELLING), None)
+    text = next((part for part in parts if len(part) >= _SHORTEST_MESSAGE), None)
     if text is None:
         text = ": ".join(filter(None, [raised.kind, parts[0]]))
     rendered = not fenced and not re.search("`|__", message)

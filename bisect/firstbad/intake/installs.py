@@ -80,7 +80,7 @@ def _asked(command: re.Match[str], cure: bool) -> Iterator[InstallRequest]:
         word for word, last in zip(words, ["", *words], strict=False) if not _WITH_A_VALUE.fullmatch(last)
     ]
     words = [word for word in words if not word.startswith("-")]
-    # Where the command runs on into a sentence, any further word may be the name of a stranger's package.
+    # Where the command runs on into a sentence, any further word may be the name of an unrelated package.
     in_a_sentence = more_sentences or any(map(is_small_word, words))
     for at, word in enumerate(words):
         if is_small_word(word):

@@ -15,7 +15,7 @@ from firstbad.cases.settings import Settings
 NAME = r"[A-Za-z](?:[\w.-]{0,60}[A-Za-z0-9])?"
 
 PROJECTS = {"pytorch": "torch", "sklearn": "scikit-learn", "opencv": "opencv-python", "pil": "pillow"}
-# These have versions too, and most have a namesake on the index.
+# These have versions too, and most share a name with a package on the index.
 _NOT_PACKAGES = re.compile(
     r"""c?python\d*|pypy|py|cuda.*|cudnn|rocm|hip|nccl|driver|runtime|gcc|clang|cmake|g?libc|llvm|msvc|xcode
       |os.*|ubuntu|debian|centos|rhel|fedora|alpine|linux.*|darwin.*|mac.*os.*|windows.*|wsl\d?|kernel|platform

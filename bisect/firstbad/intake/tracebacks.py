@@ -43,7 +43,10 @@ class ReportedException:
 
 @dataclass(frozen=True)
 class Traceback:
-    """A chain of exceptions counts as one, with the last of them. An error quoted alone has no frames."""
+    """A traceback in a report.
+
+    A chain of exceptions counts as one, with the last of them. An error quoted alone has no frames.
+    """
 
     frames: tuple[Frame, ...]
     raised: ReportedException | None
@@ -111,7 +114,7 @@ def _frame(piece: str, following: Sequence[str]) -> Frame | None:
     else:
         return None
     function = (found["function"] or "").rpartition(".")[2]
-    if function in ("init", "call", "getattr", "getitem"):  # Markdown may have eaten its underscores
+    if function in ("init", "call", "getattr", "getitem"):  # Markdown may have stripped its underscores
         function = ""
     return Frame(re.sub(r"\\+", "/", found["path"]), line, function, source)
 

@@ -63,7 +63,7 @@ class Certainty:
     def confirm(
         self, prober: Prober, candidate: Candidate, earlier: Observation | None, expected: Outcome
     ) -> Observation:
-        # Company can make a run fail, so a failure must have been seen alone before.
+        # A concurrent run can make a run fail, so a failure must have been seen alone before.
         may_run_concurrently = expected == Outcome.PASS or bool(
             earlier and Shortcut.PARALLEL not in earlier.shortcuts
         )

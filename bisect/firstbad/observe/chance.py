@@ -23,7 +23,7 @@ _DOUBT_FOR_A_SIDE = 0.2
 
 @dataclass
 class Samples:
-    """Runs are numbered by what is installed, as they are stored: or one would come back as two."""
+    """Numbers the runs of each environment as they are stored, so that none is counted twice."""
 
     _numbers: dict[str, Iterator[int]] = field(
         default_factory=lambda: defaultdict(lambda: itertools.count(1))

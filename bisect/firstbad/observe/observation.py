@@ -120,7 +120,7 @@ class Observation:
 
 
 class Undecided(Exception):
-    """A step can name nothing, and the message says why. What was confirmed before it stands."""
+    """A step cannot name a culprit, and the message says why. What was confirmed before it stands."""
 
     status = Status.INCONCLUSIVE
 

@@ -42,7 +42,7 @@ class Prober:
     _seconds: list[tuple[float, bool]] = field(default_factory=list)  # of each run that ended; if it passed
     _untraced: list[float] = field(default_factory=list)  # the seconds of those that were not traced
     _real_errors: set[str] = field(default_factory=set)  # other failures that a real run has shown too
-    _stubborn_errors: set[str] = field(default_factory=set)  # those that other dependencies did not cure
+    _persistent_errors: set[str] = field(default_factory=set)  # those that other dependencies did not cure
 
     @property
     def every_run_counts(self) -> bool:
@@ -77,7 +77,7 @@ class Prober:
                 seen.unclear and doubtful and not seen.judgement.reworded
             ):  # if that one matters, it is confirmed
                 seen = self._checked(seen, purpose)
-            if seen.unclear and seen.error not in self._stubborn_errors:
+            if seen.unclear and seen.error not in self._persistent_errors:
                 seen = self._with_own_day(seen, purpose)
         return seen
 
@@ -117,7 +117,7 @@ class Prober:
             return scheduler.map(run, sides)
 
     def counted(self, seen: Observation, side: Observation) -> Observation:
-        """Return the side with a run of `repeat_together`. Only another error is put down to the company."""
+        """Return the side with a run of `repeat_together`. Only another error is blamed on concurrency."""
         if seen.outcome == side.outcome:
             return _confirming(seen, side)
         if not (seen.unclear or seen.run.timed_out):
@@ -281,7 +281,7 @@ class Prober:
         # Neighbouring commits fail alike, and so do releases that lack a name which the script uses.
         lacking = seen.run.raised and seen.run.raised.in_script
         if again.judgement == seen.judgement and (lacking or seen.candidate.level == "commit"):
-            self._stubborn_errors.add(seen.error)
+            self._persistent_errors.add(seen.error)
         return again if again.judgement.reworded and not seen.judgement.reworded else seen
 
 

@@ -46,9 +46,9 @@ class Runner:
         unfinished = world.records.get("search", question, str, max_age=_CONTINUABLE_SECONDS)
         self.continued = bool(unfinished)
         self.begin(unfinished)
-        self._hopeless: dict[str, Untestable] = {}  # not stored: tomorrow's index or compiler may do better
+        self._untestable: dict[str, Untestable] = {}  # not stored: tomorrow's index or compiler may do better
         self._warm: set[str] = set()
-        self._company = _ConcurrentRuns()
+        self._concurrent = _ConcurrentRuns()
 
     def begin(self, token: str | None = None) -> None:
         """Start a search. With no `token` of an earlier one, every run made so far counts as stored."""
@@ -130,7 +130,7 @@ class Runner:
             trace=Shortcut.TRACED in allowed and bool(recipe.package),
             preload=self.preload if Shortcut.FORKED in allowed else (),
         )
-        with self._company.join(alone=Shortcut.PARALLEL not in allowed) as overlapped:
+        with self._concurrent.join(alone=Shortcut.PARALLEL not in allowed) as overlapped:
             run = self._world.machine.run(probe)
             self.runs += 1 + run.private
         if run.private:
@@ -153,12 +153,12 @@ class Runner:
     @contextlib.contextmanager
     def _only_once(self, recipe: Recipe) -> Iterator[None]:
         """Remember a recipe that does not resolve or install, and raise the same error the next time."""
-        if recipe.key in self._hopeless:
-            raise self._hopeless[recipe.key]
+        if recipe.key in self._untestable:
+            raise self._untestable[recipe.key]
         try:
             yield
         except Untestable as failure:
-            self._hopeless[recipe.key] = failure
+            self._untestable[recipe.key] = failure
             raise
 
 
@@ -172,7 +172,7 @@ def installed(recipe: Recipe) -> object:
 
 
 class _ConcurrentRuns:
-    """A script may need a GPU or a port to itself. This lets a run be alone, or tells it that it was not."""
+    """Lets a run be alone, or tells it that it was not. A script may need a GPU or a port to itself."""
 
     def __init__(self) -> None:
         self._changed = threading.Condition()

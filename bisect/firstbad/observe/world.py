@@ -1,4 +1,4 @@
-"""All that lies outside the engine. It is passed in, so the whole story also runs on fakes."""
+"""All that lies outside the engine. It is passed in, so the whole search also runs on fakes."""
 
 import contextlib
 import errno

@@ -31,7 +31,7 @@ _PARTS = {
     "pyarrow-core": "pyarrow",
     "seaborn-base": "seaborn",
 }
-# For files without builds. Several of these have a namesake on the index, which is somebody else's.
+# For files without builds. Several of these share a name with an unrelated package on the index.
 _NATIVE = re.compile(
     r"""lib(?!rosa|cst|clang|sass|tmux|pysal|retranslate).*|xorg-.*|font(s?-.*|config)|cuda(toolkit.*|-.*)?(?<!python)
       |pytorch-(cuda|mutex)|cpuonly|cudnn|nccl|magma.*|mkl(-include|-devel)?|(intel|llvm)-openmp|tbb|(open)?blas

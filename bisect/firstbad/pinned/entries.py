@@ -34,7 +34,10 @@ class Pinned:
 
 
 class NothingPinned(InputError):
-    """No use as an end, but right for the lock file of a project with no dependencies."""
+    """A file pins nothing.
+
+    That is no use as an end, but right for the lock file of a project with no dependencies.
+    """
 
 
 class SkipReason(StrEnum):
@@ -51,7 +54,10 @@ class SkipReason(StrEnum):
 
 
 class Entries:
-    """`where` is always the place to name in an error, such as "line 3 of old.txt"."""
+    """Collects a file's pins.
+
+    `where` is always the place to name in an error, such as "line 3 of old.txt".
+    """
 
     def __init__(self, markers: Mapping[str, str]) -> None:
         self.markers = dict(markers)

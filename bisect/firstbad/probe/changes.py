@@ -13,12 +13,12 @@ from firstbad.probe.home import Home, can_guard
 from firstbad.probe.request import Changes
 from firstbad.store.cache import remove
 
-Answer = dict[str, Any]
+SupervisorReply = dict[str, Any]
 
 
 def limited(
-    ask: Callable[[], Answer], changes: Changes | None, env: Environment, work: Path, home: Home
-) -> Answer:
+    ask: Callable[[], SupervisorReply], changes: Changes | None, env: Environment, work: Path, home: Home
+) -> SupervisorReply:
     """Run a job within these limits, and add to its answer what it changed or what was refused."""
     if not changes:
         return ask()

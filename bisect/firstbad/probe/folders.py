@@ -36,7 +36,10 @@ class FilledFolder:
 
 
 class Folders:
-    """Methods may be called from many threads. Runs that overlap have a copy each."""
+    """Provides working folders.
+
+    Methods may be called from many threads. Runs that overlap have a copy each.
+    """
 
     def __init__(self, cache: Cache) -> None:
         self._cache = cache

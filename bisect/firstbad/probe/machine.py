@@ -59,7 +59,10 @@ class Description:
 
 
 class Machine(Protocol):
-    """Methods block, may be called from many threads, and raise `Untestable` for a candidate's own faults."""
+    """Resolves, installs and runs.
+
+    Methods block, may be called from many threads, and raise `Untestable` for a candidate's own faults.
+    """
 
     def describe(self) -> Description: ...
 

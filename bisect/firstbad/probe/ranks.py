@@ -39,7 +39,7 @@ def own_variables(ranks: int) -> Iterator[list[dict[str, str]]]:
 def _free_port() -> Iterator[int]:
     """Reserve a free TCP port.
 
-    The script needs the TCP port free, so its UDP namesake is held to keep other probes off it.
+    The script needs the TCP port free, so the UDP port of that number is held to keep other probes off it.
     """
     with socket.socket(type=socket.SOCK_DGRAM) as claim:
         while not claim.getsockname()[1]:

@@ -14,7 +14,7 @@ UNTESTABLE_CODE = 125
 
 
 Watcher = Callable[[Path], AbstractContextManager[object]]  # is given the working folder
-Change = tuple[str, str]  # such as ("delete", "~/.kitrc")
+FileOperation = tuple[str, str]  # such as ("delete", "~/.kitrc")
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Changes:
     """What a run may do to files, besides making new ones in its working folder and its temp folder."""
 
     folder: str  # the user's, for which the working folder stands
-    allowed: tuple[Change, ...] | None = None  # None allows all, and records it
+    allowed: tuple[FileOperation, ...] | None = None  # None allows all, and records it
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class Run:
     kept: dict[str, bytes] = field(default_factory=dict)  # by path in the working folder
     printed: str = ""  # standard output alone, if the probe asks for it
     too_large: tuple[str, ...] = ()  # files to keep that did not fit, or `standard output`
-    changes: tuple[Change, ...] = ()  # if the probe records them
+    changes: tuple[FileOperation, ...] = ()  # if the probe records them
     refused: str = ""  # the first change that the probe did not allow
 
     @property

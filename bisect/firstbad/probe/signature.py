@@ -28,7 +28,7 @@ _NOISE = [
     )
 ]
 # In the order of trust: pytest's explanation, a printed exception, any complaint.
-_TELLING = [
+_ERROR_PATTERNS = [
     re.compile(r"^E {3,}(.+)(?:\nE\b.*)*", re.MULTILINE),
     re.compile(r"^(?:\[\w+\]: )?([\w.]*(?:Error|Exception|Exit|Interrupt)\b.*)", re.MULTILINE),
     COMPLAINT,
@@ -187,7 +187,7 @@ def _from_output(run: Run) -> Signature:
         return Signature(tests[0], tests=frozenset(map(_test_shape, tests)))
     if vague := _VAGUE.search(output):
         return Signature(text(f"{vague[2]}, at {vague[1]}"))
-    telling = next(filter(None, (last_match(pattern, output) for pattern in _TELLING)), None)
+    telling = next(filter(None, (last_match(pattern, output) for pattern in _ERROR_PATTERNS)), None)
     return Signature(text(gist_at(telling) if telling else ""))
 
 

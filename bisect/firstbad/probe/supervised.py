@@ -1,4 +1,4 @@
-"""Our end of the conversation with a supervisor (see `agent/supervisor.py`)."""
+"""The client of a supervisor (see `agent/supervisor.py`)."""
 
 import contextlib
 import json
@@ -25,7 +25,7 @@ _IDLE_MEMORY = 2**30  # bytes, for those that wait in case their environment com
 
 
 class Supervisor:
-    """It carries no mark of ours, so that the guardian leaves it alive to clean up."""
+    """A supervisor process. It carries no mark of ours, so that the guardian leaves it alive to clean up."""
 
     def __init__(
         self, cache: Cache, extra: Mapping[str, str], venv: Path | None, *, real_paths: bool

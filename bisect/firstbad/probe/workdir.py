@@ -21,7 +21,7 @@ from firstbad.store.cache import digest
 # Beyond these, an entry of the folder is *large*: it is not read ahead, and its copy serves many runs.
 UNNAMED_BYTES, UNNAMED_FILES = 4 * 2**20, 300
 NAMED_BYTES, NAMED_FILES = 64 * 2**20, 5000
-TRAVELLING_BYTES = 512 * 2**20
+LISTED_BYTES = 512 * 2**20
 # Large entries that the script does not name are left out beyond this: the folder may be a home.
 UNASKED_BYTES, UNASKED_FILES = 2 * 2**30, 100_000
 _LISTS_FOLDERS = re.compile(r"\b([ir]?glob|listdir|scandir|iterdir|walk)\(")
@@ -86,7 +86,7 @@ def snapshot(case: Case, ignored: Collection[Path] = ()) -> Workdir:
     marks = {case.script: digest(files[case.script])} if case.script else {}
     executable, large = set(), {}
     allowances = (
-        (listed, TRAVELLING_BYTES, NAMED_FILES * 10),
+        (listed, LISTED_BYTES, NAMED_FILES * 10),
         (named - listed, NAMED_BYTES, NAMED_FILES),
         ({path.name for path in tops} - named, UNNAMED_BYTES, UNNAMED_FILES),
     )

@@ -14,7 +14,7 @@ Table = dict[str, Any]
 
 @dataclass(frozen=True)
 class Files:
-    """Paths start from the project's folder."""
+    """A project's files, by their paths from its folder."""
 
     paths: Collection[str]
     read: Callable[[str], str]

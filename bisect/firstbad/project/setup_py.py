@@ -14,7 +14,10 @@ _HOLDS_METADATA = re.compile(r"(src/)?(\w+/)?\w*(init|about|version|meta|info)\w
 
 
 class SetupPy:
-    """Names are followed to all that is assigned to them. A list read from a file becomes `-r FILE`."""
+    """Reads the arguments of `setup()`.
+
+    Names are followed to all that is assigned to them. A list read from a file becomes `-r FILE`.
+    """
 
     def __init__(self, files: Files) -> None:
         self._files = files

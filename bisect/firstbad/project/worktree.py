@@ -23,7 +23,7 @@ _MARKS_A_PROJECT = (
 _MARKS_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
 _STATUS = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=no", "--ignore-submodules=dirty")
 # What tools leave behind, where no .gitignore says so.
-_LITTER = re.compile(
+_LEFTOVERS = re.compile(
     r"(^|/)(__pycache__|node_modules|[^/]+\.egg-info|\.(tox|nox|hypothesis|\w+_cache))/|(^|/)\.coverage$|^build/"
 )
 
@@ -212,7 +212,7 @@ def _worth_keeping(root: Path, paths: list[str], ignored: Collection[Path]) -> I
     return (
         path
         for path in paths
-        if not (_LITTER.search(path) or f"{path}/".startswith(left_out) or path in above)
+        if not (_LEFTOVERS.search(path) or f"{path}/".startswith(left_out) or path in above)
     )
 
 

@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from firstbad.reducer.models import sizes_in
-from firstbad.reducer.script import Cut, ParsedScript, Span, TextEdit, called_name, names_read
+from firstbad.reducer.script import ByteSpan, Cut, ParsedScript, TextEdit, called_name, names_read
 from firstbad.reducer.values import Ask, public_values
 
 _COMPUTED = (ast.Attribute, ast.Subscript, ast.Call, ast.BinOp, ast.JoinedStr, ast.ListComp, ast.DictComp)
-_LADDER = 21  # what must be larger than a million is no size, but a seed or a mask
+_MOST_POWERS = 21  # what must be larger than a million is no size, but a seed or a mask
 
 
 def arguments(script: ParsedScript) -> Iterator[Cut]:
@@ -27,7 +27,7 @@ def arguments(script: ParsedScript) -> Iterator[Cut]:
                 yield [script.removed([*spans[:place], option, *spans[place + 2 :]], place)]
 
 
-def _items(script: ParsedScript, node: ast.AST) -> list[Span]:
+def _items(script: ParsedScript, node: ast.AST) -> list[ByteSpan]:
     match node:
         case ast.Call():
             return sorted([*map(script.span, node.args), *map(script.span, node.keywords)])
@@ -123,6 +123,6 @@ def numbers(script: ParsedScript) -> Iterator[Cut]:
         if isinstance(node, ast.Constant) and type(node.value) is int:
             equal[node.value].append(script.span(node))
     for value, spans in equal.items():
-        smaller = [2**power for power in range(max(value - 1, 0).bit_length())][:_LADDER]
+        smaller = [2**power for power in range(max(value - 1, 0).bit_length())][:_MOST_POWERS]
         for group in [spans, *([span] for span in spans if len(spans) > 1)]:
             yield from ([TextEdit(span, str(number)) for span in group] for number in smaller)

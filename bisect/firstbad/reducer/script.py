@@ -12,8 +12,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-Placed = ast.stmt | ast.expr | ast.keyword | ast.arg | ast.alias | ast.ExceptHandler
-Span = tuple[int, int]  # in bytes of UTF-8, as `ast` counts
+PositionedNode = ast.stmt | ast.expr | ast.keyword | ast.arg | ast.alias | ast.ExceptHandler
+ByteSpan = tuple[int, int]  # in bytes of UTF-8, as `ast` counts
 
 _GIVEN = frozenset({*dir(builtins), "__file__", "__class__", "__annotations__"})
 _REST_OF_LINE = re.compile(rb"[ \t]*[,;]?[ \t]*(#.*)?(\n|\Z)")
@@ -22,7 +22,7 @@ _SEPARATOR = re.compile(rb"\s*[,;][ \t]*")
 
 @dataclass(frozen=True)
 class TextEdit:
-    span: Span
+    span: ByteSpan
     text: str = ""
 
 
@@ -64,21 +64,21 @@ class ParsedScript:
                 pending += reversed(list(ast.iter_child_nodes(node)))
         return found
 
-    def span(self, node: Placed) -> Span:
+    def span(self, node: PositionedNode) -> ByteSpan:
         assert node.end_lineno is not None and node.end_col_offset is not None
         start = self._starts[node.lineno - 1] + node.col_offset
         for decorator in getattr(node, "decorator_list", [])[:1]:
             start = self.decorator_span(decorator)[0]
         return start, self._starts[node.end_lineno - 1] + node.end_col_offset
 
-    def decorator_span(self, decorator: ast.expr) -> Span:
+    def decorator_span(self, decorator: ast.expr) -> ByteSpan:
         start, end = self.span(decorator)
         return self.data.rindex(b"@", 0, start), end
 
-    def text(self, node: Placed) -> str:
+    def text(self, node: PositionedNode) -> str:
         return self.data[slice(*self.span(node))].decode()
 
-    def indent(self, node: Placed) -> str:
+    def indent(self, node: PositionedNode) -> str:
         line = self.data[self._starts[node.lineno - 1] : self._starts[node.lineno]].decode()
         return line[: len(line) - len(line.lstrip())]
 
@@ -86,12 +86,12 @@ class ParsedScript:
         text = self.data[self.span(block[0])[0] : self.span(block[-1])[1]].decode()
         return re.sub(rf"\n{self.indent(block[0])}", "\n", text)
 
-    def replaced(self, node: Placed, text: str) -> TextEdit:
+    def replaced(self, node: PositionedNode, text: str) -> TextEdit:
         """Return an edit that replaces a node. Further lines of `text` are indented like the node."""
         first, newline, rest = text.partition("\n")
         return TextEdit(self.span(node), first + newline + textwrap.indent(rest, self.indent(node)))
 
-    def removed(self, spans: Sequence[Span], place: int) -> TextEdit:
+    def removed(self, spans: Sequence[ByteSpan], place: int) -> TextEdit:
         """One of a row of statements or items, with its separator, or with its lines and their comments."""
         start, end = spans[place]
         line = bisect.bisect(self._starts, start) - 1
@@ -147,7 +147,7 @@ def called_name(call: ast.Call) -> str:
     return getattr(call.func, "id", None) or getattr(call.func, "attr", None) or ""
 
 
-def _overlaps(taken: Sequence[TextEdit], span: Span) -> bool:
+def _overlaps(taken: Sequence[TextEdit], span: ByteSpan) -> bool:
     place = bisect.bisect(taken, span, key=lambda edit: edit.span)
     neighbours = taken[max(place - 1, 0) : place + 1]
     return any(other.span[0] < span[1] and span[0] < other.span[1] for other in neighbours)

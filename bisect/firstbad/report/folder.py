@@ -103,14 +103,6 @@ def _place_of(folder: Path, case: Case) -> ResultSlot:
         return place_of(case, folder, functools.partial(load, folder))
 
 
-def load_all(folder: Path) -> list[Result]:
-    """Every result in the folder, by name."""
-    results, unreadable = read_all(folder)
-    if unreadable:
-        raise next(iter(unreadable.values()))
-    return results
-
-
 def read_all(folder: Path) -> tuple[list[Result], dict[str, FirstbadError]]:
     """The results, and by file name the reason for each that cannot be read."""
     results: list[Result] = []

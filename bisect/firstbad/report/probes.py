@@ -13,7 +13,7 @@ from firstbad.result import Details, Result, Step, Sweep
 
 _LOG_LENGTH = 20_000
 # A candidate that ran several times is shown by its most telling outcome: a flaky failure also passes.
-_TELLING = [Outcome.FAILURE, Outcome.PASS, Outcome.ANOTHER, Outcome.UNTESTABLE]
+_OUTCOME_ORDER = [Outcome.FAILURE, Outcome.PASS, Outcome.ANOTHER, Outcome.UNTESTABLE]
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,8 @@ def path(result: Result, details: Details) -> list[ProbeRow]:
 
 
 def _tile(result: Result, runs: list[tuple[int, Step]]) -> Tile:
-    # Shortcuts only propose, so a real run speaks first.
-    number, step = min(runs, key=lambda run: (bool(run[1].shortcuts), _TELLING.index(run[1].outcome)))
+    # Shortcuts only propose, so a real run is preferred.
+    number, step = min(runs, key=lambda run: (bool(run[1].shortcuts), _OUTCOME_ORDER.index(run[1].outcome)))
     changes = [c for c in words.changes(result) if c.package == step.package]
     boundary = any(c.release and c.release.before and c.release.after == step.candidate for c in changes)
     return Tile(step.candidate, step.outcome, ["yanked"] if step.yanked else [], step.error, number, boundary)

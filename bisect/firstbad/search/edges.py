@@ -9,12 +9,12 @@ from collections.abc import Sequence
 
 from firstbad.outcome import Outcome
 
-Row = Sequence[Outcome | None]
+GridRow = Sequence[Outcome | None]
 
 _NARROWEST_STRIDE, _WIDEST_STRIDE = 3, 8
 
 
-def wanted(rows: Sequence[Row]) -> list[tuple[int, int]]:
+def wanted(rows: Sequence[GridRow]) -> list[tuple[int, int]]:
     """The row and the column of each cell that is worth a run now, the most useful first."""
     found = []
     for n, row in enumerate(rows):
@@ -25,7 +25,7 @@ def wanted(rows: Sequence[Row]) -> list[tuple[int, int]]:
     return found
 
 
-def inferred(row: Row) -> dict[int, Outcome]:
+def inferred(row: GridRow) -> dict[int, Outcome]:
     """The outcome of each cell that lies between two runs which agree."""
     return {
         column: outcome
@@ -35,7 +35,7 @@ def inferred(row: Row) -> dict[int, Outcome]:
     }
 
 
-def _between(row: Row, low: int, high: int, others: Sequence[Row]) -> int | None:
+def _between(row: GridRow, low: int, high: int, others: Sequence[GridRow]) -> int | None:
     passes = row[low] == Outcome.PASS
     if passes != (row[high] == Outcome.PASS):
         # An edge tends to lie where it lies in the next row.
@@ -51,12 +51,12 @@ def _between(row: Row, low: int, high: int, others: Sequence[Row]) -> int | None
     return low + (high - low) * (pieces // 2) // pieces if pieces > 1 else None
 
 
-def _gaps(row: Row) -> list[tuple[int, int]]:
+def _gaps(row: GridRow) -> list[tuple[int, int]]:
     known = (column for column, outcome in enumerate(row) if outcome is not None)
     return [(low, high) for low, high in itertools.pairwise(known) if high - low > 1]
 
 
-def _edges(row: Row) -> list[int]:
+def _edges(row: GridRow) -> list[int]:
     """The columns after which a row starts or stops to pass."""
     return [
         column

@@ -11,7 +11,7 @@ from dataclasses import astuple, dataclass, replace
 
 from firstbad.outcome import Outcome
 
-# Cheap runs go on to this, whatever was asked: one wrong culprit in twenty would be no bargain.
+# Cheap runs go on to this, whatever was asked: one wrong culprit in twenty is too many.
 AMPLE = 0.999
 # Repeats may take this share of the time that the search has taken, or else so many seconds.
 SHARE = 0.2

@@ -103,7 +103,7 @@ class DiskBudget:
     def _turn(self) -> Iterator[None]:
         """Hold the lock for pruning.
 
-        While one prunes, no other thread or process starts a download, so uv's cache falls quiet.
+        While one prunes, no other thread or process starts a download, so uv's cache becomes idle.
         """
         while not self._lock.acquire(timeout=POLL_SECONDS):
             check_cancelled()

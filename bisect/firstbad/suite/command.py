@@ -9,10 +9,11 @@ from itertools import pairwise
 from pathlib import Path
 
 from firstbad.errors import InputError
+from firstbad.git.layout import folders_of
 from firstbad.project.commands import StatedCommands, stated_commands
 from firstbad.project.files import Files
 from firstbad.project.words import PYTEST, plain_command
-from firstbad.suite.testfiles import TestFiles, folders_of
+from firstbad.suite.testfiles import TestFiles
 from firstbad.suite.today import Today
 
 _MAKES_ENVIRONMENTS = ("tox", "nox", "hatch")

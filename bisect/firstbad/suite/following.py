@@ -166,7 +166,7 @@ class Follower:
 
     def _session(self, red: Red) -> Session:
         session = self.history.session.asking(self.bad.program(red.selection), red.criterion)
-        # A flaky test discredits shortcuts, which should not slow the others down.
+        # A flaky test turns shortcuts off, which should not slow the others down.
         session = replace(session, prober=replace(session.prober, policy=replace(session.shortcuts)))
         session.journal.patches = self.history.session.journal.patches
         session.journal.held = self.bad.candidate.recipe

@@ -15,7 +15,10 @@ from firstbad.system.redact import redact
 
 
 class State(IntEnum):
-    """A test that is listed twice, say for its call and for its teardown, is in the higher state."""
+    """A test's outcome.
+
+    One that is listed twice, say for its call and for its teardown, is in the higher state.
+    """
 
     PASSED = 0
     SKIPPED = 1

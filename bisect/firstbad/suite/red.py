@@ -1,4 +1,4 @@
-"""Which tests are red at the bad end, steadily, and in what company."""
+"""Which tests fail steadily at the bad end, and which other tests must run with them."""
 
 import functools
 from collections import Counter

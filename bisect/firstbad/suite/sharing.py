@@ -52,7 +52,7 @@ class Sharing:
     def _alike(self, tests: list[Red], samples: range) -> list[Red]:
         """Keep the tests that have the expected outcome in every environment.
 
-        Tests can affect each other, so those that are left have run in the same company everywhere.
+        Tests can affect each other, so those that are left have run with the same others everywhere.
         """
         expected, count = self._expected(), 0
         while len(tests) != count:

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from firstbad.cases.case import parse_source
+from firstbad.git.layout import folders_of
 from firstbad.project.files import Files
 
 _NAMED_FOR_TESTS = re.compile(r"_?_?(\w+_)?(unit|integration)?tests?_?_?|test_\w+")  # a folder, or a module
@@ -21,7 +22,7 @@ _TEXT = (".py", ".toml", ".cfg", ".ini", ".yaml", ".yml")
 
 @dataclass(frozen=True)
 class TestFiles:
-    """Paths start from the clone's root."""
+    """The files that are a project's tests. Paths start from the clone's root."""
 
     files: Files
     modules: frozenset[str]  # those that define tests
@@ -69,10 +70,6 @@ def find_tests(files: Files, code: Collection[str], projects: Collection[str] = 
         files, (path for path in python if bare.is_code(path) and path not in found), doubtful
     )
     return TestFiles(files, frozenset(modules - used), found.folders, bare.code)
-
-
-def folders_of(path: str) -> list[str]:
-    return [path[:at] for at, letter in enumerate(path) if letter == "/"]
 
 
 def defines_tests(source: str) -> bool:

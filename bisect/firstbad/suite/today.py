@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from firstbad.envs.installed import is_compiled
+from firstbad.git.layout import folders_of
 from firstbad.git.repository import SUBMODULE, Repository
 from firstbad.probe.copies import FileEntry, copy_file, size_of, walk, within
 from firstbad.project.files import Files
 from firstbad.project.worktree import MAX_BYTES, WorkingTree
-from firstbad.suite.testfiles import TestFiles, find_tests, folders_of
+from firstbad.suite.testfiles import TestFiles, find_tests
 
 # Bytes and files, for all that lies beside the project or that git ignores.
 _IF_NAMED, _IF_NOT_NAMED = (MAX_BYTES, 20_000), (16 * 2**20, 1000)
@@ -28,7 +29,7 @@ class Selection:
 
 @dataclass(frozen=True)
 class Today:
-    """Paths start from the clone's root."""
+    """The copy of today's files. Paths start from the clone's root."""
 
     tree: WorkingTree
     tests: TestFiles

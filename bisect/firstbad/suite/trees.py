@@ -8,11 +8,11 @@ import stat
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
+from firstbad.git.layout import folders_of
 from firstbad.git.repository import SUBMODULE, Repository
-from firstbad.suite.testfiles import folders_of
 from firstbad.suite.today import Today, leads_outside
 
-Change = tuple[int, bytes] | None  # git's mode and the content; None deletes the file
+TreeChange = tuple[int, bytes] | None  # git's mode and the content; None deletes the file
 
 _FILE = 0o100644
 _PICKLE = 4  # the newest protocol of Python 3.7
@@ -63,13 +63,15 @@ class Trees:
         )
         return bool(is_for_reading) or self.is_todays(path)
 
-    def _changes_at(self, sha: str) -> dict[str, Change]:
+    def _changes_at(self, sha: str) -> dict[str, TreeChange]:
         today, theirs = self.today, self._laid_out_as_today(self._repository.entries(sha))
         differing = {path for path, (mode, _) in theirs.items() ^ self._entries.items() if mode != SUBMODULE}
         paths = [path for path in differing if today.has_place_for(path) and not self.is_todays(path)]
         written = {path: theirs[path] for path in paths if path in theirs and theirs[path][0] != SUBMODULE}
         blobs = self._repository.blobs(blob for _, blob in written.values())
-        changes: dict[str, Change] = {path: (stat.S_IFLNK, to.encode()) for path, to in today.links.items()}
+        changes: dict[str, TreeChange] = {
+            path: (stat.S_IFLNK, to.encode()) for path, to in today.links.items()
+        }
         changes |= {path: None for path in paths if path not in written and not self._came_for_tests(path)}
         for path, (mode, blob) in written.items():
             content = blobs.get(blob, _IN_LFS)  # where a file cannot be had, today's stays
@@ -118,7 +120,7 @@ class Trees:
     def _has_edits(self, path: str) -> bool:
         return len(self._repository.git("rev-list", self.today.tree.commit, "--", path).split()) > 1
 
-    def _git_folder(self, sha: str) -> Iterator[tuple[str, Change]]:
+    def _git_folder(self, sha: str) -> Iterator[tuple[str, TreeChange]]:
         """Yield a `.git` folder for tests that ask git about the project. It only borrows the objects."""
         repository = self.today.tree.repository
         files = {
@@ -134,7 +136,7 @@ class Trees:
         return ((f".git/{name}", (_FILE, content)) for name, content in files.items())
 
 
-def _with_todays_settings(change: Change, todays: Path) -> Change:
+def _with_todays_settings(change: TreeChange, todays: Path) -> TreeChange:
     """Put today's pytest section into a commit's file.
 
     pytest's section of a file that other tools share belongs to the tests.

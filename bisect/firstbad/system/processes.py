@@ -150,7 +150,9 @@ def call(command: Sequence[str | Path], env: Mapping[str, str], cwd: Path) -> Fi
             stderr=log,
             start_new_session=True,
         )
-        waiter = threading.Thread(target=process.wait, daemon=True)  # wakes at once, where wait(timeout) naps
+        waiter = threading.Thread(
+            target=process.wait, daemon=True
+        )  # wakes at once, whereas wait(timeout) polls
         waiter.start()
         try:
             while waiter.is_alive():

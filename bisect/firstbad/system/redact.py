@@ -15,7 +15,7 @@ from firstbad.system import credentials
 
 _USERINFO = re.compile(r"(?<=://)[^/\s]+@")
 _QUERY = re.compile(r"(?i)([?&][\w-]*(?:token|key|secret|password|signature|sig|credential)=)[^&\s'\"`)]+")
-_SHORTEST = 6  # a shorter secret would blank out innocent words
+_SHORTEST = 6  # a shorter secret would blank out ordinary words
 _PART = 8  # so many characters in a row of a secret are not there by chance
 _SHORTEST_END = 3  # nor so many of its first or last, beside the mark of something left out
 _LEFT_OUT = re.compile(r"\.{3,}|…|\*{3,}")

@@ -13,7 +13,7 @@ deadline = ContextVar("deadline", default=math.inf)
 
 
 class Stopped(KeyboardInterrupt):
-    """To code that keeps nothing, this is a Ctrl-C."""
+    """The search was stopped. To code that keeps nothing, this is a Ctrl-C."""
 
     def __init__(self, known: Any = None, *, at_limit: bool = False) -> None:
         self.known, self.at_limit = known, at_limit

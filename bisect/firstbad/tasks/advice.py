@@ -6,9 +6,9 @@ from itertools import product
 from firstbad.outcome import Outcome
 from firstbad.search.avoid import avoiding, working
 from firstbad.tasks.axes import Axis
-from firstbad.tasks.cells import Place
+from firstbad.tasks.cells import Position
 
-Outcomes = Mapping[Place, Outcome]  # a cell that is missing is not known to pass
+Outcomes = Mapping[Position, Outcome]  # a cell that is missing is not known to pass
 
 _FAILING = (Outcome.FAILURE, Outcome.ANOTHER)
 
@@ -33,7 +33,7 @@ def avoid(axes: Sequence[Axis], outcomes: Outcomes) -> Iterator[str]:
 
 
 def loose_bounds(
-    axes: Sequence[Axis], outcomes: Outcomes, requires: Callable[[Place, int], bool]
+    axes: Sequence[Axis], outcomes: Outcomes, requires: Callable[[Position, int], bool]
 ) -> list[str]:
     """Where a package allows versions of its requirement that all fail, below or above those that pass.
 

@@ -11,7 +11,7 @@ from firstbad.observe.observation import Candidate, Observation
 from firstbad.observe.shortcuts import Shortcut, Shortcuts
 from firstbad.outcome import Outcome
 
-Place = tuple[str, ...]  # a version on each axis
+Position = tuple[str, ...]  # a version on each axis
 
 _COUNTED_EVERY = 10
 _DOUBTED = frozenset({Shortcut.FORKED, Shortcut.STORED})
@@ -19,20 +19,20 @@ _DOUBTED = frozenset({Shortcut.FORKED, Shortcut.STORED})
 
 @dataclass
 class Cells:
-    candidates: Mapping[Place, Candidate]
-    seen: dict[Place, Observation] = field(default_factory=dict)
+    candidates: Mapping[Position, Candidate]
+    seen: dict[Position, Observation] = field(default_factory=dict)
     _seconds: list[float] = field(default_factory=list)
 
-    def observe(self, session: Session, wanted: Callable[[], Iterable[Place]]) -> None:
+    def observe(self, session: Session, wanted: Callable[[], Iterable[Position]]) -> None:
         """Run the cells that `wanted` names, asking it again after each outcome, until all are in `seen`."""
         jobs = session.scheduler.jobs
 
-        def propose(free: int, running: list[Place]) -> list[Place]:
+        def propose(free: int, running: list[Position]) -> list[Position]:
             left = [place for place in wanted() if place not in self.seen]
             session.journal.emit(events.Remaining(len(left), len(left) // jobs()))
             return list(islice((place for place in left if place not in running), free))
 
-        def record(place: Place, seen: Observation) -> None:
+        def record(place: Position, seen: Observation) -> None:
             self.seen[place] = seen
             left = len(self.candidates) - len(self.seen)
             if left and self._seconds and len(self.seen) % _COUNTED_EVERY == 0:
@@ -61,7 +61,7 @@ class Cells:
             for cell in (*others[:1], last) if Shortcut.STORED in taken else (last,):
                 session.prober.confirm(cell.candidate, cell)
 
-    def _observed(self, session: Session, place: Place) -> Observation:
+    def _observed(self, session: Session, place: Position) -> Observation:
         started, candidate = time.monotonic(), self.candidates[place]
         seen = session.certainty.decide(session.prober, candidate, "sweep")
         # The script may need a port or a GPU to itself, so a failure counts only if it shows alone.

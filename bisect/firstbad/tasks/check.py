@@ -147,7 +147,7 @@ def _look_into(
         return after, [], True
     failed = before.outcome in (Outcome.FAILURE, Outcome.ANOTHER) and not script_fault(before, TYPOS)
     if baseline.outcome == Outcome.FAILURE and failed and not session.settings.compare:
-        # A stored error is only text. A run also gives its statement, and so tells noise from news.
+        # A stored error is only text. A run also gives its statement, and so tells noise from a new error.
         session = _with_signature(session, signature_of(before.run, session.case.source))
         before, after = (seen.judged_by(session.prober.criterion) for seen in (before, after))
         if after.outcome == Outcome.FAILURE:

@@ -1,4 +1,4 @@
-"""Running a case on the newest release that it can see, where its own pins stand in the way.
+"""Running a case on the newest release that it can test, moving its own pins if they prevent that.
 
 A companion is another package that the case pins. To see is to pass, or to show the case's failure.
 """
@@ -41,21 +41,23 @@ def run_newest(subject: Subject, releases: Sequence[Published], stored: Result, 
         raised = with_versions(subject, dict(moved))
         return Latest(_observe(subject, _today(raised, newest)), raised, dict(moved))
 
-    def sees(versions: Pins) -> bool:
+    def can_test(versions: Pins) -> bool:
         return not run(*_moves(versions)).observation.unclear
 
     # The case's own pins come first, unless they did not do last time: each try may be a large download.
     last = stored.newest
     in_the_way = last and (last.blind or last.moved or last.kept)
-    if _today(subject, newest).unfit or (not in_the_way and sees({})):
+    if _today(subject, newest).unfit or (not in_the_way and can_test({})):
         return run()
     choices = _choices(subject, newest)
-    if not any(options[0] for options in choices.values()) and sees({}):
+    if not any(options[0] for options in choices.values()) and can_test({}):
         return run()
     last_time = {name: v for name, v in (last.moved if last else {}).items() if v in choices.get(name, ())}
     # Where the metadata says that a kept pin has to move, it takes no run to find out.
     if not any(choices[name][0] for name in keep if name in choices):
-        if (versions := last_time if last_time and sees(last_time) else _oldest(choices, sees)) is None:
+        if (
+            versions := last_time if last_time and can_test(last_time) else _oldest(choices, can_test)
+        ) is None:
             return run()
         if not any(versions.get(name) for name in keep):
             return run(*_moves(versions))
@@ -142,22 +144,24 @@ def _strict(subject: Subject, loose: Recipe, companions: Sequence[str]) -> Recip
     return replace(loose, requirements=(*loose.requirements, *dependencies))
 
 
-def _oldest(choices: Choices, sees: Callable[[Pins], bool]) -> Pins | None:
-    """Raise all companions in growing strides until the case sees, then lower each as far as it goes.
+def _oldest(choices: Choices, can_test: Callable[[Pins], bool]) -> Pins | None:
+    """Raise all companions in growing strides until the case can test, then lower each as far as it goes.
 
     Metadata often promises too much, so only a run tells what a release accepts.
     """
     longest = max(map(len, choices.values()), default=0)
     for step in (0, *(2**power for power in range(longest.bit_length() + 1))):
         versions = {name: options[min(step, len(options) - 1)] for name, options in choices.items()}
-        if sees(versions):
+        if can_test(versions):
             break
     else:
         return None
 
     def lowest(name: str) -> str:
         lower = choices[name][: choices[name].index(versions[name])]
-        return choices[name][bisect_left(lower, True, key=lambda version: sees(versions | {name: version}))]
+        return choices[name][
+            bisect_left(lower, True, key=lambda version: can_test(versions | {name: version}))
+        ]
 
     for name in choices:
         versions[name] = lowest(name)
@@ -167,7 +171,7 @@ def _oldest(choices: Choices, sees: Callable[[Pins], bool]) -> Pins | None:
 def _newest_with(
     subject: Subject, releases: Sequence[Published], pins: Pins, known: str | None
 ) -> Observation | None:
-    """The newest release that sees with the case's pins, beside the stored dependencies or its own day's."""
+    """Return the newest release that the case can test, with the stored dependencies or its own day's."""
     holding = subject.holding(replace(subject.held, pins=pins))
     run = functools.cache(lambda version: _observe(subject, holding.on_a_fitting_python(version)))
     versions = [release.version for release in releases]

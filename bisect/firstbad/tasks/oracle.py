@@ -11,7 +11,7 @@ from firstbad.envs.recipe import Recipe
 from firstbad.observe.criterion import Failure
 from firstbad.observe.shortcuts import REAL, Shortcut, Shortcuts
 from firstbad.outcome import Outcome
-from firstbad.probe.request import Change, Changes, Run
+from firstbad.probe.request import Changes, FileOperation, Run
 from firstbad.probe.signature import TIMEOUT, Signature, signature_of
 from firstbad.reducer.reduce import ScriptDraft
 from firstbad.search import Judgement
@@ -55,11 +55,13 @@ class ScriptOracle:
     reads: set[str] = field(default_factory=set)  # the files beside the script that its last real runs read
     refusal: str = ""  # of the last cut that was rejected for what it did to a file
     _seconds: float = 0
-    _changes: tuple[Change, ...] | None = None  # to files, by the script as it came; a cut may make no others
+    _changes: tuple[FileOperation, ...] | None = (
+        None  # to files, by the script as it came; a cut may make no others
+    )
 
     def learn(self, draft: ScriptDraft) -> bool:
         """Take the failure from the script as it came, and say whether the sides are what they were."""
-        session, changes = self._asking(draft.source), set[Change]()
+        session, changes = self._asking(draft.source), set[FileOperation]()
         # A pass shows how long to wait for a hang.
         for side in sorted(
             self.sides, key=lambda side: self.signature == TIMEOUT and side.outcome != Outcome.PASS
@@ -76,7 +78,7 @@ class ScriptOracle:
         self._changes = tuple(sorted(changes))
         return True
 
-    def _varying_names(self, session: Session, recipe: Recipe, run: Run) -> set[Change]:
+    def _varying_names(self, session: Session, recipe: Recipe, run: Run) -> set[FileOperation]:
         """Return the changes to files that are allowed because their names vary.
 
         Where the script names new files by chance or by the clock, a cut may create any.

@@ -22,7 +22,7 @@ from firstbad.search import edges
 from firstbad.system.stopping import Stopped
 from firstbad.tasks import advice
 from firstbad.tasks.axes import Axis, candidate_at, read_axes, sharing_a_base
-from firstbad.tasks.cells import Cells, Place
+from firstbad.tasks.cells import Cells, Position
 from firstbad.tasks.holding import hold
 from firstbad.versions.pythons import PYTHON
 from firstbad.versions.requirements import name_of
@@ -72,7 +72,7 @@ def was_searched(result: Result) -> bool:
     return bool(result.steps or result.changes or result.newest or result.notes or not result.sweeps)
 
 
-def probing_order(axes: Sequence[Axis], python: str) -> list[Place]:
+def probing_order(axes: Sequence[Axis], python: str) -> list[Position]:
     """Order the cells for running.
 
     The heavier axis changes least often, so the disk budget never evicts what is wanted again.
@@ -103,7 +103,7 @@ def _stand_in(project: Project, axes: Sequence[Axis]) -> str | None:
 def _observe_all(session: Session, axes: Sequence[Axis], cells: Cells) -> Session:
     """Run the cells, and return the session that knows the failure."""
 
-    def wanted() -> Iterable[Place]:
+    def wanted() -> Iterable[Position]:
         if not session.settings.edges:
             return cells.candidates
         rows = _rows(axes)
@@ -126,15 +126,15 @@ def _observe_all(session: Session, axes: Sequence[Axis], cells: Cells) -> Sessio
     return session
 
 
-def _rows(axes: Sequence[Axis]) -> list[list[Place]]:
+def _rows(axes: Sequence[Axis]) -> list[list[Position]]:
     """Split the grid into rows along the longer axis, where a walk saves most."""
     if len(axes) == 1:
         return [[(version,) for version in axes[0].versions]]
-    rows: list[list[Place]] = [[(one, other) for other in axes[1].versions] for one in axes[0].versions]
+    rows: list[list[Position]] = [[(one, other) for other in axes[1].versions] for one in axes[0].versions]
     return rows if len(rows) <= len(rows[0]) else [list(column) for column in zip(*rows, strict=True)]
 
 
-def _known(row: Sequence[Place], seen: Mapping[Place, Observation]) -> edges.Row:
+def _known(row: Sequence[Position], seen: Mapping[Position, Observation]) -> edges.GridRow:
     return [seen[place].outcome if place in seen else None for place in row]
 
 
@@ -148,7 +148,7 @@ def _result(
     session: Session,
     package: str | None,
     axes: Sequence[Axis],
-    seen: Mapping[Place, Observation],
+    seen: Mapping[Position, Observation],
     python: str,
 ) -> Result:
     names, journal = tuple(axis.name for axis in axes), session.journal
@@ -161,7 +161,7 @@ def _result(
     cells = tuple(found[place] for place in itertools.product(*(a.versions for a in axes)) if place in found)
     outcomes = {cell.versions: cell.outcome for cell in cells}
 
-    def requires(place: Place, n: int) -> bool:
+    def requires(place: Position, n: int) -> bool:
         return place in seen and names[n] in seen[place].recipe.required_by.get(names[1 - n], ())
 
     for note in advice.loose_bounds(axes, outcomes, requires):
@@ -200,7 +200,7 @@ def _commonest_failure(session: Session, seen: Collection[Observation]) -> Obser
     return failing[signatures.index(typical)] if typical else None
 
 
-def _cell(place: Place, seen: Observation) -> Cell:
+def _cell(place: Position, seen: Observation) -> Cell:
     python = "" if seen.candidate.unfit else seen.recipe.python
     return Cell(place, seen.outcome, seen.error, python, seen.candidate.yanked)
 

@@ -41,7 +41,7 @@ def runs_to_come(session: Session, subject: Subject) -> Agreement:
 
 
 class CauseSearch:
-    """What differs between the two installs of a pair."""
+    """Searches what differs between the two installs of a pair."""
 
     def __init__(self, session: Session, subject: Subject, pair: Pair) -> None:
         assert pair.other
@@ -58,9 +58,9 @@ class CauseSearch:
 
     @functools.cached_property
     def finder(self) -> Finder:
-        session, insists = self._session, self._subject.stop_at == "cause"
+        session, unlimited = self._session, self._subject.stop_at == "cause"
         failing, passing = (self._side(side) for side in self._sides)
-        budget = RunBudget() if insists else RunBudget(LEAST_RUNS, SECONDS)
+        budget = RunBudget() if unlimited else RunBudget(LEAST_RUNS, SECONDS)
         return Finder(
             failing, passing, self._sides[0].error, session.case.source, budget, session.scheduler.jobs()
         )

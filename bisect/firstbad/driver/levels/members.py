@@ -174,7 +174,7 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
         at_end = seen.judged_by(session.following(end.failing).prober.criterion) if end else seen
         if Outcome.FAILURE in (seen.outcome, at_end.outcome):
             pair, known = Pair(seen, pair.other), (first,)
-        elif seen.outcome == Outcome.PASS and end and end.passing:  # that bug was mended, and it is another
+        elif seen.outcome == Outcome.PASS and end and end.passing:  # that bug was fixed, and this is another
             yield Finding(end, Between.PACKAGES, finding.above.subject, prove=True)
             return
         else:

@@ -22,15 +22,15 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
     """
     subject, (old, new) = finding.subject, finding.pair.sides
     assert subject
-    guilty, dependencies = swap(session, old, new)
-    if guilty is None:
+    is_culprit, dependencies = swap(session, old, new)
+    if is_culprit is None:
         # What a release requires is its own doing. Versions that came from elsewhere are not.
         if not (_forced(session, subject, new, old) or _forced(session, subject, old, new)):
             raise Undecided(f"The change lies between these, or in their dependencies: {old}; {new}.")
-        guilty = True
+        is_culprit = True
     edited = _edited(session, subject, old, new) if dependencies else []
     if (
-        not (guilty or edited)
+        not (is_culprit or edited)
         and new.of_own_day
         and not old.of_own_day
         and not finding.pair.fix
@@ -41,7 +41,7 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
         yield finding.above.then(Between.RELEASES, subject=replace(subject, held=held))
         return
     editor = replace(subject, edited=tuple(edited))
-    if edited and not guilty:
+    if edited and not is_culprit:
         moves = (
             f"{n} {old.recipe.pins.get(n, 'absent')} -> {new.recipe.pins.get(n, 'absent')}" for n in edited
         )
@@ -51,7 +51,7 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
         # The downgrade proves the edit alone, and not another error's commit on the way to it.
         edit = finding.then(Between.COMMITS, subject=replace(editor, looks_behind=False))
         yield undoing(session, edit, Downgrade(old.recipe, editor.edited))
-    elif guilty:
+    elif is_culprit:
         yield finding.then(Between.COMMITS)
     if dependencies and not (edited and _only_held_back(session, old, new)):
         yield Finding(dependencies, Between.PACKAGES, editor)

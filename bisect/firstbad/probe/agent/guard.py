@@ -306,7 +306,7 @@ def main(guard: Guard, command: list[str]) -> None:
         finally:
             os._exit(code)
 
-    for key in (signal.SIGINT, signal.SIGQUIT):  # the keyboard belongs to the command
+    for key in (signal.SIGINT, signal.SIGQUIT):  # Ctrl-C is for the command to handle
         signal.signal(key, lambda *_: None)
     threading.Thread(target=run, daemon=True).start()
     listening.wait()

@@ -57,7 +57,7 @@ def watch(
     import atexit
 
     atexit.register(report)
-    if not was_loaded and sys.version_info >= (3, 10):  # before that, the callbacks die with the module
+    if not was_loaded and sys.version_info >= (3, 10):  # before that, the callbacks are lost with the module
         del sys.modules["atexit"]
     if inspected:
         load(os.path.join("values", "__init__.py"))["wait_for_torch"](inspected, agent)

@@ -46,7 +46,10 @@ def pytest_load_initial_conftests(
 
 
 class Plugin:
-    """Ids are not given as arguments, since one that old code cannot collect would stop all the others."""
+    """Selects and records tests.
+
+    Ids are not given as arguments, since one that old code cannot collect would stop all the others.
+    """
 
     def __init__(self, record: Recorder) -> None:
         self._record = record

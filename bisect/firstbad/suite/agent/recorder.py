@@ -26,7 +26,9 @@ from typing import Any
 
 from .plan import EVENTS, HOME, PLAN, SESSION, LaunchPlan
 
-WAITING = "FIRSTBAD_WAITING"  # set while no runner is at work, so that one which a test starts is not heard
+WAITING = (
+    "FIRSTBAD_WAITING"  # set while no runner is at work, so that one which a test starts is not recorded
+)
 _PLUGIN = f"{__package__}.for_pytest"
 _LONGEST_TEXT = 8000
 # What differs from run to run in the parameters of an id, besides the folders of the run itself.
@@ -64,7 +66,7 @@ def recorder() -> Recorder:
 
 
 class Timeout(BaseException):
-    """No `except Exception` of a test may swallow it."""
+    """A test ran too long. No `except Exception` of a test may swallow it."""
 
     __module__ = "builtins"
 
