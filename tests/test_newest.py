@@ -138,7 +138,7 @@ def test_a_blind_case_is_never_unchanged():
     schedule = Schedule()
     assert schedule.check("2.0", WORKS, "dep>=99").state == "blind"
     first = schedule.check("3.0", UNIMPORTABLE)
-    assert (first.state, "blind" in first.reason) == ("changed", True)
+    assert (first.state, "cannot tell" in first.reason) == ("changed", True)
     assert schedule.check().state == schedule.check("3.1", UNIMPORTABLE).state == "blind"
     assert schedule.check("3.2", BROKEN).state == "changed"
 

@@ -82,7 +82,7 @@ def test_an_added_function_that_raises_is_the_first_suspect_and_its_caller_the_f
     )
     assert Search(old, new, stop_at="release").change.suspects[0].function == "is_valid"
     search = Search(old, new)
-    assert (search.mixtures[0], search.cause.parts[0].name) == ("checks", "checks")
+    assert search.mixtures[0].startswith("with checks,") and search.cause.parts[0].name == "checks"
     assert [part.name for part in search.cause.leads_to] == ["is_valid"]
     assert "+        return node.meta" in search.shown
 
@@ -106,7 +106,7 @@ def test_the_work_before_a_wrong_value_outranks_the_set_up_and_the_assertion():
 
     script = "import acme\nframe = acme.Frame(rows=[1, 2])\nacme.assert_rows(frame.total(), [3])"
     search = Search(library(1, "sum(items)"), library("(2 - 1)", "max(items)"), script)
-    assert (search.mixtures[0], search.cause.parts[0].name) == ("add", "add")
+    assert search.mixtures[0].startswith("with add,") and search.cause.parts[0].name == "add"
 
 
 def test_a_refactor_that_cannot_be_split_is_stepped_around():

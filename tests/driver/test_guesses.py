@@ -39,7 +39,7 @@ def search(history, candidates, given=None, script=SCRIPT, **header):
 def test_guesses_that_do_not_hold_are_corrected(states, candidates, header, answer, edit):
     result = search([releases(states)], candidates, **header)
     assert told(result) == f"found, acme {answer}"
-    assert [edit in note for note in result.notes if "corrected" in note] == [True] * bool(edit)
+    assert [edit in note for note in result.notes if "did not hold" in note] == [True] * bool(edit)
 
 
 def test_a_release_that_only_lacks_a_name_is_no_bad_end():

@@ -114,7 +114,7 @@ SCENARIOS = {
         asked("1.0", "main"),
         "found, acme broke c3..c4",
         "1.1 c3 c4",
-        "No two releases",
+        "does not lie between two releases",
     ),
     "a range after the last release": Scenario(
         [commits(".|.|..xx")],
@@ -388,7 +388,7 @@ SCENARIOS = {
         FILES,
         "found, left broke 1..2, right broke 1..2",
         None,
-        "only work in step",
+        "only work in matching versions",
         "import left, right\nif left.V != right.V: raise ImportError\nassert left.V == 1",
     ),
     # Chance and numbers

@@ -22,7 +22,7 @@ def test_pure_trees_are_confirmed_in_fresh_processes_without_a_build(library, tm
     planted = plant(library, 2, 2)
     result = search(good="1.0")
     assert (culprit(result), result.changes[0].cause.status, builds(tmp_path)) == (planted, "proven", 0)
-    assert "from their trees" in result.changes[0].confirmation
+    assert "by copying their files" in result.changes[0].confirmation
     assert all({*step.shortcuts} <= {"parallel"} for step in probed(result, purpose="confirmation"))
 
 

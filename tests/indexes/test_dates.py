@@ -1,5 +1,7 @@
 """A dated resolution gives what was there on that day."""
 
+import tarfile
+
 import pytest
 
 from firstbad.envs.recipe import Untestable
@@ -106,3 +108,12 @@ def test_a_search_has_a_dependency_without_upload_times(index, another, world):
     publish(index, {"1.0": WORKS, "1.1": BROKEN, "1.2": BROKEN}, requires=["dep"])
     result = search(good="1.0", bad="1.1", index=[private.url], as_of="2024-06-01", stop_at="release")
     assert releases(result) == [("acme", "broke", "1.0", "1.1")]
+
+
+def test_a_source_archive_that_uv_cannot_read_is_no_outage(tmp_path, index, resolved):
+    with tarfile.open(archive := tmp_path / "old-1.0.tar.gz", "w:gz") as tar:
+        for name in ("one/setup.py", "two/setup.py"):
+            tar.addfile(tarfile.TarInfo(name))
+    index.publish_file(archive)
+    with pytest.raises(Untestable):
+        resolved("old")

@@ -31,6 +31,9 @@ def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
     return write_wheel(Path(wheel_directory), **plan_wheel(pyproject, tree)).name
 
 
+build_editable = build_wheel
+
+
 def plan_wheel(pyproject, tree):
     """The arguments of `write_wheel` for a source tree, given as bytes by path."""
     project = pyproject["project"]

@@ -94,7 +94,7 @@ def test_files_that_the_run_wrote_come_back_within_a_bound(index, probe, script)
     source = """
         import os
         os.mkdir("out")
-        os.symlink("given.json", "link.json")
+        os.symlink(os.__file__, "outside.json")
         for name, size in {"a.json": 4, "big.json": 9, "out/b.json": 2, "c.txt": 1}.items():
             open(name, "w").write("1" * size)
     """

@@ -244,7 +244,12 @@ def test_a_folder_that_takes_nothing_is_noticed_early_and_loses_no_answer(world,
 
 def test_a_damaged_result_stops_only_its_own_report(world, script, capsys):
     def main(*cases):
-        assert report.main(Namespace(results=Path("results"), cases=cases, html=None, markdown=False)) == 0
+        assert (
+            report.main(
+                Namespace(results=Path("results"), cases=cases, html=None, markdown=False, verbose=False)
+            )
+            == 0
+        )
         return capsys.readouterr()
 
     for path in ("one/repro.py", "two/repro.py"):

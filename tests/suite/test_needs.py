@@ -91,6 +91,12 @@ def test_extras(texts, extras, requirements):
     assert (found.extras, set(found.requirements)) == (extras, requirements)
 
 
+def test_toxs_versions_are_a_matrix_cell_where_the_tests_have_a_list_of_their_own():
+    tox = {"setup.py": "", "tox.ini": "[testenv]\ndeps =\n pytest\n mock<2"}
+    assert "mock<2" in needs(tox).requirements
+    assert "mock" in needs(tox | {"requirements-test.txt": "pytest"}).requirements
+
+
 def test_pins_are_kept_apart_so_that_another_commits_can_be_held():
     texts = {
         "requirements.txt": "-c constraints/a.txt\nFlask[async]==2.0 \\\n  --hash=sha256:00\nsix>1\npytest",

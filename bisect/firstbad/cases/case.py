@@ -13,7 +13,7 @@ from firstbad.cases.header import read_header
 from firstbad.cases.settings import Settings, parse_options
 from firstbad.cases.text import read_source
 from firstbad.errors import InputError
-from firstbad.system import credentials
+from firstbad.system import credentials, syntax
 from firstbad.system.redact import redact, remember
 
 # Users name these relative to the header's folder in a header, and to their own folder elsewhere.
@@ -124,7 +124,7 @@ def parse_source(source: str) -> ast.Module | None:
     """The syntax tree of other people's code, or None if this Python cannot read it."""
     with warnings.catch_warnings(action="ignore"):
         try:
-            return ast.parse(source)
+            return syntax.parse(source)
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             return None
 

@@ -1,6 +1,5 @@
 """Reading what the witness (see `agent/witness.py`) left behind."""
 
-import ast
 import contextlib
 import functools
 import os
@@ -16,6 +15,7 @@ from firstbad.probe.innermost import Error, innermost
 from firstbad.probe.request import Probe, Raised, Ran, Run
 from firstbad.probe.statements import statement_at
 from firstbad.probe.supervised import AGENT
+from firstbad.system import syntax
 
 LineReader = Callable[[str, int], str]
 _MOST_FRAMES = 30
@@ -105,7 +105,7 @@ def _reports(folder: Path) -> list[dict[str, Any]]:
     reports, order = [], folder / "reports"
     for pid in order.read_text().split() if order.exists() else ():
         with contextlib.suppress(OSError, ValueError, SyntaxError):  # it was killed meanwhile
-            reports.append(ast.literal_eval((folder / f"report-{pid}").read_text()))
+            reports.append(syntax.literal((folder / f"report-{pid}").read_text()))
     return reports
 
 

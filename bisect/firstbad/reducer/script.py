@@ -12,6 +12,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from firstbad.system import syntax
+
 PositionedNode = ast.stmt | ast.expr | ast.keyword | ast.arg | ast.alias | ast.ExceptHandler
 ByteSpan = tuple[int, int]  # in bytes of UTF-8, as `ast` counts
 
@@ -37,7 +39,7 @@ class ParsedScript:
         """
         self.source, self.data = source, source.encode()
         with warnings.catch_warnings(action="ignore"):
-            self.tree = ast.parse(source)
+            self.tree = syntax.parse(source)
             compile(self.tree, "script", "exec", dont_inherit=True)
             self._symbols = symtable.symtable(source, "script", "exec")
         self._starts = [0, *itertools.accumulate(len(line) + 1 for line in self.data.split(b"\n"))]

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from firstbad.reducer.script import ParsedScript, parsed
+from firstbad.system import syntax
 
 # Runs a script on the bad side, and returns what it printed.
 Ask = Callable[[str], str]
@@ -100,7 +101,7 @@ def values_of(
     futures = [place + 1 for place, node in enumerate(body) if getattr(node, "module", "") == "__future__"]
     Reporting().visit(copy.tree)
     start = max(futures, default=0)
-    body[start:start] = ast.parse(_REPORTER).body
+    body[start:start] = syntax.parse(_REPORTER).body
     said = re.findall(
         rf'(?m)^{_MARK}(\d+) (?:{kinds}) ("(?:\\["\\]|\\u\w{{4}}|[^"\\\n])*")$', ask(ast.unparse(copy.tree))
     )

@@ -1,6 +1,5 @@
 """What a case leaves unsaid: its requirements, and which package it is about."""
 
-import ast
 from collections.abc import Sequence
 
 from firstbad.cases.case import parse_source
@@ -13,6 +12,7 @@ from firstbad.errors import InputError
 from firstbad.index.providers import find_providers
 from firstbad.index.releases import as_version, find_release
 from firstbad.observe.observation import Undecided
+from firstbad.system import syntax
 from firstbad.versions.requirements import exact_version, name_of
 
 
@@ -26,7 +26,7 @@ def requirements_of(session: Session) -> tuple[str, ...]:
         return stated
     if not stated and parse_source(case.source) is None:
         try:
-            ast.parse(case.source)
+            syntax.parse(case.source)
         except (SyntaxError, ValueError) as error:
             raise Undecided(f"The script itself is broken: SyntaxError: {error}.") from None
     return stated + _imported(session, set(map(name_of, stated)))
