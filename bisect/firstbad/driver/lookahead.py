@@ -33,7 +33,7 @@ class Lookahead:
             return
         busy = sum(not task.done() for task in self._tasks.values())
         spare = min(_MOST_AT_ONCE, (os.cpu_count() or 1) - session.scheduler.jobs()) - busy
-        if spare <= 0:
+        if spare <= 0 or os.getloadavg()[0] > 2 * (os.cpu_count() or 1):  # other programs have the cores
             return
         likely = self._likeliest_pair(probes) if unbuilt else self._search.propose(spare, running)
         self._start(likely, spare)
@@ -50,7 +50,8 @@ class Lookahead:
 
     @property
     def _usable(self) -> bool:
-        return Shortcut.PARALLEL in self._session.shortcuts and not self._session.runner.description.remote
+        session = self._session
+        return Shortcut.PARALLEL in session.shortcuts and not session.runner.description.remote
 
     def _start(self, names: Iterable[str], most: int = _MOST_AT_ONCE) -> None:
         cheap = [

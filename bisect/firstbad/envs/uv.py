@@ -35,6 +35,7 @@ _GONE = re.compile(r"`[\w.-]+ @ .*\b(404 Not Found|410 Gone)|invalid tar checksu
 _UNPACKED = re.compile(r"Failed to install: ([\w.]+)-")
 _BUILD_OUTPUT = re.compile(r"^\s*\[std(out|err)\]$", re.MULTILINE)
 _NEEDS_BUILD = re.compile(r"(?i)building (from )?source.* is disabled|no usable wheels")
+_NO_WHEEL = re.compile(r"Wheels are required for `([\w.-]+)`")
 _LONGEST = 400
 
 ProcessCall = Callable[[Sequence[str | Path], Mapping[str, str], Path], processes.Finished]
@@ -75,6 +76,13 @@ class Uv:
             done = processes.call([UV, *arguments[:2], "--no-build", *arguments[2:]], env, self.cache.root)
             if not (done.code and _NEEDS_BUILD.search(done.output)):
                 return done
+            # So it gets only the packages that have no wheel, one at a time.
+            named, start = _NO_WHEEL.search(done.output), [*arguments, "--"].index("--") + 1
+            alone = [line for line in arguments[start:] if named and str(line).startswith(f"{named[1]}==")]
+            if alone and "--no-deps" in arguments:
+                built = self.call_build([UV, *arguments[:start], *alone], env, self.cache.root)
+                rest = [line for line in arguments[start:] if line not in alone]
+                return built if built.code or not rest else self._call((*arguments[:start], *rest), env)
         may_build = arguments[0] in ("build", "pip") and "--no-build" not in arguments
         call = self.call_build if may_build else processes.call
         return call([UV, *arguments], env, self.cache.root)
