@@ -93,6 +93,7 @@ def test_a_fix_and_another_break_between_two_checks(publish, case):
     assert checked() == ("blind", [])
 
 
+@pytest.mark.slow
 def test_a_dependency_is_followed_while_the_package_stands_still(publish, case):
     publish("1", WORKS, "base")
     publish("1.2", "from base import f", requires=["base"])

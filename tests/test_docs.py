@@ -50,6 +50,7 @@ def test_the_commands_run(page, culprit, firstbad):
         assert culprit[:10] in done.out or not command.startswith("run"), (command, done.out)
 
 
+@pytest.mark.slow
 def test_the_tutorial_leads_from_the_report_to_the_reply(tmp_path, monkeypatch):
     """On the real click, from the default index. Its repository is kept out of reach."""
     monkeypatch.chdir(tmp_path)

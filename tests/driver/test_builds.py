@@ -153,6 +153,7 @@ def test_a_build_command_that_installs(library):
     assert culprit(search(build="uv pip install .")) == planted
 
 
+@pytest.mark.slow
 def test_a_patch_is_applied_where_it_fits(library, world):
     library.commit(module=WORKS)
     library.release("1.0", files=GENERATED)
@@ -196,6 +197,7 @@ def test_another_copy_of_the_package_is_noticed(library):
     assert noted(result, "not the one under test")
 
 
+@pytest.mark.slow
 def test_a_namespace_shared_with_a_dependency(index, world):
     index.publish("space-base", "1", {"space/base.py": "ZERO = 0"})
     for version, module in {"1.0": WORKS, "2.0": BROKEN}.items():
@@ -206,6 +208,7 @@ def test_a_namespace_shared_with_a_dependency(index, world):
     assert result.changes[0].release.after == "2.0"
 
 
+@pytest.mark.slow
 def test_a_maintainers_unpublished_checkout_is_found_from_within(library, firstbad, monkeypatch):
     source = f"import sys\nsys.path.insert(0, 'src')\n{SCRIPT}"
     good = library.commit({"case.py": source, "tests/case.py": SCRIPT}, module=WORKS)

@@ -133,6 +133,7 @@ def test_version_and_completion(firstbad):
     assert "--first-parent" in firstbad("completion", "bash").out
 
 
+@pytest.mark.slow
 def test_what_is_wrong_with_a_clone_is_named(library, tmp_path):
     planted = plant(library, 1, 1)
     library.commit(module=WORKS)

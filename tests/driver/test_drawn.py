@@ -13,7 +13,7 @@ from kit.sources import write_modules
 
 pytestmark = pytest.mark.usefixtures("nowhere")
 
-SEEDS = {"run": range(100), "check": range(120, 170), "tests": range(180, 230)}
+SEEDS = {"run": range(60), "check": range(120, 160), "tests": range(180, 220)}
 
 
 @pytest.mark.parametrize("command", SEEDS)

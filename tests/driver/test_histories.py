@@ -34,6 +34,7 @@ def test_a_steady_failure_in_128_commits_takes_11_runs(library):
     assert runs_without_repeats(result) <= 11
 
 
+@pytest.mark.slow
 def test_a_release_and_a_branch_mix(library):
     library.commit(module=WORKS)
     for version in ("1.0", "1.1", "1.2"):
@@ -45,6 +46,7 @@ def test_a_release_and_a_branch_mix(library):
     assert culprit(search(bad=planted[:9])) == planted
 
 
+@pytest.mark.slow
 def test_the_merge_is_named_and_first_parent_stops_there(library):
     library.commit(module=WORKS)
     library.release("1.0", tag="rel_1_0", annotated=True, repository=library.url)
@@ -106,6 +108,7 @@ def test_a_cherry_pick_names_its_original_and_its_fix_is_found_on_main(library):
     assert (fixed.direction, fixed.commit.after) == ("fixed", fix)
 
 
+@pytest.mark.slow
 def test_a_bug_that_came_went_and_came_back(library):
     library.commit(module=WORKS)
     library.release("1.0")
@@ -119,6 +122,7 @@ def test_a_bug_that_came_went_and_came_back(library):
 
 
 @pytest.mark.parametrize("repairable", [True, False])
+@pytest.mark.slow
 def test_a_broken_stretch_over_the_culprit_is_seen_through_or_narrows(library, repairable):
     library.commit(module=WORKS)
     library.release("1.0")
@@ -139,6 +143,7 @@ def test_a_broken_stretch_over_the_culprit_is_seen_through_or_narrows(library, r
     assert runs_without_repeats(result) < 25
 
 
+@pytest.mark.slow
 def test_an_error_that_changes_on_the_way_names_both_releases(library):
     planted = plant(library, 2, 2, bug=REWORDED)
     library.commits(2)
@@ -171,6 +176,7 @@ def test_releases_with_no_tag_or_a_wrong_one(library):
     assert noted(result, "acme 1.0 has no tag") and noted(result, "does not match its tag v2.0")
 
 
+@pytest.mark.slow
 def test_a_wheel_that_fails_while_its_commit_passes(library):
     library.commit({"src/acme/sums.py": WORKS}, module="from acme.sums import total")
     library.release("1.0")

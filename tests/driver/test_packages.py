@@ -37,6 +37,7 @@ def test_from_days_files_or_nothing_to_the_dependencys_commit(library, index, wo
         assert (result.changes[0].required_by, result.workaround) == (("app 5.0",), "acme<2.0")
 
 
+@pytest.mark.slow
 def test_two_packages_that_fail_only_together(index, world):
     publish(index, {"1": "N = 0", "2": "N = 1", "3": "N = 1"}, "left")
     publish(index, {"1": "N = 1", "2": "N = 0"}, "right")
@@ -80,6 +81,7 @@ def test_an_added_package_and_entries_that_no_index_has(index, world):
 
 @pytest.mark.parametrize("sibling", ["aa", "zz"])
 @pytest.mark.parametrize("ends", [{"package": "acme", "good": "1"}, {"good": "2023-02-01"}])
+@pytest.mark.slow
 def test_the_blame_does_not_circle_among_packages_that_move_in_step(index, world, sibling, ends):
     for version, module, day in ("1", WORKS, "2023-01-01"), ("2", BROKEN, "2023-03-01"):
         publish(index, {version: module}, "core", uploaded=day)
@@ -91,6 +93,7 @@ def test_the_blame_does_not_circle_among_packages_that_move_in_step(index, world
     assert releases(result) == [("acme", "broke", "1", "2"), ("core", "broke", "1", "2")]
 
 
+@pytest.mark.slow
 def test_a_release_that_forces_the_culprit_on_its_users_is_named_too(index, world):
     publish(index, {"1": WORKS, "2": WORKS, "3": BROKEN}, "dep")
     publish(index, {"1.0": "from dep import total"}, requires=["dep<2"])
@@ -103,6 +106,7 @@ def test_a_release_that_forces_the_culprit_on_its_users_is_named_too(index, worl
     assert releases(search(good=good, bad=bad, stop_at="release")) == both
 
 
+@pytest.mark.slow
 def test_a_release_that_passed_on_its_day_is_cleared(index):
     publish(index, {"1": WORKS}, "dep")
     publish(index, dict.fromkeys(("1.0", "1.1"), "from dep import total"), requires=["dep"])
@@ -127,6 +131,7 @@ def test_each_try_at_reproducing_is_told_as_it_ended(index, newer, told):
 
 
 @pytest.mark.skipif(len(installed_pythons()) < 2, reason="needs two Pythons")
+@pytest.mark.slow
 def test_a_day_that_was_tried_on_other_pythons_says_so(index):
     publish(index, {"1.0": WORKS})
     header = '# /// script\n# dependencies = ["acme"]\n# ///\n'
@@ -136,6 +141,7 @@ def test_a_day_that_was_tried_on_other_pythons_says_so(index):
     assert not noted(result, "today's")
 
 
+@pytest.mark.slow
 def test_options_for_commits_stay_with_the_package_that_they_were_given_for(library, index, world):
     planted = plant(library, 1, 1)
     publish(index, {"1.0": "from acme import total"}, "app", requires=["acme<2"])

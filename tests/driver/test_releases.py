@@ -21,6 +21,7 @@ search = functools.partial(search_all, stop_at="release")
 pytestmark = pytest.mark.usefixtures("world")
 
 
+@pytest.mark.slow
 def test_a_window_is_found_from_inside(index):
     modules = [WORKS] * 3 + [BROKEN] * 8 + [WORKS] + [UNIMPORTABLE] * 3
     publish(index, {f"1.{n}": module for n, module in enumerate(modules)})
@@ -47,6 +48,7 @@ def test_before_is_null_only_at_the_first_release(index):
     assert noted(result, "No file for Python")
 
 
+@pytest.mark.slow
 def test_an_unrelated_failure_is_seen_through_and_a_changed_error_is_followed(index):
     publish(index, {"1.0": WORKS, "1.1": UNIMPORTABLE, "1.2": BROKEN, "2.0": WORKS, "2.1": REWORDED})
     publish(index, {"2.2": BROKEN})
@@ -116,6 +118,7 @@ def test_crashes_and_hangs_are_signatures(index, bug, error):
     assert (result.error, releases(result)) == (error, [("acme", "broke", "1.2", "1.3")])
 
 
+@pytest.mark.slow
 def test_a_slow_good_run_is_no_hang(index, monkeypatch):
     monkeypatch.setattr("firstbad.observe.prober._HURRY", (1, 0.3))
     slow, hang = (f"import time\ntime.sleep({seconds})\n{WORKS}" for seconds in (0.7, 1000))

@@ -23,6 +23,7 @@ def test_no_build_is_run_under_the_name_of_another(index, world):
     ]
 
 
+@pytest.mark.slow
 def test_unpublished_siblings_come_from_the_same_commit(tmp_path, index, world):
     acme = Library(tmp_path / "acme", index=index, subdirectory="sdk")
 

@@ -132,6 +132,7 @@ def test_a_notebook_shrinks_to_a_case_with_the_same_answer(index, firstbad, scri
     assert found == [("acme", "appeared", "1.0", "2.0"), ("acme", "fixed", "2.0", "3.0")]
 
 
+@pytest.mark.slow
 def test_it_starts_from_a_stored_result_and_an_interruption_leaves_the_smallest_so_far(index, script):
     publish(index, {"1.0": WORKS, "2.0": BROKEN})
     script(LONG.replace("import extra", "import json"))

@@ -60,6 +60,7 @@ def test_a_commit_that_breaks_a_member_of_a_member(acme, firstbad):
 
 
 @pytest.mark.parametrize("start", [".", "packages/app"])
+@pytest.mark.slow
 def test_a_workspace_whose_root_is_no_package(start, acme, firstbad, monkeypatch):
     files = {
         acme.pyproject: WORKSPACE + MEMBER,
@@ -79,6 +80,7 @@ def test_a_workspace_whose_root_is_no_package(start, acme, firstbad, monkeypatch
     assert culprit_of(firstbad("tests", "--json", "--stop-at=commit"))["commit"]["after"] == culprit
 
 
+@pytest.mark.slow
 def test_an_editable_sibling_and_a_wheel_in_the_repository(acme, tmp_path, firstbad):
     sibling = tmp_path / "sibling"
     (sibling / "core").mkdir(parents=True)
@@ -101,6 +103,7 @@ def test_an_editable_sibling_and_a_wheel_in_the_repository(acme, tmp_path, first
     assert sorted(path.name for path in sibling.rglob("*")) == ["__init__.py", "core", "pyproject.toml"]
 
 
+@pytest.mark.slow
 def test_a_git_source_of_a_local_package(acme, tmp_path, firstbad):
     deep = Library(tmp_path / "deep", "deep")
     deep.commit(module=WORKS)

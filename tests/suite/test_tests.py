@@ -57,6 +57,7 @@ def test_crash():
 """
 
 
+@pytest.mark.slow
 def test_awkward_tests_of_an_application_spoil_no_other(tmp_path, index, firstbad, monkeypatch):
     publish_pytest(index)
     app = Library(tmp_path / "app", "app", backend=None, layout="flat", start=index.next_upload)
