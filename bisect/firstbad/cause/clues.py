@@ -84,7 +84,7 @@ class RunClues:
         return b"".join(texts).decode(errors="replace")
 
     def names_read(self) -> set[str]:
-        """Those on the lines that ran under the script's calls, and those of the lines' classes."""
+        """Return the names on the lines that ran under the script's calls, and those of their classes."""
         called = [ran for functions in self._functions.values() for ran in functions if not ran.in_import]
         self._install.load(ran.file for ran in called)
         files = {path: (self._install.get(path) or b"").splitlines() for path in {ran.file for ran in called}}
@@ -119,7 +119,7 @@ def quoted_in(error: str) -> set[str]:
 
 
 def distinctive_words(text: str) -> set[str]:
-    """Names, less those that any code has."""
+    """Return the names in a text, less those that any code has."""
     return set(re.findall(r"[a-z_]\w{3,}", text.lower())) - _COMMON
 
 

@@ -62,7 +62,7 @@ def commit_that_brought(
 def commits_that_changed(
     places: Sequence[DefinitionKey], history: Repository, span: CommitSpan
 ) -> dict[CommitSpan, set[DefinitionKey]]:
-    """Each such commit after its parent, oldest first, with the places whose meaning it changed."""
+    """Return each commit that changed these places after its parent, oldest first, with those it changed."""
     files = {file for file, _ in places}
     tops = {file.split("/")[0] for file in files}
     revisions = [

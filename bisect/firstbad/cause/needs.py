@@ -172,7 +172,7 @@ class PartDependencies:
 
 
 def _modules(node: ast.AST, file: str) -> list[str]:
-    """Those that a statement may import."""
+    """Return the modules that a statement may import."""
     if isinstance(node, ast.ImportFrom):
         module = _absolute(node, file)
         return [module, *(f"{module}.{alias.name}" for alias in node.names)]

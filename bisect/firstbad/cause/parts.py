@@ -77,7 +77,7 @@ class Part:
 
     @functools.cached_property
     def statements(self) -> tuple[list[Statement], list[Statement]]:
-        """Those that only the failing side has, and those that only the passing side has."""
+        """Return the statements that only the failing side has, and those that only the passing side has."""
         ours, theirs = _changed_statements(self.failing, self.passing)
         return (
             [

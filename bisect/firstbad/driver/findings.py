@@ -116,7 +116,7 @@ class Finding:
 
     @property
     def question(self) -> "Finding | None":
-        """The nearest one above that must be proven. None below a fix, or one of several outputs."""
+        """The nearest finding above that must be proven. None below a fix, or one of several outputs."""
         for finding in self.lineage:
             if finding.pair.fix or finding.criterion:
                 break
@@ -142,7 +142,7 @@ class Finding:
 
     @property
     def answers(self) -> list["Finding"]:
-        """The deepest on each branch that have a change, with the checks of all above."""
+        """The deepest findings on each branch that have a change, with the checks of all above."""
         deepest = [answer for finding in self.below for answer in finding.answers] or [self]
         by_place: dict[object, Finding] = {}
         for answer in deepest:

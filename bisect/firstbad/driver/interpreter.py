@@ -54,7 +54,7 @@ def choose_pythons(
 
 
 def other_pythons(session: Session, tried: str) -> list[str]:
-    """The installed ones that the case allows: the older ones, nearest first, and then the newer."""
+    """Return the other installed Pythons that the case allows: older ones, nearest first, then newer."""
     wanted = SpecifierSet(session.case.requires_python)
     newer = [python for python in session.runner.description.pythons if minor(python) > minor(tried)]
     return [python for python in older_pythons(session, tried) + newer if admits(wanted, python)]

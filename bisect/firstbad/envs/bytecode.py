@@ -78,7 +78,7 @@ class Bytecode:
 
 
 def _modules_in(site: Path) -> Iterable[tuple[str, ModuleHashes]]:
-    """By package, without those that a layer links to."""
+    """List the modules by package, without those that a layer links to."""
     for info in site.glob("*.dist-info"):
         if not info.is_symlink():
             hashes = recorded_in(info).items()

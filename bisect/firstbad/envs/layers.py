@@ -94,7 +94,7 @@ def repair(damaged: list[Path], recipe: Recipe, uv: Uv) -> None:
 
 
 def editable_copy(template: Environment, venv: Path, python: str) -> Environment:
-    """One whose text files are its own, those of the base included."""
+    """Provide a copy of an environment whose text files are its own, those of the base included."""
     return _copied(template, venv, python, functools.partial(copy_tree, through=template.base))
 
 

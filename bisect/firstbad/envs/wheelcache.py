@@ -41,7 +41,7 @@ def take_from_user(cache: Cache, pins: Mapping[str, str], python: str) -> None:
 
 
 def _usable_wheels(own: Path, name: str, version: str, python: str) -> Iterator[tuple[Path, Path]]:
-    """Those that our uv would use: resolving has made it a folder for the same index, in the same format."""
+    """Find the wheels that our uv would use: resolving has made a folder for the same index and format."""
     root = _users_cache(os.environ.get("UV_CACHE_DIR"))
     for pointer in _wheels(root, name, version, python) if root else ():
         if root and (own / pointer.relative_to(root)).parent.parent.is_dir():

@@ -43,7 +43,7 @@ def checkout_in(folder: Path) -> Checkout | None:
 
 
 def checkout_here() -> Checkout | None:
-    """The one that the working folder lies in."""
+    """Return the checkout that the working folder lies in."""
     folders = (Path.cwd(), *Path.cwd().parents)
     depth = next((n + 1 for n, folder in enumerate(folders) if (folder / ".git").exists()), 0)
     return next(filter(None, map(checkout_in, folders[:depth])), None)

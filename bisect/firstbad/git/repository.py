@@ -166,7 +166,7 @@ class Repository:
         return entries
 
     def blobs(self, wanted: Iterable[str]) -> dict[str, bytes]:
-        """Those that the repository has."""
+        """Read those of the blobs that the repository has."""
         names = sorted(set(wanted))
         self.git.fetch_blobs(names)
         data, found, at = self.git.raw("cat-file", "--batch", lines=names) if names else b"", {}, 0

@@ -45,7 +45,7 @@ class Catalog:
         self._stored_logins: dict[str, str | None] = {}  # by index, once looked up
 
     def releases(self, package: str) -> list[Published]:
-        """In version order, from the indexes that uv would install it from. Empty if none has it."""
+        """Return a package's releases, if any, in version order, from the indexes that uv would use."""
         if package not in self._read:
             self._read[package] = self._stored(package) if self._indexes.offline else self._fetch(package)
         return self._read[package]

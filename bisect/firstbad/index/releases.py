@@ -94,7 +94,7 @@ def find_release(releases: Sequence[Published], text: str) -> Published | None:
 
 
 def release_up_to(releases: Sequence[Published], text: str) -> Published | None:
-    """The nearest to a build that is not among them, such as a nightly one: the last that is no newer."""
+    """Return the last release that is no newer than a build which is not listed, such as a nightly one."""
     wanted = as_version(text)
     older = [release for release in releases if wanted and release.public <= Version(wanted.public)]
     return find_release(releases, str(older[-1].public)) if older else None
@@ -157,7 +157,7 @@ def not_yet_yanked(release: Published, releases: Sequence[Published], moment: st
 
 
 def last_moment(release: Published, releases: Sequence[Published]) -> str | None:
-    """Just before the next higher stable release that came after it. None if it is still the newest."""
+    """Return the moment just before the next higher stable release, or None if this is still the newest."""
     if uploaded := release.uploaded:
         for other in releases:
             higher = other.public > release.public and not other.number.is_prerelease

@@ -147,7 +147,7 @@ def _distance(frame: Frame, lines: Sequence[str]) -> int:
 
 
 def _squeezed(line: str) -> str:
-    """Without what Markdown swallows when a traceback is pasted outside a code block."""
+    """Remove what Markdown swallows when a traceback is pasted outside a code block."""
     return "".join(line.split()).replace("*", "").replace("_", "").replace("`", "")
 
 

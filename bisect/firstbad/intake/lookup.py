@@ -90,7 +90,7 @@ class Lookup:
         return None
 
     def repository_of(self, package: str) -> str | None:
-        """The one that its metadata names, unless it is likely to take many minutes to clone."""
+        """Return the repository that a package's metadata names, unless cloning it may take many minutes."""
         releases = self.releases(package)
         if releases and smallest_wheel(releases[-1]).size <= _HUGE:
             metadata = email.parser.BytesHeaderParser().parsebytes(self._newest(package, METADATA))

@@ -236,7 +236,7 @@ def _asks_for_confidence(prober: Prober) -> bool:
 
 
 def _repeats(side: Observation) -> int:
-    """Its runs since it became a side."""
+    """Count a side's runs since it became a side."""
     return sum(seen.confirmed for seen in side.evidence)
 
 

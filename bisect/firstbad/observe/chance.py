@@ -37,7 +37,7 @@ class Samples:
         self._kept[environment][number] = run, taken
 
     def take(self, environment: str) -> list[tuple[Run, Shortcuts]]:
-        """Those that were kept. Each is given once."""
+        """Take the runs that were kept. Each is given once."""
         return list(self._kept.pop(environment, {}).values())
 
 

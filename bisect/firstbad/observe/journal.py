@@ -81,5 +81,5 @@ class Journal:
 
 
 def storable(pins: Pins) -> Pins:
-    """Without the addresses of direct requirements, which may be private."""
+    """Return the pins without the addresses of direct requirements, which may be private."""
     return {name: "direct" if is_url(version) else version for name, version in pins.items()}

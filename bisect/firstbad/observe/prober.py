@@ -126,7 +126,7 @@ class Prober:
         return self.confirm(side.candidate, side)
 
     def recalled(self, candidate: Candidate) -> list[Observation]:
-        """Its fresh runs from before the failure proved flaky. They are given once."""
+        """Return a candidate's fresh runs from before the failure proved flaky. They are given once."""
         ran = self.chance.flaky and any(seen.name == candidate.name for seen, _ in self.observed)
         recipe = self.installable(candidate) if ran else None
         if recipe is None:

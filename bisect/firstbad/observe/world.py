@@ -41,7 +41,7 @@ class Repositories(Protocol):
         """Get the files that a partial clone lacks."""
 
     def checkout(self) -> Checkout | None:
-        """The one that `--repo` names or, without that option, the one that the working folder lies in."""
+        """Return the checkout that `--repo` names, or else the one that the working folder lies in."""
 
 
 @dataclass(frozen=True)

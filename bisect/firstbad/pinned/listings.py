@@ -149,7 +149,7 @@ class _ListingReader:
             )
 
     def _row(self, name: str, version: str, rest: str, where: str) -> None:
-        """A row of a table, whose header may have been cut off, as by grep."""
+        """Read a row of a table, whose header may have been cut off, as by grep."""
         paths = len(_PATH_CELL.findall(rest))
         if self.header.startswith("package") or paths:
             # `pip list -v` gives every package a location, and an editable one a second.

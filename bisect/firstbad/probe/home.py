@@ -95,7 +95,7 @@ class Home:
 
     @property
     def folders(self) -> list[tuple[Path, str, str]]:
-        """Each of ours, a name for it that is the same in every run, and the user's that it stands for."""
+        """Return each folder of ours, a name for it that is the same in every run, and the user's folder."""
         return [
             (self.temp, "$TMPDIR", tempfile.gettempdir()),
             *((self._root / name, "$TMPDIR", "") for name in self._caches),

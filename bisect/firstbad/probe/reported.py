@@ -101,7 +101,7 @@ def with_report(run: Run, folder: Path, env: Environment, work: Path, probe: Pro
 
 
 def _reports(folder: Path) -> list[dict[str, Any]]:
-    """One for each Python process that reached its exit, in the order in which they did."""
+    """Read a report for each Python process that reached its exit, in the order in which they did."""
     reports, order = [], folder / "reports"
     for pid in order.read_text().split() if order.exists() else ():
         with contextlib.suppress(OSError, ValueError, SyntaxError):  # it was killed meanwhile

@@ -131,7 +131,7 @@ def _named(lines: Iterable[str], files: Files) -> dict[str, str]:
 
 
 def _test_commands(files: Files, declared: Declared) -> list[str]:
-    """tox's, or else those of the CI jobs that run the tests."""
+    """Return tox's test commands, or else those of the CI jobs that run the tests."""
     if any(map(_RUNS_TESTS.search, declared.tox.commands)):
         return declared.tox.commands
     workflows = (_source(path, files) for path in sorted(files.paths) if _WORKFLOW.fullmatch(path))

@@ -53,7 +53,7 @@ class Declared:
         self.includes.setdefault(canonicalize_name(name), []).extend(map(canonicalize_name, includes))
 
     def group(self, name: str) -> list[str]:
-        """Its lines, with those of the groups that it includes."""
+        """Return a group's lines, with those of the groups that it includes."""
         names: list[str] = [canonicalize_name(name)]
         for reached in names:
             names += (other for other in self.includes.get(reached, ()) if other not in names)

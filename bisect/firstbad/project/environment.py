@@ -17,7 +17,7 @@ def folders_around(tree: WorkingTree) -> list[Path]:
 
 
 def local_environments(tree: WorkingTree) -> Iterator[Path]:
-    """The active one, and then those in the repository."""
+    """Return the active environment, and then those in the repository."""
     active = (os.environ.get(variable) for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"))
     names = (os.environ.get("UV_PROJECT_ENVIRONMENT"), ".venv", "venv", "env")
     usual = (str(folder / name) for folder in folders_around(tree) for name in names if name)

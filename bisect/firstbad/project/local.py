@@ -181,7 +181,10 @@ class LocalPackages:
 
 
 def _packages_in(end: str) -> Pinned:
-    """Those of an environment, a pinned file or a green run. Other code reports an unreadable end."""
+    """Return the packages of an environment, a pinned file or a green run.
+
+    Other code reports an unreadable end.
+    """
     with contextlib.suppress(InputError):
         if end.endswith(SUFFIX):
             green = read_green(Path(end))

@@ -82,7 +82,7 @@ class ProjectLayout:
         return found[0] if len(found) == 1 else None
 
     def _members(self, workspace: str) -> list[str]:
-        """Those of the uv workspace in this folder, its root included. Empty if there is none."""
+        """Return the members of the uv workspace in this folder, its root included, if there is one."""
         declared = self.declared(workspace)
         if not declared.members:
             return []

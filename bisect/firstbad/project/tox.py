@@ -59,7 +59,7 @@ def _substituted(text: str, config: dict[str, dict[str, str]]) -> str:
 
 
 def _for_all(lines: list[str]) -> list[str]:
-    """Those that hold with no factor, and each package of which the factors choose a version."""
+    """Return the lines that hold with no factor, and each package of which the factors choose a version."""
     kept, varied = [], Counter[str]()
     for line in (_ROOT.sub("./", line.strip()) for line in lines):
         if not (found := _CONDITIONAL.fullmatch(line)):

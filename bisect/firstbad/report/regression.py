@@ -82,7 +82,7 @@ def _first_line(statement: ast.stmt) -> int:
 
 
 def _names(statements: list[ast.stmt], use: type[ast.expr_context]) -> set[str]:
-    """Those that are read, or those that are bound."""
+    """Return the names that are read, or those that are bound."""
     found = set()
     for node in (node for statement in statements for node in ast.walk(statement)):
         if isinstance(node, ast.Name) and isinstance(node.ctx, use):

@@ -83,7 +83,7 @@ class SteadyBelief:
         return 0 not in self._asked and 0 in self.evidence.showing(Outcome.ANOTHER)
 
     def _failures(self) -> list[int]:
-        """Those in the graph, after the bad end of a search for a fix if that lies outside."""
+        """Return the failures in the graph, after the bad end of a search for a fix if that lies outside."""
         inside = [node for node in self.evidence.showing(Outcome.FAILURE) if node >= 0]
         outside = self.fix and any(seen.outcome is Outcome.FAILURE for seen in self.evidence.outside.values())
         return [-1, *inside] if outside else inside

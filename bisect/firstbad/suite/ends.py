@@ -136,7 +136,7 @@ def _unpublished(history: History, pins: Pins) -> Iterator[str]:
 
 
 def _default_python(history: History) -> str:
-    """The one that the project names or has an environment of, else the one that suits what it locks."""
+    """Return the Python that the project names or has an environment of, else one that suits its lock."""
     session, tree = history.session, history.tree
     # Git often ignores .python-version.
     stated = [stated_python(files_on_disk(folder)) for folder in folders_around(tree)]

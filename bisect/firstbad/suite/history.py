@@ -170,7 +170,7 @@ class History:
         return source.using(replace(recipe, package=self.name, source=source.recipe.source))
 
     def declaring_commits(self, old: str, new: str) -> list[str]:
-        """Those in a range that may have moved a dependency, oldest first."""
+        """Return the commits in a range that may have moved a dependency, oldest first."""
         files = {*self.blobs(old), *self.blobs(new)}
         paths = [p for p in files if posixpath.basename(p) in _DECLARING or p.endswith((".txt", ".lock"))]
         paths = [posixpath.normpath(posixpath.join(self.tree.subdirectory, path)) for path in sorted(paths)]

@@ -123,7 +123,7 @@ class _MissingSetup:
         return bool(self._log("-1", paths=places))
 
     def _commits_with(self, pattern: str, *paths: str) -> list[str]:
-        """Those that add or remove such a line, newest first."""
+        """Return the commits that add or remove such a line, newest first."""
         return self._log(f"-G{pattern}", paths=(f"**/{path}" for path in paths))
 
     def _log(self, option: str, paths: Iterable[str]) -> list[str]:

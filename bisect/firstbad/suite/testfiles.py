@@ -105,7 +105,7 @@ def _is_named_for_tests(path: str) -> bool:
 
 
 def _test_folders(bare: TestFiles, modules: set[str], projects: Collection[str]) -> set[str]:
-    """Those that are named so, and outside the code also those in which most modules are tests."""
+    """Return the folders named for tests, and outside the code also those whose modules are mostly tests."""
     held = defaultdict[str, list[bool]](list)  # whether each module is a test
     for path in bare.files.paths:
         counts = path.endswith(".py") and posixpath.basename(path) not in ("__init__.py", "conftest.py")

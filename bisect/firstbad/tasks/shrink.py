@@ -66,7 +66,7 @@ def check_shrinkable(case: Case, output: Path) -> None:
 
 
 def results_to_try(case: Case, stored: Result | None, search: Callable[[Case], Result]) -> Iterator[Result]:
-    """The stored one; a search as the case asks for it; and if nothing older passes, one for the fix."""
+    """Yield the stored result, a search as the case asks, and if nothing older passes one for the fix."""
     settings = case.settings
     if stored and _answers(stored, case):
         yield stored

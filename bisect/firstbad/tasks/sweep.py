@@ -192,7 +192,7 @@ def _check_script(seen: Collection[Observation]) -> None:
 
 
 def _commonest_failure(session: Session, seen: Collection[Observation]) -> Observation | None:
-    """One that gets past the script's imports, if there is any. Of equals, the newest."""
+    """Return the commonest failure, preferring one past the script's imports, and then the newest."""
     failing = [observation for observation in seen if observation.outcome == Outcome.FAILURE][::-1]
     signatures = [signature_of(seen.run, session.case.source) for seen in failing]
     counts = Counter(signatures)

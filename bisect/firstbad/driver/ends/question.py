@@ -17,7 +17,7 @@ from firstbad.versions.requirements import exact_version, name_of
 
 
 def requirements_of(session: Session) -> tuple[str, ...]:
-    """Those that the case states and, unless its header lists them, those that its imports need."""
+    """Return the case's requirements and, unless its header lists them, those that its imports need."""
     case, package = session.case, session.settings.package
     stated = case.dependencies
     if package and package not in map(name_of, stated):
@@ -60,7 +60,7 @@ def _imported(session: Session, stated: set[str]) -> tuple[str, ...]:
 
 
 def likely_package(session: Session, requirements: Sequence[str]) -> str:
-    """The one whose checkout is at hand, or else the one that has the ends among its releases."""
+    """Return the package whose checkout is here, or else the one that has the ends among its releases."""
     checkout, names = session.world.repositories.checkout(), list(map(name_of, requirements))
     if checkout and (session.settings.repo or session.case.command or checkout.project in names or not names):
         return checkout.project

@@ -67,7 +67,7 @@ def _edited(session: Session, subject: Subject, old: Observation, new: Observati
 
 
 def _forced(session: Session, subject: Subject, side: Observation, other: Observation) -> list[str]:
-    """Those of the other side's pins that this side's requirements rule out, if its outcome comes of that."""
+    """Return the other side's pins that this side's requirements rule out, if its outcome comes of that."""
     pins = other.recipe.pins
 
     def with_those_pins(seen: Observation) -> Recipe | None:
