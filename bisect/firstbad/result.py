@@ -78,7 +78,7 @@ class Operator:
     """The call of `Cause.call` that was run alone on both sides."""
 
     arguments: str  # as Python source, in which each tensor is a name
-    inputs: dict[str, Values]  # by those names; only their types, shapes and strides
+    inputs: dict[str, Values]  # by those names
     failing: Values  # its result, or its error
     passing: Values | None = None
     differs: bool = True  # else it fails alone on the other side too

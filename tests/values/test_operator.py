@@ -14,9 +14,10 @@ from firstbad.probe.agent.values import ANSWER
 from firstbad.probe.request import Raised, Run
 from firstbad.result import Values
 from firstbad.values.calls import Call, CallDifference, Recording, Replay, Written
+from firstbad.values.source import Located
 
 FAILS = Run(code=1, raised=Raised(("AssertionError",), "wrong"))
-FAILING, PASSING = SimpleNamespace(run=FAILS), SimpleNamespace(run=Run())
+FAILING, PASSING = SimpleNamespace(run=FAILS, recipe=None), SimpleNamespace(run=Run())
 
 
 @dataclass
@@ -33,7 +34,9 @@ class Agent:
             return AgentReply(Run() if self.needed <= {call.name for call, _ in calls} else FAILS, {})
         return said(Recording(tuple(Call(n, n, n, Written("")) for n in ("first", "second", "third"))))
 
-    def alone(self, side, name, data, calls, **task):
+    def alone(self, side, name, data, env=(), calls=(), raises=False, **task):
+        if name == "kernel":  # a call that crashes leaves no answer
+            return said({} if raises else Located(inputs={"a": Values("float32", nans=3)}))
         names = self.differing if side is FAILING else self.unsteady
         sides = Values(text="0"), Values(text="1")
         found = (
@@ -54,6 +57,16 @@ def said(answer):
     return AgentReply(Run(), {f"{ANSWER}.json": msgspec.json.encode(answer)})
 
 
+def search_with(monkeypatch, agent):
+    monkeypatch.setattr(operator, "Inspector", lambda session: agent)
+    session = SimpleNamespace(
+        journal=Journal(lambda event: None),
+        prober=SimpleNamespace(criterion=Failure("")),
+        runner=SimpleNamespace(read=lambda recipe, paths: {}),
+    )
+    return operator.OperatorSearch(session, SimpleNamespace(failing=FAILING, other=PASSING, passing=PASSING))
+
+
 @pytest.mark.parametrize(
     ("agent", "named"),
     [
@@ -68,10 +81,10 @@ def said(answer):
     ],
 )
 def test_only_an_operator_that_differs_and_cures_is_named(monkeypatch, agent, named):
-    monkeypatch.setattr(operator, "Inspector", lambda session: agent)
-    session = SimpleNamespace(
-        journal=Journal(lambda event: None), prober=SimpleNamespace(criterion=Failure(""))
-    )
-    pair = SimpleNamespace(failing=FAILING, other=PASSING, passing=PASSING)
-    shown = operator.OperatorSearch(session, pair).find(may_differ=True)
+    shown = search_with(monkeypatch, agent).find(may_differ=True)
     assert (shown and [shown.call.name, *shown.operator.together_with]) == named
+
+
+def test_the_inputs_are_summarised_without_making_a_call_that_may_crash(monkeypatch):
+    search = search_with(monkeypatch, Agent({"second": 1}, {"second"}))
+    assert search.located(search.find(may_differ=True)).operator.inputs["a"].nans == 3

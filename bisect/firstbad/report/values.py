@@ -25,7 +25,9 @@ def operator(change: Change, sides: tuple[str, str]) -> Iterator[str | Phrase]:
         return
     failing, passing = sides
     yield code(f"{change.cause.call}({shorten(found.arguments, 120)})")
-    inputs = [f"{name}: {_layout(values)}, strides {values.strides}" for name, values in found.inputs.items()]
+    inputs = [
+        f"{name}: {_summary(values)}, strides {values.strides}" for name, values in found.inputs.items()
+    ]
     yield from inputs[:_LISTED_INPUTS]
     yield f"and {count(len(inputs) - _LISTED_INPUTS, 'more tensor')}" if inputs[_LISTED_INPUTS:] else ""
     module = say("of " if found.backward else "in ", code(found.module)) if found.module else ""
@@ -102,7 +104,7 @@ def _summary(values: Values) -> str:
     if not values.dtype:
         return shorten(values.text, 200)
     parts = [
-        _layout(values),
+        f"{values.dtype}{list(values.shape)}",
         f"{values.nans:,} NaN" if values.nans else "",
         f"{values.infinities:,} infinite" if values.infinities else "",
     ]
@@ -113,7 +115,3 @@ def _summary(values: Values) -> str:
             f"mean {values.mean:.6g}" if values.mean is not None and values.low != values.high else ""
         )
     return ", ".join(filter(None, parts))
-
-
-def _layout(values: Values) -> str:
-    return f"{values.dtype}{list(values.shape)}"

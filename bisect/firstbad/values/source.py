@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from firstbad.result import Source
+from firstbad.result import Source, Values
 from firstbad.values.calls import Call
 
 TABLE = "torchgen/packaged/ATen/native/native_functions.yaml"
@@ -29,6 +29,7 @@ class Located:
     error: str = ""
     listed: tuple[Symbol, ...] = ()  # of the kernels in the table
     ran: tuple[Symbol, ...] = ()  # those that the call reached through a stub
+    inputs: dict[str, Values] = field(default_factory=dict)
 
 
 def dispatch_key(call: Call) -> str:

@@ -54,7 +54,8 @@ def _with_operator(session: Session, subject: Subject, pair: Pair, change: Chang
     other = f"{'passes' if shown.operator.differs else 'also'} with {pair.other.candidate.label}"
     title = f"# This fails with {pair.failing.candidate.label}, and {other}.\n"
     session.journal.repros[key := digest(shown.repro)] = title + shown.repro
-    operator, source = replace(shown.operator, repro=key), search.source(shown)
+    shown = search.located(shown)
+    operator, source = replace(shown.operator, repro=key), shown.source
     runs = cause.runs + session.runner.runs - runs
     return replace(
         change, cause=replace(cause, call=shown.call.name, operator=operator, source=source, runs=runs)

@@ -33,6 +33,8 @@ class Shown:
     data: bytes
     operator: Operator
     repro: str
+    raises: bool
+    source: Source | None = None
 
 
 @dataclass(frozen=True)
@@ -60,15 +62,17 @@ class OperatorSearch:
             return raising
         return next(filter(None, map(self._differing, levels)), raising)
 
-    def source(self, shown: Shown) -> Source | None:
+    def located(self, shown: Shown) -> Shown:
+        """Return it with its source, and with a summary of each input's values."""
         call = shown.call
         table = self._session.runner.read(self._failing.recipe, [TABLE]).get(TABLE, b"").decode()
         kernel = kernel_in(table, call.short_name, dispatch_key(call))
         kernels = [kernel, f"structured_{kernel}"] if kernel else []
-        answer = self._inspector.alone(
-            self._failing, "kernel", shown.data, CPP_FRAMES, call=call, kernels=kernels
-        )
-        return source_of(call, kernel, answer.read(Located))
+        found = self._inspector.alone(
+            self._failing, "kernel", shown.data, CPP_FRAMES, call=call, kernels=kernels, raises=shown.raises
+        ).read(Located)
+        operator = replace(shown.operator, inputs=shown.operator.inputs | found.inputs)
+        return replace(shown, operator=operator, source=source_of(call, kernel, found))
 
     def _may_have_raised(self) -> bool:
         """Tell whether an operator may have raised the error.
@@ -168,7 +172,7 @@ class OperatorSearch:
             line=call.line,
             backward=call.backward,
         )
-        return Shown(call, data, operator, source)
+        return Shown(call, data, operator, source, raises=difference.kind == "error")
 
 
 def has_tensors(session: Session, pair: Pair) -> bool:
@@ -189,7 +193,7 @@ def is_in_an_operator(session: Session, pair: Pair) -> bool:
 def source_between(session: Session, pair: Pair) -> Source | None:
     search = OperatorSearch(session, pair)
     shown = search.find(may_differ=True) if has_tensors(session, pair) else None
-    return search.source(shown) if shown else None
+    return search.located(shown).source if shown else None
 
 
 def _shows(run: Run, difference: CallDifference) -> bool:

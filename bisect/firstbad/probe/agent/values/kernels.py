@@ -19,29 +19,32 @@ from typing import Any, Callable
 import torch
 
 from .replay import prepared
-from .tensors import Store
+from .tensors import Store, summary
 
 _SYMTAB, _OBJECT, _FUNCTION, _FILE = 2, 1, 2, 4
 _STUB = b"_ZN2at6native12DispatchStub"
 _PATIENCE = 60  # seconds
 
 
-def locate(store: Store, call: dict[str, Any], kernels: list[str]) -> Callable[[], Any]:
-    """Find the compiled functions that a call runs.
+def locate(store: Store, call: dict[str, Any], kernels: list[str], raises: bool) -> Callable[[], Any]:
+    """Find the compiled functions that a call runs, and summarise its inputs.
 
-    `kernels` are the functions that the table of operators gives.
+    `kernels` are the functions that the table of operators gives. This process makes the call only if it
+    `raises`, for the C++ frame. Any other call might take it down.
     """
-    make, _ = prepared(call, store)
+    make, names = prepared(call, store)
+    inputs = {name: summary(value) for name, value in names.items() if isinstance(value, torch.Tensor)}
     library, error = None, ""
     with contextlib.suppress(OSError, StopIteration, ValueError):  # not Linux, or no symbols
         library = Library(os.path.join(os.path.dirname(torch.__file__), "lib", "libtorch_cpu.so"))
     ran = library.reached_by(make) if library else []
     try:
-        make()
+        if raises:
+            make()
     except Exception as raised:
         error = str(raised)
     listed = list(filter(None, map(library.named, kernels))) if library else []
-    return lambda: {"error": error, "listed": listed, "ran": ran}
+    return lambda: {"error": error, "listed": listed, "ran": ran, "inputs": inputs}
 
 
 class Library:
