@@ -1,7 +1,7 @@
 import ast
 import subprocess
 
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from firstbad.cause.comparison import Comparison
@@ -20,6 +20,8 @@ with_bench = settings(max_examples=40, suppress_health_check=[HealthCheck.functi
     cured=st.none() | texts,
     path=st.sampled_from(["acme/a.py", "acme/new é/a b.txt"]),
 )
+@example(failing=b"", cured=None, path="acme/a.py")
+@example(failing=None, cured=b"", path="acme/a.py")
 def test_patch_applies_a_cure_to_the_letter(bench, failing, cured, path):
     site = bench.write({path: failing})
     subprocess.run(
@@ -66,6 +68,7 @@ def statements(data):
 
 @with_bench
 @given(failing=modules, passing=modules)
+@example(failing=[klass([])], passing=[klass(["c = 1"]), "def d(a):\n    return 1\n"])
 def test_all_definitions_put_back_and_all_their_lines_make_the_passing_side(bench, failing, passing):
     failing, passing = ({"a.py": "".join(lines).encode()} for lines in (failing, passing))
     comparison = Comparison(bench.install(failing), bench.install(passing), ["a.py"])

@@ -4,7 +4,6 @@ Besides the builtins, they see `probe` (the `Probe` being run) and `chance` (a s
 stands for running out of time. The launcher of `firstbad tests` is not run: a little pytest stands in for it.
 """
 
-import ast
 import builtins
 import contextlib
 import functools
@@ -20,6 +19,7 @@ from types import ModuleType
 from firstbad.probe.request import Raised, Ran, Run
 from firstbad.suite.agent.plan import COPY, EVENTS
 from firstbad.suite.programs import SCRIPT
+from firstbad.system import syntax
 from firstbad.versions.pythons import minor
 
 _STANDARD = ("os", "sys", "math")
@@ -189,7 +189,7 @@ class Process:
 
     def _pytest(self):
         """Run the chosen `test_` functions, and record them as the launcher does."""
-        plan = ast.literal_eval(self.sources[SCRIPT].decode().rpartition("launch(**")[2].strip()[:-1])
+        plan = syntax.literal(self.sources[SCRIPT].decode().rpartition("launch(**")[2].strip()[:-1])
         only, without, events = plan["only"], plan["without"], []
         for path in filter(_COPY.match, self.probe.workdir.files):
             file = _COPY.sub("", path)

@@ -161,7 +161,7 @@ def joined(parts: Sequence[Part]) -> list[Part]:
 
 def put_back(data: bytes, parts: Iterable[Part]) -> bytes:
     lines, written, at = data.splitlines(keepends=True), list[bytes](), 0
-    for part in sorted(parts, key=lambda part: (part.start, part.stop, part.origin_lines.start, part.text)):
+    for part in sorted(parts, key=lambda part: (part.start, part.stop, part.origin_lines.stop, part.text)):
         if part.start >= at:  # else it lies in lines that are replaced already
             written += [*lines[at : part.start], *part.text.splitlines(keepends=True)]
             at = part.stop
