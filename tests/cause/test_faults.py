@@ -58,6 +58,7 @@ def test_a_part_brings_along_a_requirement_that_only_its_side_has():
     search = Search(old, "def value():\n    return 2\n", requires=(["six"], []))
     assert (places(search.cause.parts), search.cause.requires) == ([("value", (2, 2))], ("six==1",))
     assert "taken from 1.0 and six==1 installed" in search.shown
+    assert "With acme 1.0 and six 1, the bad end passes." in search.shown
 
 
 def test_where_every_mixture_fails_another_way_nothing_is_ruled_out():
@@ -184,6 +185,12 @@ def test_where_code_was_replaced_the_new_line_at_fault_is_named_and_the_patch_br
     assert (places(search.cause.parts), search.cause.brings_failure) == ([("select", (6, 7))], True)
     assert places(search.cause.reached_by) == [("value", (10, 10))]
     assert "+    if names is not None:" in search.shown and "+def by_ending" in search.patch
+
+
+def test_old_code_that_only_serves_the_way_to_that_line_is_not_shown():
+    old, new = REPLACED.format(BY_ENDING, "by_ending('w')"), REPLACED.format(SELECT, "select('w', [])")
+    search = Search(old, new)
+    assert "def by_ending" not in search.shown and "-    return len(by_ending('w'))" in search.shown
 
 
 def test_a_line_whose_absence_only_turns_the_script_away_from_the_fault_is_not_named():

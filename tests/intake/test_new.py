@@ -194,6 +194,19 @@ def test_the_file_name_counts_only_if_the_package_bears_it_out(world, index, dra
     assert "Could not tell the package" in said
 
 
+def test_versions_that_the_imported_package_lacks_are_pointed_out_or_fit_the_file_name(world, index, draft):
+    for name, version in (("acme", "3.0.4"), ("acme", "3.0.5"), ("helper", "21.0")):
+        index.publish(name, version, {f"{name}.py": ""})
+    report = "It works for 3.0.4 and fails with 3.0.5\n```python\nimport helper\nhelper.call()\n```"
+    assert "helper has no version 3.0.4, 3.0.5" in draft(report)[1]
+    case, _ = draft(report, name="acme_329.txt")
+    assert (case.dependencies, case.settings.good, case.settings.bad) == (
+        ("acme", "helper"),
+        "3.0.4",
+        "3.0.5",
+    )
+
+
 @pytest.mark.parametrize("offline", [True, False])
 def test_it_works_with_nothing_in_reach(index, draft, offline):
     index.fail(403)

@@ -94,6 +94,8 @@ def test_a_file_belongs_to_its_package(path, expected):
         ("With `acme==1.3`, it crashes. No such problem on 1.2.", "acme 1.3, None 1.2"),
         ("Moved to acme 1.3.0 from 1.2.0 and 1.1.x", "acme 1.3.0, acme 1.2.0, acme 1.1"),
         ("Bumped acme 1.2.0 -> 1.3.0", "acme 1.2.0, acme 1.3.0"),
+        ("Bumped acme 1.2=>1.3, then 1.3-->1.4", "acme 1.2, acme 1.3, acme 1.3, acme 1.4"),
+        ("Acme is 1.2 here, and the limit is 1.3\n```python\nimport acme\n```", "acme 1.2, acme 1.3"),
         ("We tried acme 1.3.0 vs other 1.2.0", "acme 1.3.0, other 1.2.0"),
         ("It doesn\ufffdt work with acme\ufffd1.3.0", "acme 1.3.0"),
         ("It fails after 2.5 seconds on Python 3.9 and 3.10, Ubuntu 22.04 and CUDA 12.1", ""),
@@ -102,7 +104,8 @@ def test_a_file_belongs_to_its_package(path, expected):
     ],
 )
 def test_sentences_give_versions(sentence, named):
-    assert ", ".join(f"{said.package} {said.version}" for said in read_report(sentence).said) == named
+    mentions = read_report(sentence).said
+    assert ", ".join(f"{said.package} {said.bound}{said.version}" for said in mentions) == named
 
 
 @pytest.mark.parametrize(
@@ -264,6 +267,14 @@ def test_imports_that_go_without_saying_are_added(code, added):
     blocks = read_report(f"With acme 1.2.0:\n```python\n{code}\n```").blocks
     assert blocks[0].source == added
     assert why_unfinished(blocks, fails_on_import=False) is None
+
+
+@pytest.mark.parametrize(
+    "code",
+    ["import acme as a, helper.io as h", "import acme ,helper", "import acme; from helper import call"],
+)
+def test_every_import_on_a_line_counts(code):
+    assert read_report(f"```python\n{code}\n```").imported == ("acme", "helper")
 
 
 def test_blocks_that_cannot_run_are_left_out_if_the_rest_can():

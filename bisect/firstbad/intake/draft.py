@@ -126,9 +126,19 @@ def _failure(reading: Reading, ends: Ends) -> tuple[dict[str, object], tuple[Cod
 
 def _unimported(reading: Reading, lookup: Lookup) -> list[str]:
     """Return the packages that the code uses without an import: each has every version that lacks a name."""
-    versions = [said.version for said in reading.said if said.package is None and said.version.count(".") > 1]
-    names = filter(None, map(package_of, unbound_modules(reading.blocks)[:_MOST_TRIED] if versions else ()))
-    return [name for name in names if all(find_release(lookup.releases(name) or [], v) for v in versions)]
+    names = filter(None, map(package_of, unbound_modules(reading.blocks)[:_MOST_TRIED]))
+    return [name for name in names if _has_unnamed_versions(name, reading, lookup)]
+
+
+def _unnamed_versions(reading: Reading) -> list[str]:
+    """Return those that stand without a package's name, and are too long to be any other number."""
+    unnamed = (said.version for said in reading.said if said.package is None)
+    return [version for version in dict.fromkeys(unnamed) if version.count(".") > 1]
+
+
+def _has_unnamed_versions(package: str, reading: Reading, lookup: Lookup) -> bool:
+    versions = _unnamed_versions(reading)
+    return bool(versions) and all(find_release(lookup.releases(package) or [], v) for v in versions)
 
 
 def _saved_as(file_name: str, reading: Reading, lookup: Lookup) -> str | None:
@@ -137,8 +147,15 @@ def _saved_as(file_name: str, reading: Reading, lookup: Lookup) -> str | None:
     A project's own tracker seldom names the project, but whoever saved the report may have.
     """
     name = package_named(re.split(r"[_. ]", file_name)[0])
-    only_words = reading.words and not reading.frames and not reading.imported
-    return name if name and only_words and lookup.has_module_among(name, reading.words) else None
+    if not name:
+        return None
+    if not reading.frames and not reading.imported:
+        return name if reading.words and lookup.has_module_among(name, reading.words) else None
+    rivals = reading.suspects[:_MOST_TRIED]
+    is_unexplained = _unnamed_versions(reading)[1:] and not any(
+        _has_unnamed_versions(rival, reading, lookup) for rival in rivals
+    )
+    return name if is_unexplained and _has_unnamed_versions(name, reading, lookup) else None
 
 
 def _likeliest(picker: Picker) -> str | None:
@@ -174,8 +191,11 @@ def _doubt_about(package: str | None, picker: Picker) -> str:
     if package is None:
         return "Could not tell the package; give it with --package."
     if package not in reading.suspects:
+        return f"The package is a guess from the file's name: {package} fits what the report mentions."
+    if (versions := _unnamed_versions(reading)) and not picker.mentions(package):
         return (
-            f"The package is a guess from the file's name: {package} has a module that the report mentions."
+            f"{package} has no version {abridged(versions)}. If the report is about another package, "
+            "such as the one whose tracker it is on, name that with --package."
         )
     if picker.is_namesake(package):
         return (

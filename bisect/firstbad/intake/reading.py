@@ -152,13 +152,14 @@ def read_report(text: str, expected: Collection[str] = ()) -> Reading:
 
 def _imports(blocks: Sequence[CodeBlock]) -> tuple[Import, ...]:
     """Read the imports line by line, since a block that does not compile still says what it needs."""
+    module = r"\w[\w.]*(?: +as +\w+)?"
     statement = re.compile(
-        r"^[ \t]*(import \w[\w.]*(?:, *\w[\w.]*)*|from \w[\w.]* import [(\s]*[\w*]+)", re.M | re.A
+        rf"(?:^|;)[ \t]*(import +{module}(?: *, *{module})*|from +\w[\w.]* +import [(\s]*[\w*]+)", re.M | re.A
     )
     found = dict.fromkeys(
         line for block in blocks if not block.left_out for line in statement.findall(block.source)
     )
-    return tuple(module for line in found for module in imports_in(re.sub(r"[(\s]+", " ", line)))
+    return tuple(imported for line in found for imported in imports_in(re.sub(r"[(\s]+", " ", line)))
 
 
 def _with_installs(said: list[VersionMention], installs: Sequence[InstallRequest]) -> list[VersionMention]:

@@ -28,11 +28,12 @@ _FIELD = re.compile(
 _SHOWN = re.compile(rf"^Name: ({NAME})\nVersion: ({_VERSION})$", re.MULTILINE)
 _MENTION = re.compile(
     rf"""(?:(?<![\w./\\-])(?P<name>{NAME})(?:\[[\w,]+\])?
-           (?P<link>[ ]versions?[ :]*(?:is[ ]|to[ ])?|[ ]to[ ]|[ ]from[ ]|[ @-]|:[ ]|(?=[<>=])))?
+           (?P<link>[ ]versions?[ :]*(?:is[ ]|to[ ])?|[ ](?:to|from|is|was)[ ]|[ @-]|:[ ]|(?=[<>=])))?
         (?P<bound>[<>]=?|==?)?[ ]?(?<![\w./\\])v?(?P<version>{_VERSION}|\d+(?=\.x))(?:\.[x*])?
         (?![\w/\\%]|\.\d|[ ]?(?:[kmg]i?b|m?s|sec\w*|min\w*|hours?|times|x)\b)""",
     re.VERBOSE | re.IGNORECASE,
 )
+_ARROW = re.compile(r" *(?:-+|=+)> *| *\u2192 *")  # which is no bound
 _SMALL_WORD = re.compile(
     r"""an?|the|i[nst]|on|at|to|of|by|as|or|and|but|for|from|with|was|are|than|since|after|before|until|between
       |both|only|also|not|now|then|when|while|under|above|below|versions?|release[sd]?|tag|latest|newest|stable
@@ -142,9 +143,10 @@ def _mentions(sentence: str, known: Collection[str]) -> Iterator[VersionMention]
     A version with no name of its own shares the one before it, as in "acme 1.0, 1.1 and 1.2".
     """
     named, foreign = VersionMention(None, "", cure=bool(CURE.search(sentence))), False
-    for match in _MENTION.finditer(sentence):
+    for match in _MENTION.finditer(_ARROW.sub(" to ", sentence)):
         word = (match["name"] or "").lower()
-        if (match["link"] or "").lower() in (" from ", " to ") and package_named(word) not in (None, *known):
+        is_loose = (match["link"] or "").lower() in (" from ", " to ", " is ", " was ")
+        if is_loose and package_named(word) not in (None, *known):
             word = "from"  # as in "it crashes from 1.2 on"
         if word and not is_small_word(word):
             package = package_named(word)

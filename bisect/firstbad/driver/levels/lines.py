@@ -40,7 +40,10 @@ def with_revert(session: Session, finding: Finding, search: CauseSearch) -> Find
         return finding
     bad = question.pair.failing
     if installed(bad.recipe) == installed(pair.failing.recipe) and not subject.reverts:
-        return undoing(session, finding, Downgrade(pair.passing.recipe, (subject.name,)))
+        dropped = sorted(
+            pair.passing.recipe.pins.keys() - bad.recipe.pins.keys()
+        )  # only the older needs them
+        return undoing(session, finding, Downgrade(pair.passing.recipe, (subject.name, *dropped)))
     # The user may have asked for less than the cause, and then the whole change may do in its place.
     if not (search.is_done or (subject.reverts and session.certainty.steady)):
         whole = _hunks(subject, finding, _whole_change(subject, finding))
