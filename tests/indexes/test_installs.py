@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tarfile
 from dataclasses import replace
 
 import pytest
@@ -21,6 +22,17 @@ def test_no_build_is_run_under_the_name_of_another(index, world):
     assert releases(search(good="2.2", bad="2.2+cu1", stop_at="release")) == [
         ("acme", "broke", "2.2", "2.2+cu1")
     ]
+
+
+def test_a_source_archive_is_fetched_once_from_an_index_with_no_cache_headers(tmp_path, index, resolved):
+    old = Library(tmp_path / "old", "old")
+    old.commit(module="")
+    old.release("1.0")
+    with tarfile.open(tmp_path / "old-1.0.tar.gz", "w:gz") as archive:
+        archive.add(old.path, "old-1.0")
+    index.publish_file(tmp_path / "old-1.0.tar.gz")
+    assert resolved("old") == resolved("old") == {"old": "1.0"}
+    assert sum(path.endswith(".tar.gz") for path in index.requests) == 1
 
 
 @pytest.mark.slow

@@ -284,7 +284,6 @@ def _download(data: bytes, wanted: str) -> Reply:
     headers = {
         "Content-Type": "application/octet-stream",
         "Accept-Ranges": "bytes",
-        "Cache-Control": "max-age=31536000, immutable",
     }
     if found := re.fullmatch(r"bytes=(\d+)-(\d*)", wanted):
         first, last = int(found[1]), min(int(found[2] or len(data)), len(data) - 1)

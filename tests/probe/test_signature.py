@@ -98,6 +98,10 @@ def test_a_commands_bare_asserts_are_told_apart():
 MOVED = "`Settings` has moved. See https://docs.acme.example/{}/migration/#settings for more."
 
 
+def lacks_an_argument(function):
+    return raised(f"{function}() missing 1 required argument: 'intents'", kind="TypeError")
+
+
 @pytest.mark.parametrize(
     ("one", "other", "expected"),
     [
@@ -108,6 +112,8 @@ MOVED = "`Settings` has moved. See https://docs.acme.example/{}/migration/#setti
         (raised("'x'"), raised("'x'", line=3, kind="KeyError"), "another-failure"),
         (raised(""), raised("", kind="KeyError"), "another-failure"),
         (raised("no total in 2.0.1"), raised("no mean in 2.0.1"), "another-failure"),
+        (lacks_an_argument("__init__"), lacks_an_argument("Client.__init__"), "failure"),
+        (lacks_an_argument("Server.__init__"), lacks_an_argument("Client.__init__"), "another-failure"),
     ],
 )
 def test_a_version_an_address_or_a_class_makes_no_other_failure(one, other, expected):

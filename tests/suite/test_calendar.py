@@ -144,3 +144,45 @@ def test_a_new_python_is_one_more_break_on_the_way():
         "3.11",
         (),
     )
+
+
+def test_a_new_python_is_undone_though_a_dependency_came_to_need_one_that_the_old_lacks():
+    planted = plant([f"lib{n}" for n in range(5)], pythons=("3.11", "3.12"))
+    planted.commit("import locale\nlocale.format\n")
+    for name in planted.packages:
+        planted.world.release(name, "2.0", WORKS)
+    planted.world.release("modern", "1.0", WORKS, requires_python=">=3.12")
+    planted.world.release("lib2", "3.0", WORKS, ["modern"], requires_python=">=3.12")
+
+    (group,) = planted.search(bad="python3.12").groups
+
+    assert ("downgrade", "held") in [(check.name, check.outcome) for check in group.changes[0].checks]
+
+
+def test_the_days_of_an_earlier_error_are_not_run_one_by_one():
+    planted = plant([f"lib{n}" for n in range(5)])
+    planted.commit()
+    for minor in range(60):
+        planted.world.release(f"lib{1 + minor % 4}", f"1.{minor + 1}", WORKS)
+        if module := {5: BREAKS[2].format(name="lib0"), 55: BREAKS[1].format(n=1)}.get(minor):
+            planted.world.release("lib0", f"{minor}.0", module)
+
+    suite = planted.search()
+
+    assert suite.green.requirements == ("lib0<5.0",)
+    assert suite.runs <= 35
+
+
+def test_requirements_that_the_packaging_reads_from_a_file_count_as_the_projects():
+    planted = plant(["web"])
+    besides = {
+        "pyproject.toml": PYPROJECT.format([]) + '[tool.setuptools.dynamic]\ndependencies.file = "web.txt"\n',
+        "web.txt": "web\n",
+        "test_acme.py": "import web\ndef test_web():\n    assert web.call(1) == 1\n",
+    }
+    planted.world.commit("acme", "c0", "", ["web"], besides=besides)
+    planted.world.release("web", "2.0", "")
+
+    green = planted.search().green
+
+    assert (green.requirements, green.for_tests) == (("web<2.0",), ())

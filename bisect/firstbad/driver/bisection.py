@@ -205,12 +205,21 @@ class Bisection:
             self._observed |= {seen.name: seen for seen in repeated}
 
     def _propose(self, free: int, running: list[str]) -> list[str]:
-        proposed = self._search.propose(free, running) if free else []
+        proposed = self._search.propose(free, running) if free and not self._is_at_another_error() else []
         if running or proposed:
             rounds = math.ceil(self._search.probes_left() / math.log2(self._session.scheduler.jobs() + 1))
             self._session.journal.emit(events.Remaining(self._search.remaining(), rounds))
             self._lookahead.advance([*running, *proposed], self._observed.values())
         return proposed
+
+    def _is_at_another_error(self) -> bool:
+        """Tell whether one other error lasts for several candidates between the last pass and the failure."""
+        if not (
+            self._space.stops_at_another_error and (hiding := self._hiding(answer := self._search.answer()))
+        ):
+            return False
+        between = filter(None, map(self._observed.get, answer.candidates))
+        return sum(seen.error == hiding.error for seen in between) > 1
 
     def _came_back(self, answer: Answer) -> bool:
         """Tell whether a candidate after the break passes. A break counts only if no pass follows it."""

@@ -22,6 +22,8 @@ class Space:
     # Given a parent and its child, installs of both that need no build. None: everything needs one.
     unbuilt: Callable[[str, str], Mapping[str, Recipe]] | None = None
     looks_behind: bool = False  # where another error hides a break, find the break of that error
+    # Where the failure itself begins is not told, so a lasting error before it ends the search for that.
+    stops_at_another_error: bool = False
     levels: int = 1  # how many searches, this one included, share the chance of error that is allowed
 
 

@@ -12,7 +12,7 @@ from firstbad.observe.observation import Candidate, Observation
 from firstbad.observe.runner import Runner
 from firstbad.result import Change
 from firstbad.versions.pythons import minor
-from firstbad.versions.requirements import mixed, name_of, pinned, unpinned, upgraded
+from firstbad.versions.requirements import mixed, name_of, pinned, unpinned, upgraded, with_version
 
 _MISFIT = re.compile(r"\b(Name|UnboundLocal|Attribute|Import|ModuleNotFound|Type)Error\b")
 
@@ -101,10 +101,15 @@ class OtherPython(Undo):
     """Run the same packages on another Python, moved only where that one forces it."""
 
     python: str
+    runner: Runner = field(compare=False)
 
     def applied(self, candidate: Candidate) -> Candidate:
         held = candidate.recipe
         recipe = replace(held, python=self.python, requirements=unpinned(held.pins), as_of=None, exact=False)
+        if not self.runner.resolved(recipe):  # a dependency's dependency may have no release for that Python
+            recipe = replace(
+                recipe, requirements=(*map(with_version, held.requirements), *unpinned(held.roots))
+            )
         return Candidate(f"on Python {self.python}", "packages", recipe)
 
     def __str__(self) -> str:

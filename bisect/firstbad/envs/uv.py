@@ -37,6 +37,8 @@ _BUILD_OUTPUT = re.compile(r"^\s*\[std(out|err)\]$", re.MULTILINE)
 _NEEDS_BUILD = re.compile(r"(?i)building (from )?source.* is disabled|no usable wheels")
 _NO_WHEEL = re.compile(r"Wheels are required for `([\w.-]+)`")
 _LONGEST = 400
+# Many mirrors send no cache headers. uv would then fetch and build a source archive at every call.
+_KEEP_FILES = 'cache-control = { files = "max-age=365000000, immutable" }\n'
 
 ProcessCall = Callable[[Sequence[str | Path], Mapping[str, str], Path], processes.Finished]
 
@@ -172,25 +174,23 @@ class Uv:
             "UV_INSECURE_HOST": " ".join(indexes.insecure_hosts),
             "UV_SYSTEM_CERTS": "1" if indexes.system_certificates else None,
         }
-        if indexes.ignored:
-            settings |= self._indexes_in_a_file
-        else:
-            settings |= {"UV_INDEX": " ".join(indexes.extra), "UV_DEFAULT_INDEX": indexes.default}
+        settings |= self._indexes_in_a_file
         return uv_variables() | {name: value for name, value in settings.items() if value}
 
     @functools.cached_property
     def _indexes_in_a_file(self) -> dict[str, str]:
         """Write the indexes to a uv.toml, and return the variables that go with it.
 
-        uv takes `ignore-error-codes` only from a file. The logins stay in variables.
+        uv takes `ignore-error-codes` and `cache-control` only from a file. The logins stay in variables.
         """
         variables, text = {}, ""
-        for n, address in enumerate(filter(None, (*self.indexes.extra, self.indexes.default))):
+        for n, address in enumerate(self.indexes.addresses):
             url, parts = without_login(address), urlsplit(address)
             keys: dict[str, object] = {"name": f"i{n}", "url": url, "default": n == len(self.indexes.extra)}
             if codes := [code for index, code in self.indexes.ignored if index == url]:
                 keys["ignore-error-codes"] = codes
             text += "[[index]]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
+            text += _KEEP_FILES
             variables[f"UV_INDEX_I{n}_USERNAME"] = unquote(parts.username or "")
             variables[f"UV_INDEX_I{n}_PASSWORD"] = unquote(parts.password or "")
         path = self.cache.root / f"indexes-{digest(text)}.toml"

@@ -100,10 +100,8 @@ class Catalog:
         return stored
 
     def _fetch(self, package: str) -> list[Published]:
-        from pypi_simple import PYPI_SIMPLE_ENDPOINT  # slow to import
-
         indexes = self._indexes
-        usual = (*indexes.extra, indexes.default or PYPI_SIMPLE_ENDPOINT)
+        usual = indexes.addresses
         backend = backend_indexes(indexes.torch_backend, package) if indexes.torch_backend else ()
         releases, others = self._read_pages(backend or usual, package), []
         # PyTorch's files have no upload time, or that of a later copy. Its releases are elsewhere too.

@@ -48,6 +48,15 @@ class Indexes:
     takes_cpu_builds: bool = False
 
     @property
+    def addresses(self) -> tuple[str, ...]:
+        """All of them, in the order in which they are tried."""
+        if self.default:
+            return (*self.extra, self.default)
+        from pypi_simple import PYPI_SIMPLE_ENDPOINT  # slow to import
+
+        return (*self.extra, PYPI_SIMPLE_ENDPOINT)
+
+    @property
     def key(self) -> str:
         strategy = "" if self.strategy == FIRST_INDEX else f" {self.strategy}"
         builds = f" {self.cpu_index}" if self.takes_cpu_builds else ""

@@ -47,6 +47,7 @@ _VERSION_OR_ADDRESS = re.compile(
     r"|(?:(?<![\w.])v?\d+(?:\.\d+){2,}|(?:\bv|(?<=[Vv]ersion )|(?<=[=>~]=))\d+\.\d+)"
     r"(?:[.+]?[a-z]+\d*)*(?::\d+)?"
 )
+_QUALIFIER = re.compile(r"(?<=TypeError: )(?:[\w<>]+\.)+(?=\w+\(\) )")  # Python adds it from 3.10 on
 _CLASS = re.compile(r"^((?:exit \d+: )?)[\w.]+: (?=\S)")
 _CUT = " ..."
 _TRAILING_PUNCTUATION = re.compile(r"(?<=[^\s.,;:!?])[.,;:!?]+$")
@@ -97,6 +98,8 @@ class Signature:
     def _same_error(self, other: "Signature") -> bool:
         here = self._same_place(other)
         ours, theirs = (_VERSION_OR_ADDRESS.sub("<there>", signature.text) for signature in (self, other))
+        if not (_QUALIFIER.search(ours) and _QUALIFIER.search(theirs)):
+            ours, theirs = _QUALIFIER.sub("", ours), _QUALIFIER.sub("", theirs)
         if _alike(ours, theirs):
             return here or not self.vague
         if not here or self.wordless or other.wordless:

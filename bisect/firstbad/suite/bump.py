@@ -1,15 +1,15 @@
 """The commit with which a project came to get a dependency's bad version, such as a lock-file bump."""
 
 import bisect
-from dataclasses import replace
 
-from firstbad.driver.bisection import confirmed
-from firstbad.driver.findings import Finding, Pair
+from firstbad.driver.expense import too_expensive
+from firstbad.driver.findings import Finding
 from firstbad.driver.session import Session
 from firstbad.index.releases import as_version
 from firstbad.observe.observation import Observation
+from firstbad.observe.shortcuts import REAL
 from firstbad.outcome import Direction, Outcome
-from firstbad.result import Boundary, Change
+from firstbad.result import Boundary, Change, Check
 from firstbad.suite.ends import sha_of
 from firstbad.suite.history import History
 
@@ -40,13 +40,25 @@ def _bump_to(
     parent = history.repository.resolve(f"{sha}^")
     if parent is None or gets_it(parent, day):  # then time brought it
         return None
-    old, new = (session.prober.observe(history.candidate(end, python, day), "swap") for end in (parent, sha))
-    if (old.outcome, new.outcome) != (Outcome.PASS, Outcome.FAILURE):
-        return None
-    pair, own = confirmed(session, Pair(new, old, boundary=Boundary(parent, sha)), history.name)
+    # The culprit's proof has ruled out chance, so one real run of each side will do.
+    for end, expected in ((parent, Outcome.PASS), (sha, Outcome.FAILURE)):
+        side = history.candidate(end, python, day)
+        recipe = session.runner.resolved(side.recipe)
+        if not recipe or too_expensive(session, recipe, failing.recipe):
+            return None
+        if session.prober.attempt(side, recipe, REAL, "swap").outcome != expected:
+            return None
     session.journal.commits |= history.repository.describe([sha])
-    page = history.subject(session, new.recipe).project.web_page()
-    return replace(own, commit=pair.boundary, repository=page)
+    page = history.subject(session, failing.recipe).project.web_page()
+    held = Check("boundary", "held", "Both sides were installed, and run in fresh processes.")
+    return Change(
+        history.name,
+        Direction.BROKE,
+        commit=Boundary(parent, sha),
+        repository=page,
+        confirmation=held.reason,
+        checks=(held,),
+    )
 
 
 def _fails_too(version: str | None, change: Change, failing: Observation) -> bool:

@@ -3,6 +3,7 @@
 from firstbad.envs.recipe import Recipe
 from firstbad.groups import Green
 from firstbad.project.declared import read_declared
+from firstbad.project.lines import Listed
 from firstbad.suite.ends import sha_of
 from firstbad.suite.history import History
 from firstbad.suite.pinning import PinnedRun
@@ -12,7 +13,8 @@ from firstbad.versions.requirements import exact_version, name_of, pin, upgraded
 def describe_green(history: History, bad: Recipe, pinned: PinnedRun, passing: Recipe | None) -> Green:
     """Describe a green run of the suite. `passing` is an earlier state in which the tests passed."""
     sha, bounds, now = sha_of(bad), pinned.exclusions.bounds, pinned.recipe.pins
-    declared = list(filter(None, read_declared(history.files(sha)).dependencies))
+    files = history.files(sha)
+    declared = [*map(str, Listed().add(read_declared(files).dependencies, "", files).requirements)]
     stated = {
         *history.needs(sha, bad.python).pins,
         *(name_of(line) for line in declared if exact_version(line)),

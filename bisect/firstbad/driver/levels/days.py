@@ -25,7 +25,7 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
     # Whoever names the bad end by its interpreter suspects the interpreter.
     if good is None and interpreter_named(session.settings.bad or ""):
         for python in older_pythons(session, bad.recipe.python):
-            if (older := session.prober.observe(on_python(bad, python))).outcome == Outcome.PASS:
+            if (older := session.prober.observe(on_python(session, bad, python))).outcome == Outcome.PASS:
                 yield Finding(Pair(bad, older), Between.STATES)
                 return
     first, last = good and _as_a_day(good, "the good end"), _as_a_day(bad, "the bad end")
@@ -38,6 +38,7 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
         lambda name: ends[name].candidate if name in ends else calendar.candidate(name),
         weights=calendar.weights,
         looks_behind=True,
+        stops_at_another_error=True,
     )
     bisection = Bisection(session, space)
     bisection.know(*ends.values())

@@ -27,14 +27,14 @@ def isolate(session: Session, pair: Pair) -> Pair:
     if _alike(failing, passing):
         return pair
     session.journal.stage(f"Swapping Python {passing.recipe.python} and {failing.recipe.python}")
-    moved = session.prober.observe(on_python(failing, passing.recipe.python), "swap")
+    moved = session.prober.observe(on_python(session, failing, passing.recipe.python), "swap")
     if moved.outcome == Outcome.FAILURE:
         return Pair(moved, passing)
     if moved.outcome == Outcome.PASS:
         if _alike(failing, moved):
             return Pair(failing, moved)
         passing = moved  # some of the failing side's versions do not exist for that Python
-    back = session.prober.observe(on_python(passing, failing.recipe.python), "swap")
+    back = session.prober.observe(on_python(session, passing, failing.recipe.python), "swap")
     if back.outcome == Outcome.PASS:
         return Pair(failing, back)
     if back.outcome == Outcome.FAILURE and _alike(back, passing):
@@ -58,7 +58,7 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
     def candidate(python: str) -> Candidate:
         if python in ends:
             return Candidate(python, "packages", ends[python].recipe)
-        other = replace(on_python(pair.failing, python), name=python)
+        other = replace(on_python(session, pair.failing, python), name=python)
         exact = session.runner.resolved(other.recipe)
         held = exact and pair.failing.recipe.pins.items() <= exact.pins.items()
         return other if held else replace(other, unfit="cannot have the same packages")
@@ -72,11 +72,11 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
     session.journal.note(MinorNote.INTERPRETER.format(passes=passes, fails=fails))
     direction = Direction.FIXED if fix else Direction.BROKE
     change = replace(change, release=found.boundary, direction=direction)
-    yield undoing(session, finding.then(None, change=change), OtherPython(passes))
+    yield undoing(session, finding.then(None, change=change), OtherPython(passes, session.runner))
 
 
-def on_python(side: Observation, python: str) -> Candidate:
-    return OtherPython(python).applied(side.candidate.using(side.real_recipe))
+def on_python(session: Session, side: Observation, python: str) -> Candidate:
+    return OtherPython(python, session.runner).applied(side.candidate.using(side.real_recipe))
 
 
 def _alike(one: Observation, other: Observation) -> bool:
