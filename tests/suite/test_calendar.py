@@ -186,3 +186,18 @@ def test_requirements_that_the_packaging_reads_from_a_file_count_as_the_projects
     green = planted.search().green
 
     assert (green.requirements, green.for_tests) == (("web<2.0",), ())
+
+
+def test_later_releases_of_the_older_series_cost_one_run():
+    def runs(backports):
+        planted = plant([f"lib{n}" for n in range(5)])
+        planted.commit()
+        for name in planted.packages:
+            planted.world.release(name, "2.0", "" if name == "lib0" else WORKS)
+        for patch in range(1, backports + 1):
+            planted.world.release("lib0", f"1.0.{patch}", WORKS)
+        suite = planted.search()
+        assert suite.groups[0].changes[0].release.before == f"1.0.{backports}"
+        return suite.runs
+
+    assert runs(16) <= runs(1)

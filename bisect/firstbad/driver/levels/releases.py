@@ -17,6 +17,8 @@ from firstbad.result import Boundary, Check
 from firstbad.search import Judgement
 from firstbad.versions.requirements import upgraded
 
+_BACKPORT = 0.01  # how likely one is to bring a change, beside any other release
+
 
 def searches(session: Session, ends: Finding) -> Iterator[Finding]:
     """Yield searches for the break below the bad end, the fix above it, or both, as `--find` asks."""
@@ -103,6 +105,7 @@ def first_bad(
         line(names),
         subject.candidate,
         ends.fix,
+        weights=_without_backports(subject, names),
         costs=costs,
         later_candidates=later,
         known_to_fail=lambda name: fails_alike(session, subject, name),
@@ -123,3 +126,12 @@ def first_bad(
             f"Searching {len(names)} releases of {subject.name} for the {'fix' if ends.fix else 'break'}"
         )
     return bisection.run(trusting=NEARLY_REAL)
+
+
+def _without_backports(subject: Subject, names: Sequence[str]) -> dict[str, float]:
+    """Weigh down the releases of an older series that came out after the last one on the line."""
+    releases = filter(None, map(subject.project.by_version.get, names))
+    uploaded = {release.version: release.uploaded or "" for release in releases}
+    last = uploaded.get(names[-1])
+    backports = {name for name, moment in uploaded.items() if last and moment > last}
+    return {name: _BACKPORT if name in backports else 1.0 for name in names} if backports else {}
