@@ -178,7 +178,7 @@ def test_what_is_announced_tells_errors_apart_but_a_stored_announcement_fits_any
     assert outcome_of(key, SOURCE, Signature("ValueError: Errors in Net:"), None) == "failure"
 
 
-@pytest.mark.parametrize("end", [".", "!", "...", "?!", ":", ";"])
+@pytest.mark.parametrize("end", [".", "!", "...", "?!", ":", ";", ". Did you mean: 'roof'?"])
 def test_trailing_punctuation_makes_no_other_error(end):
     plain, marked = raised("no room"), raised(f"no room{end}", line=3)
     assert outcome(plain, like=marked) == outcome(marked, like=plain) == "failure"

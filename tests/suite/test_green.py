@@ -144,3 +144,19 @@ def test_a_specifier_rules_out_just_the_given_releases(seed):
     start, stop = sorted(chance.sample(range(len(versions)), 2))
     allowed = versions[:start] + versions[stop:]
     assert list(SpecifierSet(all_but(versions[start:stop], allowed)).filter(versions)) == allowed
+
+
+def test_a_bound_gets_a_floor_where_the_resolver_would_go_back_for_years(
+    tmp_path, index, firstbad, monkeypatch
+):
+    publish(index, "2020-01-01", "array-lib", "1.0", "")
+    publish(index, "2020-01-01", "frame", "0.1", "", "array-lib")
+    publish(index, "2021-01-01", "frame", "1.0", WORKS, "array-lib<2")
+    publish(index, "2021-06-01", "array-lib", "2.0", "")
+    publish(index, "2021-06-01", "frame", "2.0", BROKEN, "array-lib")
+    files = {"test_it.py": "import frame\ndef test_it():\n    assert frame.same(1) == 1\n"}
+    monkeypatch.chdir(project(tmp_path, index, ["array-lib", "frame"], files, "").path)
+
+    green = firstbad("tests", "--json", "--stop-at=release").json["green"]
+
+    assert (green["requirements"], green["still_red"]) == (["frame>=1.0,<2.0"], [])

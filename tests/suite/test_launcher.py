@@ -249,6 +249,21 @@ def test_any_runner_on_unittest_gives_the_same_report(files, command, shown, lau
     assert chosen.states == {"pkg/test.py::Plain::test_passes": "passed", "pkg/test_broken.py": "failed"}
 
 
+@pytest.mark.parametrize(
+    ("more", "shown"),
+    [
+        ({}, "python -m unittest discover -s tests"),
+        ({"tests/__init__.py": ""}, "python -m unittest discover"),
+        ({"requirements/dev.txt": "pytest"}, "pytest"),
+        ({"tests/test_b.py": "class TestB:\n    def test_it(self): pass"}, "pytest"),
+    ],
+)
+def test_a_project_without_pytest_is_run_by_unittest(more, shown, launch):
+    test = "import unittest\nclass A(unittest.TestCase):\n    def test_it(self): pass"
+    ran = launch({"tests/test_a.py": test} | more)
+    assert (str(ran.command), ran.states["tests/test_a.py::A::test_it"]) == (shown, "passed")
+
+
 def test_unittests_that_pytest_would_miss_are_collected(launch):
     test = "import unittest\nclass A(unittest.TestCase):\n    def test_it(self): pass"
     assert launch({"pkg/test.py": test}).states == {"pkg/test.py::A::test_it": "passed"}

@@ -50,7 +50,8 @@ _VERSION_OR_ADDRESS = re.compile(
 _QUALIFIER = re.compile(r"(?<=TypeError: )(?:[\w<>]+\.)+(?=\w+\(\) )")  # Python adds it from 3.10 on
 _CLASS = re.compile(r"^((?:exit \d+: )?)[\w.]+: (?=\S)")
 _CUT = " ..."
-_TRAILING_PUNCTUATION = re.compile(r"(?<=[^\s.,;:!?])[.,;:!?]+$")
+# Python suggests a name from 3.10 on.
+_TRAILING_PUNCTUATION = re.compile(r"(?<=[^\s.,;:!?])[.,;:!?]+( Did you mean: '\w+'\?)?$")
 
 
 @dataclass(frozen=True)

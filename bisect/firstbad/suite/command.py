@@ -24,6 +24,7 @@ _PYTEST_SETTINGS = {"pyproject.toml": "[tool.pytest", "setup.cfg": "[tool:pytest
 SETTINGS = ("pytest.ini", "pytest.toml", *_PYTEST_SETTINGS)  # the files that may hold pytest's
 _ONLY_PYTESTS = re.compile(r"::|^--(doctest|deselect|ignore|pyargs|import-mode)|^-[mo]$")
 _COLLECTED = ("test_*.py", "*_test.py")  # by pytest, unless it is told otherwise
+_LISTS_TOOLS = re.compile(r"^(setup\.py|Pipfile|[^/]+\.(toml|cfg|ini|ya?ml))$|requirements.*\.(txt|in)$")
 _SCRIPTS = ("runtests.py", "run_tests.py", "tests/runtests.py")
 
 
@@ -163,8 +164,24 @@ def _own_runners(files: Files, modules: list[str]) -> Iterator[tuple[str, ...]]:
     if "manage.py" in files.paths:
         yield "python", "manage.py", "test"
     # pytest would drop the tests that this hook adds, which are mostly doctests.
-    if hooked := [path for path in modules if "def load_tests" in files.text(path)]:
-        top = posixpath.dirname(hooked[0])
-        while top and f"{top}/__init__.py" in files.paths:
-            top = posixpath.dirname(top)
+    hooked = [path for path in modules if "def load_tests" in files.text(path)]
+    if hooked or _needs_only_unittest(files, modules):
+        top = _import_root(files, (hooked or modules)[0])
         yield "python", "-m", "unittest", "discover", *(("-s", top) if top else ())
+
+
+def _needs_only_unittest(files: Files, modules: list[str]) -> bool:
+    """Tell whether unittest finds all tests of a project that has no pytest, which must not get the blame."""
+    return (
+        len({_import_root(files, path) for path in modules}) == 1
+        and all(Path(path).match("test*.py") and "TestCase" in files.text(path) for path in modules)
+        and not any(re.search(r"(?m)^class Test\w*(\((object)?\))?:", files.text(path)) for path in modules)
+        and not any("pytest" in files.text(path) for path in files.paths if _LISTS_TOOLS.search(path))
+    )
+
+
+def _import_root(files: Files, module: str) -> str:
+    top = posixpath.dirname(module)
+    while top and f"{top}/__init__.py" in files.paths:
+        top = posixpath.dirname(top)
+    return top

@@ -7,9 +7,11 @@ from itertools import groupby
 from packaging.version import Version
 
 from firstbad.groups import Group
+from firstbad.index.releases import as_version
 from firstbad.outcome import Direction
 from firstbad.result import ABSENT, Change
 from firstbad.versions.pythons import PYTHON, minor
+from firstbad.versions.requirements import Pins
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,16 @@ class Exclusions:
 
     def with_bound(self, package: str, bound: Bound) -> "Exclusions":
         return replace(self, bounds=self.bounds | {package: bound})
+
+    def with_floors(self, pins: Pins) -> "Exclusions":
+        """Return these, with the last good release as a lower bound where `pins` have sunk below it."""
+        floors = {
+            name: replace(bound, specifier=f">={bound.last_good},{bound.specifier}")
+            for name, bound in self.bounds.items()
+            if bound.first_bad and bound.specifier.startswith("<")
+            if (as_version(pins.get(name, "")) or Version(bound.last_good)) < Version(bound.last_good)
+        }
+        return replace(self, bounds=self.bounds | floors)
 
     def without(self, package: str) -> "Exclusions":
         bounds = {name: bound for name, bound in self.bounds.items() if name != package}

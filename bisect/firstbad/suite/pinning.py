@@ -67,7 +67,12 @@ class Pinning:
         session, bad = self._session, self._bad.candidate.recipe
         older = [self._release(name, bound.last_good) for name, bound in exclusions.bounds.items()]
         for python in pythons_for(session, list(filter(None, older)), exclusions.python or bad.python):
-            if recipe := self._resolved(exclusions, python):
+            recipe = self._resolved(exclusions, python)
+            # To keep another package at its newest, a resolver goes back to a release that did not cap it.
+            floored = exclusions.with_floors(recipe.pins) if recipe else exclusions
+            if floored != exclusions and self._resolved(floored, python):
+                return self.run(floored)
+            if recipe:
                 key = repr(installed(recipe))
                 if known := self._runs.get(key) or self._whole_suite(exclusions, recipe):
                     self._runs[key] = known
