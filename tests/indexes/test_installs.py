@@ -7,9 +7,12 @@ from dataclasses import replace
 
 import pytest
 
-from firstbad.envs.layers import Isolation
+from firstbad.cases.settings import Settings
+from firstbad.envs.bytecode import Bytecode
+from firstbad.envs.layers import Isolation, environment
 from firstbad.envs.recipe import Commit, Recipe, Release
-from firstbad.index.config import Indexes
+from firstbad.envs.uv import Uv
+from firstbad.index.config import Indexes, find_indexes
 from firstbad.probe.machine import LocalMachine
 from firstbad.store.cache import Cache
 from kit import Library
@@ -22,6 +25,16 @@ def test_no_build_is_run_under_the_name_of_another(index, world):
     assert releases(search(good="2.2", bad="2.2+cu1", stop_at="release")) == [
         ("acme", "broke", "2.2", "2.2+cu1")
     ]
+
+
+def test_the_package_under_test_wins_over_a_dependency_with_the_same_files(index, world):
+    files = [f"acme/m{n}.py" for n in range(300)]
+    index.publish("fork", "1.0", dict.fromkeys(files, "fork"))
+    index.publish("acme", "1.0", dict.fromkeys(files, "acme"))
+    uv, python = Uv(Cache(), find_indexes(Settings())), f"3.{sys.version_info.minor}"
+    recipe = Recipe(python, uv.indexes, (), "acme", Release("1.0"), pins={"fork": "1.0"}, exact=True)
+    with environment(recipe, Isolation.LAYERED, uv, Bytecode(uv.cache)) as made:
+        assert {(made.site / path).read_text() for path in files} == {"acme"}
 
 
 def test_a_source_archive_is_fetched_once_from_an_index_with_no_cache_headers(tmp_path, index, resolved):

@@ -22,11 +22,21 @@ def site_of(venv: Path, python: str) -> Path:
     return venv / "lib" / f"python{python}" / "site-packages"
 
 
-def make_venv(venv: Path, python: str, install: Sequence[str], uv: Uv, *, copy: bool = False) -> None:
-    """An environment with exactly these requirements. With `copy`, it shares no file with uv's cache."""
+def make_venv(
+    venv: Path, python: str, install: Sequence[str], uv: Uv, *, last: Sequence[str] = (), copy: bool = False
+) -> None:
+    """Make an environment with exactly these requirements.
+
+    The `last` ones win where two packages have the same file. With `copy`, it shares no file with uv's cache.
+    """
     # Relocatable scripts start the Python beside them, so a layer can take them from its base.
     uv("venv", "--quiet", "--relocatable", "--no-project", "--python", find_python(python, uv), venv)
     (site_of(venv, python) / "firstbad.pth").write_text(_HOOK)
+    _install(venv, [line for line in install if line not in last], uv, copy)
+    _install(venv, [line for line in install if line in last], uv, copy)
+
+
+def _install(venv: Path, install: Sequence[str], uv: Uv, copy: bool) -> None:
     options = ["--no-deps", *(["--link-mode", "copy"] if copy else []), "--"]
     versions = {name: version for name, _, version in (line.partition("==") for line in install) if version}
     cpu_builds = dict(as_built(versions, uv.indexes).items() - versions.items())
