@@ -29,7 +29,7 @@ def test_no_build_is_run_under_the_name_of_another(index, world):
 
 def test_the_package_under_test_wins_over_a_dependency_with_the_same_files(index, world):
     files = [f"acme/m{n}.py" for n in range(300)]
-    index.publish("fork", "1.0", dict.fromkeys(files, "fork"))
+    index.publish("fork", "1.0", dict.fromkeys([*(f"{n}/a.py" for n in range(500)), *files], "fork"))
     index.publish("acme", "1.0", dict.fromkeys(files, "acme"))
     uv, python = Uv(Cache(), find_indexes(Settings())), f"3.{sys.version_info.minor}"
     recipe = Recipe(python, uv.indexes, (), "acme", Release("1.0"), pins={"fork": "1.0"}, exact=True)
