@@ -26,7 +26,7 @@ def replay(
         except Exception:  # this release lacks the function, or a type of its inputs
             continue
         if difference:
-            differences.append({**difference, "index": index})
+            differences.append({"size": 1.0, **difference, "index": index})
     return lambda: {"differences": differences}
 
 
