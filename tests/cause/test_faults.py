@@ -193,6 +193,23 @@ def test_old_code_that_only_serves_the_way_to_that_line_is_not_shown():
     assert "def by_ending" not in search.shown and "-    return len(by_ending('w'))" in search.shown
 
 
+def test_the_call_of_a_changed_function_that_raises_is_not_named_in_its_place():
+    code = """
+        def mask(size{parameter}):
+            full = {full}
+            return full
+        def value():
+            made = 1
+            if made:
+                made = mask({arguments})
+            return made
+    """
+    old = code.format(parameter="", full="size", arguments="1")
+    spread = "".join(f"\n                    {line}" for line in ("1,", "#", "#", "#", "device=0,", ""))
+    cause = Search(old, code.format(parameter=", *, device", full="size // device", arguments=spread)).cause
+    assert "mask" in [part.name for part in cause.parts]
+
+
 def test_a_line_whose_absence_only_turns_the_script_away_from_the_fault_is_not_named():
     added = "def is_simple():\n    kind = 'simple'\n    return kind == 'simple'\n"
     added += "def fast():\n    first = 1\n    second = 1\n    return first + second\n"

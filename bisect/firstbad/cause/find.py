@@ -170,6 +170,8 @@ class Finder:
         holders = [*self.ranking.as_leads(added.behind(cure))[:_MOST_HOLDERS], *self.ranking.sorted(cure)]
         if sum(len(s.lines) for holder in holders for s in holder.statements[0]) <= FEW_LINES:
             return None
+        # Where the traceback leads from one changed function into another, leaving out that call says nothing.
+        is_passed_on = len({part.name for part in cure if self.ranking.is_in_traceback(part)}) > 1
         with self.mixtures.allowance(_EXTRA_SHARE):
             for steps in (added.statements(holder, cure) for holder in holders):
                 curing: Parts = []
@@ -180,7 +182,8 @@ class Finder:
                     ):
                         curing.append(step)
                 # Without the line that raises, almost any error is gone. That says the least.
-                curing = [step for step in curing if not self.ranking.is_in_traceback(step)] or curing
+                beside = [step for step in curing if not self.ranking.is_in_traceback(step)]
+                curing = beside if beside or is_passed_on else curing
                 if curing:
                     is_news = len(curing) == 1 and self._edits(curing) != self._edits(cure)
                     return curing[0] if is_news and self.mixtures.again(curing).passed else None
