@@ -204,7 +204,7 @@ def test_the_call_of_a_changed_function_that_raises_is_not_named_in_its_place():
                 made = mask({arguments})
             return made
     """
-    old = code.format(parameter="", full="size", arguments="1")
+    old = code.format(parameter="", full="size + 1", arguments="1) - (1")
     spread = "".join(f"\n                    {line}" for line in ("1,", "#", "#", "#", "device=0,", ""))
     cause = Search(old, code.format(parameter=", *, device", full="size // device", arguments=spread)).cause
     assert "mask" in [part.name for part in cause.parts]

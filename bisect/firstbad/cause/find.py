@@ -170,7 +170,7 @@ class Finder:
         holders = [*self.ranking.as_leads(added.behind(cure))[:_MOST_HOLDERS], *self.ranking.sorted(cure)]
         if sum(len(s.lines) for holder in holders for s in holder.statements[0]) <= FEW_LINES:
             return None
-        # Where the traceback leads from one changed function into another, leaving out that call says nothing.
+        # Leaving out the call from one changed function into another that raises says nothing.
         is_passed_on = len({part.name for part in cure if self.ranking.is_in_traceback(part)}) > 1
         with self.mixtures.allowance(_EXTRA_SHARE):
             for steps in (added.statements(holder, cure) for holder in holders):
