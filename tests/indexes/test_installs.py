@@ -1,17 +1,20 @@
 """What is installed is exactly what is named, from one commit where packages belong together."""
 
+import shutil
 import subprocess
 import sys
 import tarfile
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from firstbad.cases.settings import Settings
 from firstbad.envs.bytecode import Bytecode
 from firstbad.envs.layers import Isolation, environment
-from firstbad.envs.recipe import Commit, Recipe, Release
+from firstbad.envs.recipe import Commit, Recipe, Release, Untestable
 from firstbad.envs.uv import Uv
+from firstbad.envs.venvs import make_venv, site_of
 from firstbad.index.config import Indexes, find_indexes
 from firstbad.probe.machine import LocalMachine
 from firstbad.store.cache import Cache
@@ -35,6 +38,28 @@ def test_the_package_under_test_wins_over_a_dependency_with_the_same_files(index
     recipe = Recipe(python, uv.indexes, (), "acme", Release("1.0"), pins={"fork": "1.0"}, exact=True)
     with environment(recipe, Isolation.LAYERED, uv, Bytecode(uv.cache)) as made:
         assert {(made.site / path).read_text() for path in files} == {"acme"}
+
+
+def test_a_past_day_builds_a_source_archive_with_its_own_tools(tmp_path, index, world):
+    index.publish(
+        "tool", "1.0", {"tool.py": "from kitbuild import *"}, requires=["kitbuild"], uploaded="2020-01-01"
+    )
+    index.publish("tool", "2.0", {"tool.py": "raise SystemExit('too old')"}, uploaded="2022-01-01")
+    (tmp_path / "old-1.0/src").mkdir(parents=True)
+    (tmp_path / "old-1.0/src/old.py").touch()
+    (tmp_path / "old-1.0/pyproject.toml").write_text(
+        '[build-system]\nrequires = ["tool"]\nbuild-backend = "tool"\n'
+        '[project]\nname = "old"\nversion = "1.0"\n'
+    )
+    archive = shutil.make_archive(str(tmp_path / "old-1.0"), "gztar", tmp_path, "old-1.0")
+    index.publish_file(Path(archive), uploaded="2020-02-01")
+    uv, python = Uv(Cache(), find_indexes(Settings())), f"3.{sys.version_info.minor}"
+
+    make_venv(tmp_path / "then", python, ["old==1.0"], uv, as_of="2021-01-01T00:00:00Z")
+
+    assert (site_of(tmp_path / "then", python) / "old.py").exists()
+    with pytest.raises(Untestable, match="too old"):
+        make_venv(tmp_path / "now", python, ["old==1.0"], uv)
 
 
 def test_a_source_archive_is_fetched_once_from_an_index_with_no_cache_headers(tmp_path, index, resolved):

@@ -132,7 +132,7 @@ def _install(
     def install(venv: Path, wanted: Sequence[str], *, copy: bool = False) -> None:
         named = {name: version for name, version in recipe.versions.items() if pin(name, version) in wanted}
         take_from_user(uv.cache, as_built(named, recipe.indexes), recipe.python)
-        make_venv(venv, recipe.python, wanted, uv, last=package, copy=copy)
+        make_venv(venv, recipe.python, wanted, uv, last=package, as_of=recipe.as_of, copy=copy)
         bytecode.restore(site_of(venv, recipe.python), recipe.python)
 
     def fill(venv: Path, wanted: list[str], *, copy: bool = False) -> None:

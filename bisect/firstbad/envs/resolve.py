@@ -12,7 +12,7 @@ from firstbad.envs.commits import Builds, builds
 from firstbad.envs.corrections import TELL_CHOICES, Corrections, corrections
 from firstbad.envs.pythons import find_python
 from firstbad.envs.recipe import Recipe, Release, Untestable
-from firstbad.envs.uv import Uv
+from firstbad.envs.uv import FIRST_BUILD_BACKEND, Uv
 from firstbad.errors import OutsideError
 from firstbad.index.catalog import Catalog
 from firstbad.index.cpu_builds import GPU_LIBRARY
@@ -20,9 +20,6 @@ from firstbad.index.releases import uploaded_after
 from firstbad.store.records import Records
 from firstbad.versions.moments import now
 from firstbad.versions.requirements import Pins, exact_version, name_of, pinned, without
-
-# The cutoff holds for builds too, and uv builds an old source archive only with a setuptools from after this.
-_FIRST_BUILD_BACKEND = "2019-02-06T00:00:00Z"
 
 
 @dataclass(frozen=True)
@@ -132,8 +129,8 @@ def _compile(question: _Question, told: Corrections, uv: Uv, *, offline: bool) -
         # The cutoff acts on files, and some wheels are uploaded long after their release.
         exempt = told.exempt | {name_of(line) for line in question.wanted if exact_version(line)}
         command += ["--exclude-newer", recipe.as_of]
-        if recipe.as_of < _FIRST_BUILD_BACKEND and "setuptools" not in exempt:
-            command += [f"--exclude-newer-package=setuptools={_FIRST_BUILD_BACKEND}"]
+        if recipe.as_of < FIRST_BUILD_BACKEND and "setuptools" not in exempt:
+            command += [f"--exclude-newer-package=setuptools={FIRST_BUILD_BACKEND}"]
         command += (f"--exclude-newer-package={name}=false" for name in sorted(exempt))
     with uv.cache.scratch() as folder:
         for name, content in inputs.items():

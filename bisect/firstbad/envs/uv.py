@@ -22,6 +22,8 @@ from firstbad.system.redact import redact, without_login
 
 # Found on import: `sysconfig` loads at its first use, and answers None to other threads meanwhile.
 UV = find_uv_bin()
+# A cutoff holds for builds too, and uv builds an old source archive only with a setuptools from after this.
+FIRST_BUILD_BACKEND = "2019-02-06T00:00:00Z"
 # uv exits with 1 both for a conflict and for many of these, so only its words tell them apart.
 _OUTSIDE = re.compile(
     r"(?i)failed to (fetch|download(?! and build)|extract|write|read from the .*cache)|error sending request"

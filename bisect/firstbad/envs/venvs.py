@@ -2,13 +2,13 @@
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from firstbad.envs.pythons import find_python
 from firstbad.envs.recipe import Reason, Untestable
-from firstbad.envs.uv import Uv, exactly
+from firstbad.envs.uv import FIRST_BUILD_BACKEND, Uv, exactly
 from firstbad.index.cpu_builds import as_built
 from firstbad.versions.requirements import pinned
 
@@ -23,20 +23,28 @@ def site_of(venv: Path, python: str) -> Path:
 
 
 def make_venv(
-    venv: Path, python: str, install: Sequence[str], uv: Uv, *, last: Sequence[str] = (), copy: bool = False
+    venv: Path,
+    python: str,
+    install: Sequence[str],
+    uv: Uv,
+    *,
+    last: Sequence[str] = (),
+    as_of: str | None = None,
+    copy: bool = False,
 ) -> None:
     """Make an environment with exactly these requirements.
 
     The `last` ones win where two packages have the same file. With `copy`, it shares no file with uv's cache.
+    A source archive that today's tools cannot build gets those of the moment `as_of`.
     """
     # Relocatable scripts start the Python beside them, so a layer can take them from its base.
     uv("venv", "--quiet", "--relocatable", "--no-project", "--python", find_python(python, uv), venv)
     (site_of(venv, python) / "firstbad.pth").write_text(_HOOK)
-    _install(venv, [line for line in install if line not in last], uv, copy)
-    _install(venv, [line for line in install if line in last], uv, copy)
+    _install(venv, [line for line in install if line not in last], uv, as_of, copy)
+    _install(venv, [line for line in install if line in last], uv, as_of, copy)
 
 
-def _install(venv: Path, install: Sequence[str], uv: Uv, copy: bool) -> None:
+def _install(venv: Path, install: Sequence[str], uv: Uv, as_of: str | None, copy: bool) -> None:
     options = ["--no-deps", *(["--link-mode", "copy"] if copy else []), "--"]
     versions = {name: version for name, _, version in (line.partition("==") for line in install) if version}
     cpu_builds = dict(as_built(versions, uv.indexes).items() - versions.items())
@@ -47,7 +55,22 @@ def _install(venv: Path, install: Sequence[str], uv: Uv, copy: bool) -> None:
         except Untestable as failure:
             raise Untestable(f"{Reason.NO_CPU_BUILD}: {failure.reason}", failure.log) from None
     if others := [line for line in install if line.partition("==")[0] not in cpu_builds]:
-        uv.install(venv, *options, *map(exactly, others))
+        try:
+            uv.install(venv, *options, *map(exactly, others))
+        except Untestable as failure:
+            if not as_of or Reason.of(failure.reason) != Reason.NO_BUILD:
+                raise
+            uv.install(venv, *_with_old_tools(as_of, versions), *options, *map(exactly, others))
+
+
+def _with_old_tools(as_of: str, packages: Iterable[str]) -> list[str]:
+    """Return uv's options to build these packages with the tools of a past moment."""
+    return [
+        f"--exclude-newer={max(as_of, FIRST_BUILD_BACKEND)}",
+        *(f"--exclude-newer-package={name}=false" for name in packages),
+        # uv keeps these wheels apart, so that today's install never passes on one that the user cannot build.
+        "--config-setting=firstbad=old-tools",
+    ]
 
 
 def copy_tree(source: Path, target: Path, through: Path | None) -> None:
