@@ -14,12 +14,14 @@ ASSERTS, PRINTS = "import acme\nassert acme.VALUE == 1, 'wrong'", "import acme\n
         ("1.0 2.0", PRINTS, {"good": "1.0", "bad": "4.0", "compare": True}),
         ("1.0 2.0", ASSERTS, {"package": "acme"}),
         ("1.0 2.0 3.0 4.0", ASSERTS, {"package": "acme", "match": "wrong"}),
+        ("2.0 3.0 4.0", ASSERTS, {"good": "1.0", "bad": "4.0"}),
     ],
     ids=[
         "the good end",
         "the one to compare with",
         "no good end",
         "all, with a match",
+        "the bad end, where it hides the failure",
     ],
 )
 def test_whichever_candidate_needs_setuptools_the_search_gets_it(nowhere, needy, script, options):

@@ -108,10 +108,10 @@ def _summary(values: Values) -> str:
         f"{values.nans:,} NaN" if values.nans else "",
         f"{values.infinities:,} infinite" if values.infinities else "",
     ]
-    if values.low is not None and values.high is not None:
-        span = f"from {values.low:.6g} to {values.high:.6g}"
-        parts.append(f"all {values.low:.6g}" if values.low == values.high else span)
-        parts.append(
-            f"mean {values.mean:.6g}" if values.mean is not None and values.low != values.high else ""
-        )
+    if values.low is not None and values.low == values.high:
+        which = "the rest " if values.nans or values.infinities else "all " if values.shape else ""
+        parts.append(f"{which}{values.low:.6g}")
+    elif values.low is not None and values.high is not None:
+        parts.append(f"from {values.low:.6g} to {values.high:.6g}")
+        parts.append(f"mean {values.mean:.6g}" if values.mean is not None else "")
     return ", ".join(filter(None, parts))

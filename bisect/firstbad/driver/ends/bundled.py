@@ -19,20 +19,19 @@ _BUNDLED |= {"pip": "pip", "wheel": "wheel"}
 
 
 def settle_with_bundled(session: Session, plan: Plan) -> tuple[Session, Plan, Criterion, Finding]:
-    """Settle the ends, with such a package among the requirements if either end fails for want of it.
-
-    A good end that passes without it shows that the user's environments lack it too.
-    """
+    """Settle the ends, with such a package among the requirements if either end fails for want of it."""
     try:
         criterion, ends = settle(session, plan)
     except Undecided:
         if fuller := with_bundled(session, plan, _failed_another_way(session)):
             return settle_with_bundled(*fuller)
         raise
-    if not ends.pair.passing and (fuller := with_bundled(session, plan, ends.pair.sides)):
+    notes = list(session.journal.notes)
+    if fuller := with_bundled(session, plan, ends.pair.sides):
         with contextlib.suppress(NotReproduced):  # then its absence is the whole trouble
             return settle_with_bundled(*fuller)
         session.journal.held = ends.pair.failing.recipe
+        session.journal.notes[:] = notes if ends.pair.passing else session.journal.notes
     return session, plan, criterion, ends
 
 

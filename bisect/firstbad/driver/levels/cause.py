@@ -28,6 +28,7 @@ from firstbad.versions.requirements import Pins, pinned
 
 # The script's time in the search. Two traced runs come before it, and the proof after it.
 SECONDS, LEAST_RUNS = 60, 20
+_UNASKED_SECONDS = 15  # where only the proof wants the lines
 
 
 def wants_cause(session: Session, subject: Subject) -> bool:
@@ -60,7 +61,8 @@ class CauseSearch:
     def finder(self) -> Finder:
         session, unlimited = self._session, self._subject.stop_at == "cause"
         failing, passing = (self._side(side) for side in self._sides)
-        budget = RunBudget() if unlimited else RunBudget(LEAST_RUNS, SECONDS)
+        seconds = SECONDS if wants_cause(session, self._subject) else _UNASKED_SECONDS
+        budget = RunBudget() if unlimited else RunBudget(LEAST_RUNS, seconds)
         return Finder(
             failing, passing, self._sides[0].error, session.case.source, budget, session.scheduler.jobs()
         )
