@@ -126,12 +126,19 @@ def substitute(store: Store, level: str, calls: list[Any]) -> Finish:
         expected, *written = outputs_of(call, store)
         result = expected
         with contextlib.suppress(Exception):
-            result = expected if call["kind"] == "crash" else _filled(function(*args, **kwargs), expected)
+            if call["kind"] != "crash" and not _only_returns(function, call):
+                result = _filled(function(*args, **kwargs), expected)
         for tensor_name, tensor in zip(call["written"], written):
             _filled(inputs.tensors[tensor_name], tensor)
         return result
 
     return _watch(level, substituted, dict)
+
+
+def _only_returns(function: Any, call: dict[str, Any]) -> bool:
+    """Tell whether an operator's result is all that it gives. A faulty one may also corrupt memory."""
+    schema = str(getattr(function, "_schema", ""))
+    return bool(schema) and not (re.search(r"Tensor\(\w", schema) or call.get("chance"))
 
 
 def _has_inputs(call: dict[str, Any], inputs: ValueWriter, store: Store) -> bool:
