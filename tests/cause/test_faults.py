@@ -83,7 +83,10 @@ def test_an_added_function_that_raises_is_the_first_suspect_and_its_caller_the_f
     )
     assert Search(old, new, stop_at="release").change.suspects[0].function == "is_valid"
     search = Search(old, new)
-    assert search.mixtures[0].startswith("with checks,") and search.cause.parts[0].name == "checks"
+    assert (
+        search.mixtures[0].startswith("with the passing side's checks,")
+        and search.cause.parts[0].name == "checks"
+    )
     assert [part.name for part in search.cause.leads_to] == ["is_valid"]
     assert "+        return node.meta" in search.shown
 
@@ -107,7 +110,9 @@ def test_the_work_before_a_wrong_value_outranks_the_set_up_and_the_assertion():
 
     script = "import acme\nframe = acme.Frame(rows=[1, 2])\nacme.assert_rows(frame.total(), [3])"
     search = Search(library(1, "sum(items)"), library("(2 - 1)", "max(items)"), script)
-    assert search.mixtures[0].startswith("with add,") and search.cause.parts[0].name == "add"
+    assert (
+        search.mixtures[0].startswith("with the passing side's add,") and search.cause.parts[0].name == "add"
+    )
 
 
 def test_a_refactor_that_cannot_be_split_is_stepped_around():
@@ -301,3 +306,11 @@ def test_a_program_outside_site_packages_is_a_part(index, script):
     (change,) = firstbad.run(case, **ENDS, write_patch="fix.patch", listener=heard.append).changes
     assert ([part.file for part in change.cause.parts], change.cause.brings_failure) == (["bin/acme"], True)
     assert "was not written" in heard[-1].text
+
+
+def test_a_name_that_is_gone_from_an_import_of_several_brings_the_failure():
+    errors = "class First(Exception): pass\nclass Gone(Exception): pass\n"
+    uses = "def value():\n    return len([Gone])\n"
+    old = {"__init__": f"from .error import First, Gone\n{uses}", "error": errors}
+    cause = Search(old, {"__init__": uses, "error": errors}).cause
+    assert (cause.status, cause.brings_failure) == ("proven", True)

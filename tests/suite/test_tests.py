@@ -78,7 +78,7 @@ def test_awkward_tests_of_an_application_spoil_no_other(tmp_path, index, firstba
         "test_typo.py": ("never-passed", "inconclusive"),
         "test_app.py::test_flaky": ("flaky", "inconclusive"),
     }
-    assert done.code == 1 and "pytest cannot collect it" in done.out and ", and pytest" in done.out
+    assert done.code == 1 and "pytest cannot collect it" in done.out and "(plus pytest)" in done.out
     assert (app.path / "data/x").read_text() == "whole"
 
 

@@ -128,7 +128,17 @@ class Comparison:
         if part.grain is Granularity.FILE:
             return [part]
         if bool(part.failing) != bool(part.passing):
-            return [piece for piece in self.reversed.in_file(part.file) if piece.name == part.name]
+            return [
+                piece
+                for piece in self.reversed.in_file(part.file)
+                if piece.name == part.name
+                or (
+                    piece.failing
+                    and piece.failing.is_import
+                    and not piece.passing
+                    and part.name in piece.failing.binds
+                )
+            ]
         text = b"".join(
             (self.failing.get(part.file) or b"").splitlines(keepends=True)[part.start : part.stop]
         )

@@ -79,7 +79,10 @@ class Finder:
     def cause(self) -> Found:
         try:
             renamed = renamed_files(self.comparison)
-            if renamed and self._on_passing_side(Mixture({**renamed}, "with the new names")).passed:
+            if (
+                renamed
+                and self._on_passing_side(Mixture({**renamed}, "(passing side) with the newer names")).passed
+            ):
                 self._compare(renamed)
             cure = self._search.cure(self._search.likely()) or self._search.cure(self._unlikely_parts())
         except OutOfBudget:
@@ -131,7 +134,7 @@ class Finder:
             mirrored = [mirror for part in brought for mirror in self.comparison.mirrored(part)]
             files = {**self._renamed, **backwards.files(mirrored)}
             outcome = self._on_passing_side(
-                Mixture(files, "that passed, with the failing lines"), real=True
+                Mixture(files, "(passing side) with the failing lines"), real=True
             ).outcome
             if outcome in (Outcome.FAILURE, Outcome.PASS):
                 return outcome is Outcome.FAILURE

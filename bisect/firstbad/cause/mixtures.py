@@ -136,5 +136,6 @@ def _key(files: Files) -> object:
 def _label(parts: Sequence[Part]) -> str:
     first = "".join(part.name or part.file for part in parts[:1])
     if len(parts) == 1 and parts[0].name and parts[0].lines:
-        first += f", line {parts[0].start + 1},"
-    return f"with {first}{f' and {len(parts) - 1} more' * (len(parts) > 1)} swapped" if parts else "as it is"
+        first += f", line {parts[0].start + 1}"
+    more = f" and {len(parts) - 1} more part{'s' * (len(parts) > 2)}" * (len(parts) > 1)
+    return f"with the passing side's {first}{more}" if parts else "as it is"

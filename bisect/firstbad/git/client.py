@@ -311,5 +311,6 @@ def _no_git() -> UnreachableError:
 
 def _unreachable(repo: str, error: GitError) -> UnreachableError:
     return UnreachableError(
-        f"The repository ({redact(repo)}) is out of reach: {error.cause}", "Give a local clone with --repo."
+        f"The repository ({redact(repo)}) is out of reach: {error.cause.rstrip('.')}.",
+        "Give a local clone with --repo.",
     )

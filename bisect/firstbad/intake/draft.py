@@ -182,7 +182,7 @@ def _doubt_about_ends(package: str, ends: Ends, candidates: list[str]) -> str:
         start = "this one" if ends.bad else "the newest"
         return f"Could not tell which {package} works, so the search steps back from {start} until one does."
     if ends.bad:
-        return "The ends are a guess. If they do not hold, the search tries the other candidates."
+        return "Neither version has been run yet. If they do not hold, the search tries the other candidates."
     return f"Could not tell which {package} fails, so the search runs the candidates to see."
 
 

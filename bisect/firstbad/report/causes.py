@@ -17,7 +17,7 @@ def places(change: Change) -> Iterator[str | Phrase]:
     if not (cause := change.cause):
         return
     if cause.brings_failure is False:
-        yield "a workaround, not the bug itself: undoing this helps, but it does not fail alone"
+        yield "a workaround, not the bug itself: these lines alone do not make the passing version fail"
     yield from _named(cause.parts)
     yield from (say("reached through ", place) for place in _named(cause.reached_by))
     yield from (say("which leads to ", place) for place in _named(cause.leads_to))

@@ -132,7 +132,7 @@ def _what_broke(suite: Suite, found: Break) -> Phrase:
     if group.kind == Kind.UNCOMMITTED and change.package == suite.project and not change.day:
         what = say("broken by changes that are not committed")
     elif group.kind == Kind.LOCK and (own := group.changes[0]).commit:
-        what = say(what, ", which commit ", words.commit_after(own, own.commit), " brought in")
+        what = say(what, ", which your commit ", words.commit_after(own, own.commit), " let in")
     return say(what, words.caveat(group.status))
 
 

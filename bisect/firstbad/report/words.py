@@ -148,7 +148,7 @@ def tried(step: Step) -> str:
         f"{package} {version}" if version else f"no {package}" for package, version in step.moved.items()
     ]
     if step.purpose == "swap" and moved and step.level != "cause":
-        name += f" with {', '.join(moved) if len(moved) <= 2 else f'{len(moved)} other versions'}"
+        name += f" with {', '.join(moved) if len(moved) <= 2 else f'{len(moved)} packages changed'}"
     return name.strip() + " (yanked)" * step.yanked + " (a change undone)" * step.repaired
 
 

@@ -35,7 +35,7 @@ def environment_in_words(history: History, bad: Candidate) -> str:
     extras = f"[{','.join(needs.extras)}]" if needs.extras else ""
     added = [*map(name_of, history.implied.requirements), *["pytest"] * (not needs.has_pytest)]
     words = f"Python {python}, with what {history.name}{extras} declares"
-    words += f", and {', '.join(added)}" if added else ""
+    words += f" (plus {', '.join(added)})" if added else ""
     return f"{words} ({history.passed_over})" if history.passed_over else words
 
 

@@ -32,7 +32,9 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
     ends = {end.name: end for end in (first, last) if end}
     calendar = Calendar(session, last, first)
     days = [day for day in calendar.weights if day not in ends]
-    session.journal.stage(f"Searching {len(days):,} day{'s' * (len(days) != 1)} with a new release")
+    session.journal.stage(
+        f"Searching {len(days):,} day{'s' * (len(days) != 1)} on which a dependency had a release"
+    )
     space = Space(
         line([*([first.name] if first else []), *days, last.name]),
         lambda name: ends[name].candidate if name in ends else calendar.candidate(name),

@@ -56,8 +56,8 @@ def with_revert(session: Session, finding: Finding, search: CauseSearch) -> Find
             outcome in (Outcome.FAILURE, Outcome.PASS) or 0 < len(whole) <= _FEW_HUNKS or pair.has_other_error
         )
         if not (in_doubt and session.certainty.steady):
-            reason = f"It was not undone in {bad.candidate.label}"
-            return _not_reverted(finding, f"{reason}. --stop-at cause finds its lines, and does that.")
+            reason = f"Whether {bad.candidate.label} passes with only this change undone"
+            return _not_reverted(finding, f"{reason}. --stop-at cause finds its lines, and tests that.")
     if search.found and search.found.parts and search.found.cure.is_text:
         return _reverted(
             session, finding, subject, _hunks(subject, finding, search.found.cure), is_cause=True

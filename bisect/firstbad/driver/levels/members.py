@@ -178,7 +178,9 @@ def narrow(session: Session, finding: Finding) -> Iterator[Finding]:
             yield Finding(end, Between.PACKAGES, finding.above.subject, prove=True)
             return
         else:
-            reason = f"{seen.candidate.label} could not be run with only this release's change undone."
+            reason = (
+                f"Whether your {seen.candidate.label} still has this very bug, and not a later one like it."
+            )
             checks = (Check("revert", "not-made", reason),)
     line = line_between(subject.project, *(side.name for side in pair.sides))
     yield Finding(Pair(pair.failing, pair.other), Between.VERSIONS, subject, line, known=known, checks=checks)
