@@ -57,6 +57,11 @@ def test_a_match_ignores_source_that_a_traceback_quotes():
     assert (outcome(run, run, "too slow"), outcome(run, run, "KeyError")) == ("another-failure", "failure")
 
 
+def test_pytests_internal_error_tells_more_than_its_summary():
+    output = "INTERNALERROR> KeyError: 'items'\n\n=== 1 warning in 0.01s ===\n"
+    assert signature_of(Run(3, output=output), SOURCE).text == "exit 3: KeyError: 'items'"
+
+
 def test_without_an_exception_the_exit_code_and_output_tell():
     output = "E   AttributeError: no runTest\nERROR test_x.py\n1 error in 0.12s\n"
     assert signature_of(Run(code=2, output=output), "").text == "exit 2: AttributeError: no runTest"

@@ -138,7 +138,7 @@ def _unfinished(question: Finding, culprits: Sequence[_Culprit], stop: Stopped) 
             rounds.append(replace(culprit.known.checked(held), error=_other_error(before)))
         before = culprit.state
     rounds += [replace(stop.known, error=_other_error(before))] if stop.known else []
-    unproven = Check("needed", "not-made", "The search stopped before undoing this was shown to be needed.")
+    unproven = Check("needed", "not-made", "The search stopped before it had put this culprit back alone.")
     return replace(question, below=tuple(round_.checked(unproven) for round_ in rounds))
 
 

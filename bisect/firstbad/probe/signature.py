@@ -30,7 +30,9 @@ _NOISE = [
 # In the order of trust: pytest's explanation, a printed exception, any complaint.
 _ERROR_PATTERNS = [
     re.compile(r"^E {3,}(.+)(?:\nE\b.*)*", re.MULTILINE),
-    re.compile(r"^(?:\[\w+\]: )?([\w.]*(?:Error|Exception|Exit|Interrupt)\b.*)", re.MULTILINE),
+    re.compile(
+        r"^(?:\[\w+\]: |INTERNALERROR> )?([\w.]*(?:Error|Exception|Exit|Interrupt)\b.*)", re.MULTILINE
+    ),
     COMPLAINT,
     re.compile(r"^(.*\S.*)", re.MULTILINE),
 ]

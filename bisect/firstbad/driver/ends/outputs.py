@@ -32,7 +32,9 @@ def comparing_with(session: Session, good: Candidate | None) -> Session:
             "or write a .json, .npy or .safetensors file in its working folder."
         )
     if varying:
-        session.journal.note(f"Values that vary between runs of the good end were ignored: {varying:,}.")
+        session.journal.note(
+            f"Ignored {varying:,} of the values, which vary between runs of the good version."
+        )
     return session.judging(criterion)
 
 

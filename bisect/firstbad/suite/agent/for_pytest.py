@@ -85,9 +85,12 @@ class Plugin:
             return self._ignores(str(path))
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_collection(self) -> bool | None:
+    def pytest_collection(self, session: Any) -> bool | None:
         """Skip collection where the question is only whether pytest starts."""
-        return True if self._record.only == {SESSION} else None
+        if self._record.only != {SESSION}:
+            return None
+        session.items = []  # before pytest 7, only collecting makes it
+        return True
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: Any) -> Generator[None, Any, None]:
