@@ -40,6 +40,14 @@ def test_the_package_under_test_wins_over_a_dependency_with_the_same_files(index
         assert {(made.site / path).read_text() for path in files} == {"acme"}
 
 
+def test_a_source_archive_that_uv_rejects_is_that_releases_fault(tmp_path, index, resolved):
+    with tarfile.open(tmp_path / "old-1.0.tar.gz", "w:gz") as archive:
+        archive.addfile(tarfile.TarInfo("old-1.0/Icon\r"))
+    index.publish_file(tmp_path / "old-1.0.tar.gz")
+    with pytest.raises(Untestable):
+        resolved("old")
+
+
 def test_a_past_day_builds_a_source_archive_with_its_own_tools(tmp_path, index, world):
     index.publish(
         "tool", "1.0", {"tool.py": "from kitbuild import *"}, requires=["kitbuild"], uploaded="2020-01-01"

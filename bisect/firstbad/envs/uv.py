@@ -33,7 +33,10 @@ _OUTSIDE = re.compile(
 )
 # What an old commit requires by its address may be gone for good.
 # And an old source archive may be one that uv cannot read.
-_GONE = re.compile(r"`[\w.-]+ @ .*\b(404 Not Found|410 Gone)|invalid tar checksum|top-level of the archive")
+_GONE = re.compile(
+    r"`[\w.-]+ @ .*\b(404 Not Found|410 Gone)"
+    r"|invalid tar checksum|top-level of the archive|extraction policy rejected"
+)
 _UNPACKED = re.compile(r"Failed to install: ([\w.]+)-")
 _BUILD_OUTPUT = re.compile(r"^\s*\[std(out|err)\]$", re.MULTILINE)
 _NEEDS_BUILD = re.compile(r"(?i)building (from )?source.* is disabled|no usable wheels")
