@@ -135,7 +135,7 @@ class Picker:
     def _found(self, package: str, fitting: str) -> None:
         count = len(self.reading.frames[package])
         frames = f"line in {package} fits" if count == 1 else f"{count} lines in {package} fit"
-        self.findings.append(f"The traceback's {frames} the source of {fitting}.")
+        self.findings.append(f"The traceback's {frames} {fitting}.")
 
     def _commit(self, package: str, repository: Repository) -> str | None:
         """The newest commit that the traceback fits, on the main line if any is."""
