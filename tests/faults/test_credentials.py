@@ -73,7 +73,7 @@ def test_no_secret_reaches_a_result_a_log_or_a_message(arguments, index, script,
     index.require_login("me", PASSWORD)
     script("import os, acme\nassert acme.VALUE == 1, os.environ['API_TOKEN']")
     private = [f"--index={with_login(index.url)}", f"--env=API_TOKEN={PASSWORD}"]
-    leaking = firstbad(*arguments, *private, "--build=echo $UV_INDEX; false")
+    leaking = firstbad(*arguments, *private, "--build=env | grep ^UV_INDEX; false")
     assert leaking.json["changes"][0]["release"]["after"] == "1.1"
     assert leaking.json["error"] == "AssertionError: ***"
     page = firstbad("report", "--html", world / "page.html")
