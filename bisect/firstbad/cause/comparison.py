@@ -128,17 +128,8 @@ class Comparison:
         if part.grain is Granularity.FILE:
             return [part]
         if bool(part.failing) != bool(part.passing):
-            return [
-                piece
-                for piece in self.reversed.in_file(part.file)
-                if piece.name == part.name
-                or (
-                    piece.failing
-                    and piece.failing.is_import
-                    and not piece.passing
-                    and part.name in piece.failing.binds
-                )
-            ]
+            pieces = self.reversed.in_file(part.file)
+            return [piece for piece in pieces if piece.name == part.name or _removes_import(piece, part.name)]
         text = b"".join(
             (self.failing.get(part.file) or b"").splitlines(keepends=True)[part.start : part.stop]
         )
@@ -210,6 +201,10 @@ class Comparison:
                 if definition.binds and not definition.is_import and definition.name not in names:
                     found[definition.key].append((path, definition))
         return found
+
+
+def _removes_import(part: Part, name: str | None) -> bool:
+    return bool(part.failing and not part.passing and part.failing.is_import and name in part.failing.binds)
 
 
 def is_text(data: bytes) -> bool:

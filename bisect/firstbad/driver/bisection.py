@@ -214,9 +214,10 @@ class Bisection:
 
     def _is_at_another_error(self) -> bool:
         """Tell whether one other error lasts for several candidates between the last pass and the failure."""
-        if not (
-            self._space.stops_at_another_error and (hiding := self._hiding(answer := self._search.answer()))
-        ):
+        if not self._space.stops_at_another_error:
+            return False
+        answer = self._search.answer()
+        if not (hiding := self._hiding(answer)):
             return False
         between = filter(None, map(self._observed.get, answer.candidates))
         return sum(seen.error == hiding.error for seen in between) > 1

@@ -31,7 +31,8 @@ def settle_with_bundled(session: Session, plan: Plan) -> tuple[Session, Plan, Cr
         with contextlib.suppress(NotReproduced):  # then its absence is the whole trouble
             return settle_with_bundled(*fuller)
         session.journal.held = ends.pair.failing.recipe
-        session.journal.notes[:] = notes if ends.pair.passing else session.journal.notes
+        if ends.pair.passing:
+            session.journal.notes[:] = notes
     return session, plan, criterion, ends
 
 

@@ -40,9 +40,8 @@ def with_revert(session: Session, finding: Finding, search: CauseSearch) -> Find
         return finding
     bad = question.pair.failing
     if installed(bad.recipe) == installed(pair.failing.recipe) and not subject.reverts:
-        dropped = sorted(
-            pair.passing.recipe.pins.keys() - bad.recipe.pins.keys()
-        )  # only the older needs them
+        # Only the older release needs these.
+        dropped = sorted(pair.passing.recipe.pins.keys() - bad.recipe.pins.keys())
         return undoing(session, finding, Downgrade(pair.passing.recipe, (subject.name, *dropped)))
     # The user may have asked for less than the cause, and then the whole change may do in its place.
     if not (search.is_done or (subject.reverts and session.certainty.steady)):
